@@ -1,0 +1,136 @@
+"""The glue to Numba: kernels with a disk cache that is never stale, and classes whose methods compile.
+
+``@kernel`` marks a function that Python calls, ``@inline`` a helper that only kernels call, and ``@compiled``
+a ``NamedTuple`` whose methods kernels call.
+"""
+
+import contextlib
+import functools
+import hashlib
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+import numba
+from numba import types
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.extending import overload_method, register_jitable
+
+from tabrl.progress import notice
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T", bound=type)
+
+# Without Numba's runtime there is no reference counting, hence no allocation either.
+_INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_IMPORT = re.compile(r"^from (tabrl[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_ROOT = Path(__file__).parent.parent
+_method_names: set[str] = set()
+
+
+@overload
+def kernel(function: F, /) -> F: ...
+@overload
+def kernel(**options: Any) -> Callable[[F], F]: ...
+def kernel(function: Any = None, /, **options: Any) -> Any:
+    """Compile a function on its first call, free of the GIL and cached on disk. Options go to ``numba.njit``."""
+    if function is None:
+        return functools.partial(kernel, **options)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        dispatcher._cache = _SourceKeyedCache(function)
+    return dispatcher
+
+
+@overload
+def inline(function: F, /) -> F: ...
+@overload
+def inline(**options: Any) -> Callable[[F], F]: ...
+def inline(function: Any = None, /, **options: Any) -> Any:
+    """Let kernels call a function that allocates nothing. It stays callable as plain Python."""
+    if function is None:
+        return functools.partial(inline, **options)
+    return register_jitable(**_INLINED | options)(function)
+
+
+def compiled(cls: T) -> T:
+    """Let kernels call the public methods of a ``NamedTuple``. The tuple's class picks the method at compile time."""
+    for name, method in vars(cls).items():
+        if inspect.isfunction(method) and not name.startswith("_") and name not in _method_names:
+            _method_names.add(name)
+            _register_method(name, inspect.signature(method))
+    return cls
+
+
+def _register_method(name: str, signature: inspect.Signature) -> None:
+    def resolve(self: Any, *args: Any) -> Any:
+        return getattr(self.instance_class, name, None)
+
+    resolve.__signature__ = signature  # type: ignore[attr-defined]
+    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(resolve)
+
+
+@functools.cache
+def _source(module: str) -> str:
+    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    return path.read_text(encoding="utf-8") if path.is_file() else ""
+
+
+def _fingerprint(modules: set[str]) -> str:
+    """Hash the source of some modules and of every tabrl module that they import, directly or not."""
+    seen, waiting = set(modules), list(modules)
+    while waiting:
+        for home, names in _IMPORT.findall(_source(waiting.pop())):
+            found = {home, *(f"{home}.{name}" for name in re.findall(r"\w+", names))} - seen
+            seen |= found
+            waiting += found
+    return _digest(*map(_source, sorted(seen)))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _classes(signature: Any) -> Iterator[type]:
+    for item in signature:
+        if isinstance(item, types.BaseNamedTuple):
+            yield item.instance_class
+        if isinstance(item, types.BaseTuple):
+            yield from _classes(item.types)
+
+
+class _SourceKeyedCache(FunctionCache):
+    """Numba's cache, with one file for each signature, named after all the source that is compiled in.
+
+    Numba watches only the kernel's own file, and numbers the signatures in one index that two processes can
+    race for. Code from outside tabrl may depend on anything, so it is never cached.
+    """
+
+    def _point_at(self, signature: Any) -> bool:
+        classes = list(_classes(signature))
+        modules = {self._py_func.__module__, *(cls.__module__ for cls in classes)}
+        if not all(module.startswith("tabrl.") for module in modules):
+            return False
+        flavour = _digest(str(signature), classes, numba.__version__, numba.config.BOUNDSCHECK)
+        self._family = f"{self._impl.filename_base}-{flavour}"
+        self._stem = f"{self._family}-{_fingerprint(modules)}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, self._stem, source_stamp=None)
+        return True
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        found = None
+        if self._point_at(signature):
+            with contextlib.suppress(Exception):  # a damaged file is compiled afresh
+                found = super().load_overload(signature, context)
+        if found is None:
+            notice("Compiling for this machine. Later runs reuse the result.")
+        return found
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if self._point_at(signature):
+            with contextlib.suppress(OSError):  # a full disk costs the cache, not the answer
+                for outdated in Path(self._cache_path).glob(f"{self._family}-*.nb[ic]"):
+                    outdated.unlink(missing_ok=True)
+                super().save_overload(signature, result)

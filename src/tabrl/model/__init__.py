@@ -1,0 +1,1 @@
+"""Models and policies, and one builder for each kind of input."""

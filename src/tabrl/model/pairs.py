@@ -1,0 +1,66 @@
+"""The legal state-action pairs, over which every table in tabrl is a flat array."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabrl.arrays import Flags, Indices, Integers
+from tabrl.machine import check_memory
+from tabrl.model.labels import Labels
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pairs:
+    """The pairs of state ``s`` are ``first[s]:first[s + 1]``, by rising action. A terminal state has none."""
+
+    states: Labels
+    actions: Labels
+    first: Indices  # (states + 1,)
+    action: Indices  # (pairs,) position in `actions`
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    @functools.cached_property
+    def counts(self) -> Integers:
+        """(states,) the number of legal actions."""
+        return np.diff(self.first).astype(np.int64)
+
+    @functools.cached_property
+    def live(self) -> Flags:
+        """(states,) whether a state has any action."""
+        return self.first[1:] > self.first[:-1]
+
+    @functools.cached_property
+    def state(self) -> Indices:
+        """(pairs,) position in ``states``."""
+        return np.repeat(np.arange(len(self.states), dtype=np.uint32), self.counts)
+
+    def label(self, pair: int) -> tuple[Any, Any]:
+        """Return the state and action of a pair, as the user names them."""
+        return self.states[int(np.searchsorted(self.first, pair, "right")) - 1], self.actions[int(self.action[pair])]
+
+    def find(self, state: NDArray[Any], action: NDArray[Any]) -> Integers:
+        """Return the pair of each state and action position, or −1 where there is none or a position is −1."""
+        keys = np.append(self.state.astype(np.int64) * len(self.actions) + self.action, np.iinfo(np.int64).max)
+        wanted = state.astype(np.int64) * len(self.actions) + action
+        pair = np.searchsorted(keys, wanted)
+        return np.where((keys[pair] == wanted) & (state >= 0) & (action >= 0), pair, -1)
+
+    def reduce(self, operation: np.ufunc, table: NDArray[Any], empty: Any = 0) -> NDArray[Any]:
+        """Reduce a (…, pairs) table over each state's actions, to (…, states). Terminal states get ``empty``."""
+        reduced = operation.reduceat(table, self.first[:-1][self.live].astype(np.intp), axis=-1)
+        result = np.full((*table.shape[:-1], len(self.states)), empty, reduced.dtype)
+        result[..., self.live] = reduced
+        return result
+
+    def spread(self, table: NDArray[Any], fill: Any) -> NDArray[Any]:
+        """Turn a (…, pairs) table into (…, states, actions), with ``fill`` at illegal actions."""
+        shape = (*table.shape[:-1], len(self.states), len(self.actions))
+        check_memory(np.prod(shape, dtype=float) * table.itemsize, f"An array of shape {shape}", "Use to_frame().")
+        result = np.full(shape, fill, table.dtype)
+        result[..., self.state, self.action] = table
+        return result

@@ -1,0 +1,1 @@
+"""Exact solving and evaluation of a model."""
