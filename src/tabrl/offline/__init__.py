@@ -1,0 +1,1 @@
+"""Logged episodes: reading them, judging a policy by them, and improving on the policy that made them."""
