@@ -1,0 +1,44 @@
+"""Saving and loading. NumPy and polars are imported only when a file is read or written."""
+
+from pathlib import Path
+from typing import Any
+
+from tabrl.errors import InputError, listing
+from tabrl.storage.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES, PathLike, as_path, atomic_path
+
+__all__ = ["PathLike", "Stored", "atomic_path", "load"]
+
+
+class Stored:
+    """Gives a frozen dataclass ``save``. A field with ``metadata={"stored": False}`` loads as its default."""
+
+    def to_frame(self) -> Any:
+        raise NotImplementedError
+
+    def check_loaded(self) -> None:
+        """Raise ``ValueError`` unless the fields, just read from a file, are safe to hand to compiled code."""
+
+    def save(self, path: PathLike) -> Path:
+        """Write this object's table (.csv, .tsv, .xlsx, .parquet), or all of it (.tabrl) for ``tabrl.load``.
+
+        A file that is already there is replaced only once the new one is complete. Returns the path.
+        """
+        path = as_path(path)
+        if path.suffix.lower() == ARCHIVE_SUFFIX:
+            from tabrl.storage.archive import write_archive
+
+            write_archive(self, path)
+        elif path.suffix.lower() in TABLE_SUFFIXES:
+            from tabrl.tables.writer import write_table
+
+            write_table(self.to_frame(), path)
+        else:
+            raise InputError(f"Cannot save {path}: its name must end in {listing((*TABLE_SUFFIXES, ARCHIVE_SUFFIX))}.")
+        return path
+
+
+def load(path: PathLike) -> Any:
+    """Return the model, policy, log or result that ``save`` wrote to a .tabrl file. No code in the file can run."""
+    from tabrl.storage.archive import read_archive
+
+    return read_archive(as_path(path))

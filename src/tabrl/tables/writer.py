@@ -1,0 +1,66 @@
+"""Writing a table, in the format that the file's name asks for."""
+
+import io
+import math
+from pathlib import Path
+
+import polars as pl
+
+from tabrl.errors import InputError, listing
+from tabrl.storage.paths import TABLE_SUFFIXES, PathLike, as_path, atomic_path
+from tabrl.tables.guards import guard
+
+SHEET_ROWS = 1_048_575  # below the header
+CELL_CHARACTERS = 32_767
+
+
+def write_table(frame: pl.DataFrame, path: PathLike) -> None:
+    """Write CSV, TSV, xlsx or Parquet atomically. Text stays text in a spreadsheet, and reads back unchanged."""
+    path = as_path(path)
+    suffix = path.suffix.lower()
+    if suffix not in TABLE_SUFFIXES:
+        raise InputError(f"Cannot write {path}: the name of a table must end in {listing(TABLE_SUFFIXES)}.")
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        try:
+            if suffix == ".parquet":
+                frame.write_parquet(file)
+            elif suffix == ".xlsx":
+                file.write(_workbook(_guarded(frame, formulas=False), path))
+            else:
+                _guarded(frame, formulas=True).write_csv(file, separator="," if suffix == ".csv" else "\t")
+        except pl.exceptions.PolarsError as error:  # how polars reports a full disk
+            raise OSError(str(error)) from error
+
+
+def _guarded(frame: pl.DataFrame, *, formulas: bool) -> pl.DataFrame:
+    def guarded(column: pl.Series) -> pl.Series:
+        if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return column
+        column = column.cast(pl.String)
+        texts = column.unique().drop_nulls()
+        safe = pl.select(guard(pl.lit(texts), formulas=formulas)).to_series()
+        return column if (safe == texts).all() else column.replace(texts, safe)
+
+    names = guarded(pl.Series(frame.columns, dtype=pl.String))
+    return pl.DataFrame(dict(zip(names, map(guarded, frame))))
+
+
+def _workbook(frame: pl.DataFrame, path: Path) -> bytes:
+    import xlsxwriter
+
+    if frame.height > SHEET_ROWS:
+        raise InputError(f"Cannot write {path}: a sheet holds {SHEET_ROWS:,} rows, not {frame.height:,}. Use .csv.")
+    with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
+        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+        sheet.freeze_panes(1, 0)
+        for j, column in enumerate(frame):
+            sheet.write_string(0, j, column.name, bold)
+            sheet.set_column(j, j, min(40, 2 + max(len(str(cell)) for cell in [column.name, *column.head(100)])))
+            for i, cell in enumerate(column.to_list(), 1):
+                if isinstance(cell, bool):
+                    sheet.write_boolean(i, j, cell)
+                elif (isinstance(cell, float) and math.isfinite(cell)) or (isinstance(cell, int) and abs(cell) < 1e15):
+                    sheet.write_number(i, j, cell)
+                elif cell is not None and sheet.write_string(i, j, str(cell)):
+                    raise InputError(f"Cannot write {path}: a cell holds {CELL_CHARACTERS:,} characters. Use .csv.")
+    return content.getvalue()
