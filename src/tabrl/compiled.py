@@ -11,23 +11,26 @@ import inspect
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numba
 from numba import types
+from numba.core import event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.extending import overload_method, register_jitable
+from numba.core.typing.templates import infer_getattr, make_overload_method_template
+from numba.extending import register_jitable
 
+from tabrl.inlined import F, compiled, inline, new_functions, new_methods
 from tabrl.progress import notice
 
-F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T", bound=type)
+__all__ = ["compiled", "inline", "kernel"]
 
 # Without Numba's runtime there is no reference counting, hence no allocation either.
 _INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _IMPORT = re.compile(r"^from (tabrl[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _ROOT = Path(__file__).parent.parent
 _method_names: set[str] = set()
+_kernel_modules: set[str] = set()
 
 
 @overload
@@ -38,38 +41,51 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """Compile a function on its first call, free of the GIL and cached on disk. Options go to ``numba.njit``."""
     if function is None:
         return functools.partial(kernel, **options)
+    _kernel_modules.add(function.__module__)
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
         dispatcher._cache = _SourceKeyedCache(function)
     return dispatcher
 
 
-@overload
-def inline(function: F, /) -> F: ...
-@overload
-def inline(**options: Any) -> Callable[[F], F]: ...
-def inline(function: Any = None, /, **options: Any) -> Any:
-    """Let kernels call a function that allocates nothing. It stays callable as plain Python."""
-    if function is None:
-        return functools.partial(inline, **options)
-    return register_jitable(**_INLINED | options)(function)
+class _BeforeCompiling(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__ in _kernel_modules:
+            notice("Compiling for this machine. Later runs reuse the result.")
+            _register_marked()
+
+    def on_end(self, ended: Any) -> None:
+        pass
 
 
-def compiled(cls: T) -> T:
-    """Let kernels call the public methods of a ``NamedTuple``. The tuple's class picks the method at compile time."""
-    for name, method in vars(cls).items():
-        if inspect.isfunction(method) and not name.startswith("_") and name not in _method_names:
-            _method_names.add(name)
-            _register_method(name, inspect.signature(method))
-    return cls
+event.register("numba:compile", _BeforeCompiling())
+
+
+def _register_marked() -> None:
+    """Tell Numba of everything marked ``@inline`` or ``@compiled`` so far."""
+    while new_functions:
+        function, options = new_functions.pop()
+        register_jitable(**_INLINED | options)(function)
+    while new_methods:
+        method = new_methods.pop()
+        if method.__name__ not in _method_names:
+            _method_names.add(method.__name__)
+            _register_method(method.__name__, inspect.signature(method))
 
 
 def _register_method(name: str, signature: inspect.Signature) -> None:
     def resolve(self: Any, *args: Any) -> Any:
-        return getattr(self.instance_class, name, None)
+        return getattr(self.instance_class, name)
 
     resolve.__signature__ = signature  # type: ignore[attr-defined]
-    overload_method(types.BaseNamedTuple, name, strict=False, jit_options=_INLINED)(resolve)
+    numba.extending.overload(resolve, strict=False, jit_options=_INLINED)(resolve)
+
+    @infer_getattr
+    class Method(make_overload_method_template(types.BaseNamedTuple, name, resolve, inline="never")):  # type: ignore[misc]
+        def _resolve(self, owner: Any, attribute: str) -> Any:
+            """Leave alone the tuples, ours or another library's, in which the name is a field."""
+            is_method = inspect.isfunction(vars(owner.instance_class).get(attribute))
+            return super()._resolve(owner, attribute) if is_method else None
 
 
 @functools.cache
@@ -120,13 +136,8 @@ class _SourceKeyedCache(FunctionCache):
         return True
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        found = None
-        if self._point_at(signature):
-            with contextlib.suppress(Exception):  # a damaged file is compiled afresh
-                found = super().load_overload(signature, context)
-        if found is None:
-            notice("Compiling for this machine. Later runs reuse the result.")
-        return found
+        with contextlib.suppress(Exception):  # a damaged file is compiled afresh
+            return super().load_overload(signature, context) if self._point_at(signature) else None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if self._point_at(signature):
