@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from tabrl.arrays import Integers
-from tabrl.errors import UnknownLabelError, suggestion
+from tabrl.errors import InputError, UnknownLabelError, suggestion
 
 
 class Labels(Sequence[Any]):
@@ -15,6 +16,14 @@ class Labels(Sequence[Any]):
 
     def __init__(self, items: Iterable[Hashable]) -> None:
         self.items: Sequence[Any] = items if isinstance(items, range) else tuple(items)
+
+    @classmethod
+    def of(cls, items: Iterable[Any]) -> "Labels":
+        """Return the user's values as labels, each made ``plain``."""
+        items = items if isinstance(items, range) else tuple(items)
+        kinds = {int} if isinstance(items, range) else set(map(type, items))
+        kinds = set(map(type, chain.from_iterable(items))) if kinds == {tuple} else kinds
+        return cls(items if kinds <= {int, str, bool, float} else map(plain, items))
 
     def __len__(self) -> int:
         return len(self.items)
@@ -49,8 +58,9 @@ class Labels(Sequence[Any]):
 
     def find(self, label: Any) -> int:
         """Return the position of a label, or −1."""
-        if isinstance(self.items, range) and isinstance(label, int | np.integer):
-            return self.items.index(int(label)) if int(label) in self.items else -1
+        label = plain(label)
+        if isinstance(self.items, range) and isinstance(label, int):
+            return self.items.index(label) if label in self.items else -1
         position = self._by_value.get(label, -1) if isinstance(label, Hashable) else -1
         return position if position >= 0 else self._by_text.get(text_of(label), -1)
 
@@ -58,7 +68,7 @@ class Labels(Sequence[Any]):
         """Return the position of a label."""
         position = self.find(label)
         if position < 0:
-            raise UnknownLabelError(f"There is no label {label!r}.{suggestion(label, self)}")
+            raise UnknownLabelError(f"There is no label {plain(label)!r}.{suggestion(label, self)}")
         return position
 
     def positions(self, labels: "Labels") -> Integers:
@@ -66,6 +76,28 @@ class Labels(Sequence[Any]):
         if self is labels or self.items == labels.items:
             return np.arange(len(self))
         return np.fromiter(map(self.find, labels), np.int64, len(labels))
+
+
+def plain(label: Any) -> Any:
+    """Turn NumPy scalars into Python's, and arrays and lists into tuples, so that a label hashes and prints well."""
+    if type(label) in (int, str):
+        return label
+    if isinstance(label, np.generic | np.ndarray):
+        return plain(label.tolist())
+    return tuple(map(plain, label)) if type(label) in (tuple, list) else label
+
+
+def as_labels(given: Iterable[Any] | None, count: int, name: str) -> Labels:
+    """Return the user's ``count`` labels, checked, or else the integers from 0."""
+    if given is None:
+        return Labels(range(count))
+    labels = given if isinstance(given, Labels) else Labels.of(given)
+    if len(labels) != count:
+        raise InputError(f"{name}= has {len(labels):,} labels, but the model has {count:,} {name}.")
+    if len(labels._by_value) < count:
+        twice = next(label for i, label in enumerate(labels) if labels._by_value[label] != i)
+        raise InputError(f"{name}= holds {twice!r} twice. Give each a label of its own.")
+    return labels
 
 
 def text_of(label: Any) -> str:

@@ -1,15 +1,26 @@
 """The model."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tabrl.arrays import Flags, Floats, Indices
-from tabrl.model.labels import Labels
+from tabrl.errors import check_number
+from tabrl.model.checks import start_vector
+from tabrl.model.labels import Labels, text_of
 from tabrl.model.pairs import Pairs
-from tabrl.summary import Printable
+from tabrl.storage import Stored
+from tabrl.storage.checks import check_model
+from tabrl.summary import ROWS_SHOWN, Printable, Summary
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP(Printable):
+class MDP(Printable, Stored):
     """A finite Markov decision process. Build one with a ``from_…`` method; it is then immutable and valid.
 
     The outcomes of pair ``i`` are ``first_outcome[i]:first_outcome[i + 1]``. They have positive probabilities that
@@ -29,6 +40,120 @@ class MDP(Printable):
     discount: float
     in_costs: bool = False
 
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.setflags(write=False)
+
+    def check_loaded(self) -> None:
+        check_model(self)
+
+    @staticmethod
+    def from_table(source: Any, *, discount: float, **options: Any) -> "MDP":
+        """Read a model from a CSV, TSV, xlsx or Parquet file, or from a polars or pandas frame.
+
+        The columns are ``state, action, next_state, probability``, then ``reward`` or ``cost``, and optionally
+        ``terminated`` and ``reward_std``. The options are ``start``, ``terminal`` and ``normalize``, as in
+        ``from_arrays``, and ``columns``, ``encoding`` and ``sheet``.
+        """
+        from tabrl.model.table import read_model
+
+        return read_model(source, discount=discount, **options)
+
+    @staticmethod
+    def from_log(log: Any, *, discount: float, **options: Any) -> "MDP":
+        """Fit a model to a ``Log``, by counting the outcomes of each pair that it shows."""
+        from tabrl.offline.fit import fit_model
+
+        return fit_model(log, discount=discount, **options)
+
+    @staticmethod
+    def from_arrays(
+        P: Any,
+        R: Any,
+        *,
+        discount: float,
+        layout: str | None = None,
+        legal: Any = None,
+        states: Iterable[Any] | None = None,
+        actions: Iterable[Any] | None = None,
+        start: Any = None,
+        terminal: Any = (),
+        in_costs: bool = False,
+        normalize: bool = False,
+    ) -> "MDP":
+        """Build a model from a dense array, or a list of sparse matrices, of transition probabilities.
+
+        Args:
+            P: (states, actions, states) if ``layout`` is "state-first", or (actions, states, states) if it is
+                "action-first". ``layout`` may be left out when the shape settles it.
+            R: Rewards per state, (states,); per pair, (states, actions) in either layout; or per transition, shaped
+                like ``P``. A reward of −∞ makes an action illegal.
+            legal: (states, actions) flags. The rows of illegal actions are ignored.
+            states, actions: Labels, in order. The default is the integers from 0.
+            start: A state, a mapping from states to probabilities, or (states,) probabilities. The default is
+                uniform over the states that are not terminal.
+            terminal: States that end the episode, as labels or (states,) flags. Their rows are ignored.
+            in_costs: ``R`` holds costs to minimise, and +∞ makes an action illegal.
+            normalize: Rescale each row of ``P`` to sum to 1, as counts need.
+        """
+        from tabrl.model.matrices import from_arrays
+
+        shared = {"start": start, "terminal": terminal, "in_costs": in_costs, "normalize": normalize}
+        return from_arrays(
+            P, R, discount=discount, layout=layout, legal=legal, states=states, actions=actions, **shared
+        )
+
+    @staticmethod
+    def from_pairs(s_idx: Any, a_idx: Any, P: Any, R: Any, *, discount: float, **options: Any) -> "MDP":
+        """Build a model from one row per legal pair, in any order.
+
+        ``s_idx`` and ``a_idx`` are (pairs,) positions, ``P`` is (pairs, states), dense or sparse, and ``R`` is (pairs,)
+        or shaped like ``P``. The options are those of ``from_arrays``, from ``states`` on.
+        """
+        from tabrl.model.matrices import from_pairs
+
+        return from_pairs(s_idx, a_idx, P, R, discount=discount, **options)
+
+    @staticmethod
+    def from_gymnasium(env: Any, *, discount: float, start: Any = None, terminal: Any = ()) -> "MDP":
+        """Build a model from the table ``P`` of a Gymnasium environment, or of the one with this id.
+
+        An environment whose table does not describe its ``step`` is refused. A time limit is no part of the model.
+        """
+        from tabrl.model.environment import from_gymnasium
+
+        return from_gymnasium(env, discount=discount, start=start, terminal=terminal)
+
+    @staticmethod
+    def from_function(
+        start: Any,
+        actions: Callable[[Any], Iterable[Any]],
+        outcomes: Callable[[Any, Any], Iterable[Any]],
+        *,
+        discount: float,
+        states: Iterable[Any] | None = None,
+        terminal: Any = (),
+        max_states: int = 1_000_000,
+        **options: Any,
+    ) -> "MDP":
+        """Build the model of everything that can be reached from the start.
+
+        Args:
+            start: A state, or a mapping from states to probabilities.
+            actions: Gives the legal actions of a state. None at all ends the episode.
+            outcomes: Given a state and an action, yields ``(probability, next_state, reward)``, optionally followed
+                by ``terminated`` and ``reward_std``.
+            states: States to include first, in this order, whether or not the start leads to them.
+            terminal: States that end the episode. They are not explored.
+            max_states: Refuse a model with more states.
+            options: ``in_costs`` and ``normalize``, as in ``from_arrays``.
+        """
+        from tabrl.model.functions import from_function
+
+        options |= {"states": states, "terminal": terminal, "max_states": max_states}
+        return from_function(start, actions, outcomes, discount=discount, **options)
+
     @property
     def states(self) -> Labels:
         return self.pairs.states
@@ -41,3 +166,74 @@ class MDP(Printable):
     def sign(self) -> float:
         """The factor that turns a stored reward or value into the user's units."""
         return -1.0 if self.in_costs else 1.0
+
+    @property
+    def terminal(self) -> list[Any]:
+        """The states that have no actions."""
+        return [self.states[s] for s in np.flatnonzero(~self.pairs.live)]
+
+    def with_discount(self, discount: float) -> "MDP":
+        """Return this model at another discount. The two share their arrays."""
+        return replace(self, discount=check_number("discount", discount, 0, 1))
+
+    def with_start(self, start: Any) -> "MDP":
+        """Return this model with another start: a state, a mapping to probabilities, or (states,) probabilities."""
+        return replace(self, start=start_vector(self.states, self.pairs.live, start))
+
+    def legal_actions(self, state: Any) -> list[Any]:
+        return [self.actions[a] for a in self.pairs.action[self.pairs.of(state)]]
+
+    def outcomes(self, state: Any, action: Any) -> list[tuple[float, Any, float, bool]]:
+        """List the ``(probability, next_state, reward, terminated)`` of a pair. A model in costs gives the cost."""
+        pair = self.pairs.index(state, action)
+        columns = self._columns(self.first_outcome[pair], self.first_outcome[pair + 1])
+        wanted = (columns[name].tolist() for name in ("probability", "next_state", self._unit, "terminated"))
+        return [(p, self.states[s], reward, ends) for p, s, reward, ends in zip(*wanted)]
+
+    def to_frame(self) -> "pl.DataFrame":
+        """Return one row per outcome, in the columns that ``from_table`` reads."""
+        import polars as pl
+
+        from tabrl.tables.labels import label_column
+
+        columns = self._columns(0, len(self.probability))
+        for name, labels in self._labels.items():
+            columns[name] = label_column(labels, columns[name])
+        return pl.DataFrame(columns)
+
+    def describe(self, rows: int = ROWS_SHOWN) -> Summary:
+        starts, outcomes = np.flatnonzero(self.start), len(self.probability)
+        terminal = len(self.states) - np.count_nonzero(self.pairs.live)
+        facts = {
+            "states": f"{len(self.states):,}" + f", of which {terminal:,} terminal" * bool(terminal),
+            "actions": f"{len(self.actions):,}, in {len(self.pairs):,} legal pairs",
+            "discount": self.discount,
+            "start": self.states[starts[0]] if len(starts) == 1 else f"one of {len(starts):,} states",
+        }
+        columns = {name: column.tolist() for name, column in self._columns(0, min(rows, outcomes)).items()}
+        for name, labels in self._labels.items():
+            columns[name] = [text_of(labels[position]) for position in columns[name]]
+        return Summary(f"Model in {self._unit}s", facts, list(columns), list(zip(*columns.values())), outcomes)
+
+    @property
+    def _unit(self) -> str:
+        return "cost" if self.in_costs else "reward"
+
+    @property
+    def _labels(self) -> dict[str, Labels]:
+        return {"state": self.states, "action": self.actions, "next_state": self.states}
+
+    def _columns(self, low: int, high: int) -> dict[str, Any]:
+        """Return the table of outcomes ``low:high``, with positions in place of labels."""
+        rows = slice(low, high)
+        pair = np.searchsorted(self.first_outcome, np.arange(low, high, dtype=np.uint32), "right") - 1
+        reward = self.reward[pair] if self.outcome_reward is None else self.outcome_reward[rows]
+        columns = {
+            "state": self.pairs.state[pair],
+            "action": self.pairs.action[pair],
+            "next_state": self.next_state[rows],
+            "probability": self.probability[rows],
+            self._unit: self.sign * reward + 0.0,
+            "terminated": ~self.pairs.live[self.next_state[rows]] if self.ends is None else self.ends[rows],
+        }
+        return columns if self.reward_std is None else columns | {"reward_std": self.reward_std[rows]}

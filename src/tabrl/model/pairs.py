@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Indices, Integers
+from tabrl.errors import UnknownLabelError, listing
 from tabrl.machine import check_memory
 from tabrl.model.labels import Labels
+from tabrl.storage.checks import check_pairs
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,6 +22,13 @@ class Pairs:
     actions: Labels
     first: Indices  # (states + 1,)
     action: Indices  # (pairs,) position in `actions`
+
+    def __post_init__(self) -> None:
+        self.first.setflags(write=False)
+        self.action.setflags(write=False)
+
+    def check_loaded(self) -> None:
+        check_pairs(self)
 
     def __len__(self) -> int:
         return len(self.action)
@@ -42,6 +51,20 @@ class Pairs:
     def label(self, pair: int) -> tuple[Any, Any]:
         """Return the state and action of a pair, as the user names them."""
         return self.states[int(np.searchsorted(self.first, pair, "right")) - 1], self.actions[int(self.action[pair])]
+
+    def of(self, state: Any) -> slice:
+        """Return the pairs of a state, given its label."""
+        s = self.states.index(state)
+        return slice(int(self.first[s]), int(self.first[s + 1]))
+
+    def index(self, state: Any, action: Any) -> int:
+        """Return the pair with these labels."""
+        own = self.of(state)
+        legal = self.action[own].tolist()
+        if (position := self.actions.find(action)) not in legal:
+            choices = listing(self.actions[a] for a in legal) or "none, as it is terminal"
+            raise UnknownLabelError(f"State {state!r} has no action {action!r}. Its actions are {choices}.")
+        return own.start + int(legal.index(position))
 
     def find(self, state: NDArray[Any], action: NDArray[Any]) -> Integers:
         """Return the pair of each state and action position, or −1 where there is none or a position is −1."""

@@ -1,0 +1,108 @@
+"""A model as the user gave it, and the words for what can be wrong with it."""
+
+from collections.abc import Callable
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabrl.arrays import Flags, Floats, Integers
+from tabrl.errors import InputError, suggestion
+from tabrl.model.labels import Labels
+
+
+class Draft(NamedTuple):
+    """Unchecked pairs, in any order. The outcomes of pair ``i`` are the rows ``begin[i]:end[i]``."""
+
+    states: Labels
+    actions: Labels
+    state: NDArray[Any]  # (pairs,)
+    action: NDArray[Any]  # (pairs,)
+    begin: NDArray[Any]  # (pairs,)
+    end: NDArray[Any]  # (pairs,)
+    next_state: NDArray[Any]  # (rows,)
+    probability: NDArray[Any]  # (rows,)
+    reward: Floats | None = None  # (pairs,) the worst infinity marks an illegal pair; outcome_reward overrides the rest
+    outcome_reward: NDArray[Any] | None = None  # (rows,)
+    reward_std: Floats | None = None  # (rows,) needs outcome_reward
+    ends: Flags | None = None  # (rows,)
+    slack: Floats | None = None  # (pairs,) how far from 1 the probabilities may sum
+    place: Callable[[int, Integers], str] | None = None  # names a pair, or some of its rows, in the user's input
+    if_empty: str = "Leave the pair out if the action is illegal there, or name the state in terminal=."
+
+    def pays(self) -> Flags:
+        """(rows,) whether an outcome can have a reward other than 0. Empty if only pairs have rewards."""
+        if self.outcome_reward is None:
+            return np.empty(0, np.bool_)
+        pays: Flags = self.outcome_reward != 0
+        return pays if self.reward_std is None else pays | (self.reward_std != 0)
+
+    def in_order(self) -> "Draft":
+        """Return the draft with its pairs sorted, or raise if any is out of range or repeated."""
+        place = self.place or (lambda *_: "")
+        for name, index, count in ("state", self.state, len(self.states)), ("action", self.action, len(self.actions)):
+            if (outside := (index < 0) | (index >= count)).any():
+                pair = int(outside.argmax())
+                raise InputError(
+                    f"{place(pair, self._rows(pair))}: the {name} is {index[pair]}, but must be from 0 to {count - 1}."
+                )
+        if ((self.begin < 0) | (self.begin > self.end) | (self.end > len(self.probability))).any():
+            raise InputError("The sparse matrix is damaged: its row offsets do not rise from 0 to its size.")
+        key = self.state.astype(np.int64) * len(self.actions) + self.action
+        order = np.argsort(key, kind="stable")
+        if (repeated := np.diff(key[order]) == 0).any():
+            once, again = order[repeated.argmax() :][:2].tolist()
+            earlier = place(once, self._rows(once)) or "an earlier one"
+            raise InputError(f"{self._name(again)}: this pair repeats {earlier}. Give each pair once.")
+        per_pair = {name: getattr(self, name) for name in ("state", "action", "begin", "end", "reward", "slack")}
+        ordered = {name: column[order] for name, column in per_pair.items() if column is not None}
+        return self._replace(**ordered, place=self.place and (lambda pair, rows: place(int(order[pair]), rows)))
+
+    def fault(self, pair: int) -> InputError:
+        """Say what is wrong with a pair that failed its checks."""
+        rows = self._rows(pair)
+        p, successor = self.probability[rows].astype(np.float64), self.next_state[rows]
+        last = len(self.states) - 1
+        rules = [
+            ("probability", p, (p >= 0) & (p < np.inf), "from 0 to 1"),
+            ("next state", successor, (successor >= 0) & (successor <= last), f"from 0 to {last}"),
+        ]
+        if self.outcome_reward is not None:
+            rules.append(("reward", self.outcome_reward[rows], np.isfinite(self.outcome_reward[rows]), "finite"))
+        if self.reward_std is not None:
+            noise = self.reward_std[rows]
+            rules.append(("reward_std", noise, (noise >= 0) & (noise < np.inf), "finite and at least 0"))
+        for name, values, valid, wanted in rules:
+            if not valid.all():
+                row = int(valid.argmin())
+                towards = f" towards {self.states[successor[row]]!r}" if 0 <= successor[row] <= last else ""
+                where = self._name(pair, rows[row : row + 1])
+                return InputError(f"{where}: the {name}{towards} is {values[row]}, but must be {wanted}.")
+        if self.reward is not None and not np.isfinite(self.reward[pair]):
+            return InputError(
+                f"{self._name(pair)}: the reward is {self.reward[pair]}. It must be finite, "
+                "or the worst infinity to make the action illegal."
+            )
+        if not p.any():
+            return InputError(f"{self._name(pair)}: no next state has any probability. {self.if_empty}")
+        remedy = "Correct them, or pass normalize=True if they are counts or weights."
+        return InputError(f"{self._name(pair)}: the probabilities sum to {p.sum():.9g}, not 1. {remedy}")
+
+    def dead_end(self, pair: int | None, state: int, known: Flags) -> InputError:
+        """Say that a pair, or else the start, leads to a state that has no actions and was not called terminal."""
+        label, where = self.states[state], "The start is"
+        if pair is not None:
+            rows = self._rows(pair)
+            where = f"{self._name(pair, rows[self.next_state[rows] == state])}: the next state is"
+        guess = suggestion(label, compress(self.states, known)) if isinstance(label, str) else ""
+        return InputError(
+            f"{where} {label!r}, which has no actions.{guess} If the episode ends there, pass terminal=[{label!r}]."
+        )
+
+    def _rows(self, pair: int) -> Integers:
+        return np.arange(self.begin[pair], self.end[pair], dtype=np.int64)
+
+    def _name(self, pair: int, rows: Integers | None = None) -> str:
+        name = f"tate {self.states[self.state[pair]]!r}, action {self.actions[self.action[pair]]!r}"
+        return f"{self.place(pair, self._rows(pair) if rows is None else rows)}: s{name}" if self.place else f"S{name}"
