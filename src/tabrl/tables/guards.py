@@ -16,11 +16,12 @@ def guard(text: pl.Expr, *, formulas: bool) -> pl.Expr:
     return pl.when(text.str.contains(_PADDED)).then("'" + text + "'").when(is_formula).then("'" + text).otherwise(text)
 
 
-def unguard(text: str, *, formulas: bool) -> str:
-    if not text.startswith("'"):
-        return text
-    core = text.strip("'")
-    if len(text) > 1 and text.endswith("'") and (not core or core != core.strip()):
-        return text[1:-1]
-    rest = text.lstrip("'")
-    return text[1:] if formulas and len(rest) > 1 and rest[0] in "=+-@" else text
+def unguard(text: pl.Expr, *, formulas: bool) -> pl.Expr:
+    is_guarded, inside = text.str.starts_with("'"), text.str.slice(1)
+    return (
+        pl.when(is_guarded & inside.str.ends_with("'") & text.str.contains(_PADDED))
+        .then(inside.str.strip_suffix("'"))
+        .when(is_guarded & text.str.contains(_FORMULA) & formulas)
+        .then(inside)
+        .otherwise(text)
+    )

@@ -7,11 +7,13 @@ from pathlib import Path
 import polars as pl
 
 from tabrl.errors import InputError, listing
+from tabrl.model.labels import text_of
 from tabrl.storage.paths import TABLE_SUFFIXES, PathLike, as_path, atomic_path
 from tabrl.tables.guards import guard
 
 SHEET_ROWS = 1_048_575  # below the header
 CELL_CHARACTERS = 32_767
+LABEL_COLUMNS = ("state", "action", "next_state")
 
 
 def write_table(frame: pl.DataFrame, path: PathLike) -> None:
@@ -34,6 +36,9 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
 
 def _guarded(frame: pl.DataFrame, *, formulas: bool) -> pl.DataFrame:
     def guarded(column: pl.Series) -> pl.Series:
+        if column.name in LABEL_COLUMNS and column.dtype in (pl.Float64, pl.Boolean):  # a label matches by its text
+            labels = column.unique().drop_nulls()
+            column = column.replace_strict(labels, list(map(text_of, labels)), default=None, return_dtype=pl.String)
         if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
             return column
         column = column.cast(pl.String)

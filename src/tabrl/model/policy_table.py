@@ -1,0 +1,57 @@
+"""A policy from a table with one row per state, or per state and action."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from tabrl.errors import InputError
+from tabrl.model.checks import group
+from tabrl.model.pairs import Pairs
+from tabrl.model.policy import Policy, policy_from_rows
+from tabrl.tables.columns import ACTION, PROBABILITY, STATE, Column, ReadOptions
+from tabrl.tables.reader import Table, read_table
+
+COLUMNS = (STATE, ACTION, PROBABILITY)
+STEP = Column("step", "number", required=True)
+
+
+def read_policy(source: Any, pairs: Pairs | None = None, **options: Unpack[ReadOptions]) -> Policy:
+    """Read a policy onto pairs of its own. Rows with no action, or of a state terminal in ``pairs``, are ignored."""
+    [policy] = _policies(_read(source, COLUMNS, options), pairs)
+    return policy
+
+
+def read_policies(source: Any, pairs: Pairs | None = None, **options: Unpack[ReadOptions]) -> list[Policy]:
+    """Read one policy for each value of the column ``step``, in rising order."""
+    return _policies(_read(source, (*COLUMNS, STEP), options), pairs)
+
+
+def _read(source: Any, columns: tuple[Column, ...], options: ReadOptions) -> Table:
+    # A misspelt label shows when the policy meets its model, which may well have both a and A.
+    options["spellings"] = options.get("spellings") or "keep"
+    table = read_table(source, columns, **options)
+    if (idle := table.blank("action")).all():
+        raise InputError(f"{table.name} gives no state an action.")
+    return table.without(idle)
+
+
+def _policies(table: Table, pairs: Pairs | None) -> list[Policy]:
+    states, (state,) = table.labels("state")
+    if pairs is not None and not pairs.live.all():
+        is_terminal = np.append(~pairs.live, False)[pairs.states.positions(states)][state]
+        table, state = table.without(is_terminal), state[~is_terminal]
+    actions, (action,) = table.labels("action")
+    step = np.zeros(len(table), np.int32)
+    if "step" in table:
+        step = np.unique(table.numbers("step"), return_inverse=True)[1].astype(np.int32)
+    p, rounding = table.probabilities("probability", step, state) if "probability" in table else (None, None)
+    order, offsets = group(step.astype(np.int64))
+
+    def policy(rows: Any) -> Policy:
+        return policy_from_rows(
+            *(states, actions, state[rows], action[rows], None if p is None else p[rows]),
+            rounding=None if rounding is None else rounding[rows],
+            place=lambda some: table.where(rows[some]),
+        )
+
+    return list(map(policy, np.split(np.arange(len(table))[order], offsets[1:-1])))

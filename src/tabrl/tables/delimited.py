@@ -1,0 +1,100 @@
+"""CSV, TSV and their kin."""
+
+import contextlib
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tabrl.arrays import Integers
+from tabrl.errors import InputError
+from tabrl.machine import check_memory
+from tabrl.tables.cells import Cells
+from tabrl.tables.columns import HEADER_ROWS, Wanted
+
+SEPARATORS = ",;\t|"
+HEAD_BYTES = 2**20
+MEMORY_PER_BYTE = 8
+
+
+def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Cells:
+    check_memory(MEMORY_PER_BYTE * path.stat().st_size, f"Reading {path}", "Convert it to Parquet.")
+    data = _utf8(path, encoding)
+    place, header = wanted.choose(_headers(data[:HEAD_BYTES].decode(errors="ignore")))
+    if wanted.missing(header) and b"\0" in data[:100]:
+        raise InputError(f"{path} is not UTF-8 text. If it was saved as Unicode text, pass encoding='utf-16'.")
+    places = wanted.places(header, str(path))
+    separator, above = place
+    data = b"".join(data.split(b"\n", above)[above:])
+    parsed = _parse_fast(data, separator, len(header), above)
+    frame, lines = parsed or _parse_leniently(data, separator, len(header), above, path)
+    columns = {name: [frame.to_series(j).alias(header[j]) for j in positions] for name, positions in places.items()}
+    return Cells(str(path), columns, lines, "line", by_hand=True, separator=separator)
+
+
+def _utf8(path: Path, encoding: str | None) -> bytes:
+    """Return the file's text in UTF-8, with one kind of line end."""
+    try:
+        return path.read_text(encoding or "utf-8").removeprefix("\ufeff").encode()
+    except UnicodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
+        raise InputError(
+            f"{path}, line {line}: the file is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or pass its "
+            "encoding=, such as 'cp1252' (Excel in western languages) or 'utf-16' (Unicode text)."
+        ) from None
+    except (LookupError, TypeError, ValueError):
+        raise InputError(f"encoding= must name a text encoding, such as 'cp1252', not {encoding!r}.") from None
+
+
+def _headers(head: str) -> Iterator[tuple[tuple[str, int], list[str]]]:
+    """Yield each row near the top, as each separator splits it, with that separator and the row's last line."""
+    readers = {mark: csv.reader(io.StringIO(head), delimiter=mark, skipinitialspace=True) for mark in SEPARATORS}
+    for _ in range(HEADER_ROWS):
+        for separator, reader in readers.items():
+            with contextlib.suppress(csv.Error):  # a title need not be valid CSV
+                for row in islice(reader, 1):
+                    yield (separator, reader.line_num), [cell.strip() for cell in row]
+
+
+def _parse_fast(data: bytes, separator: str, width: int, above: int) -> tuple[pl.DataFrame, range | Integers] | None:
+    """Parse well-formed rows with polars, or return ``None``."""
+    quoted = b'"' in data
+    if quoted and (f'{separator} "'.encode() in data or b'  "' in data):  # polars would keep those quotes
+        return None
+    names = separator.join(map(str, range(width))).encode()
+    try:
+        frame = pl.read_csv(b"%b\n%b" % (names, data), separator=separator, infer_schema=False)
+    except pl.exceptions.PolarsError:
+        return None
+    lines = range(above + 1, above + 1 + frame.height)
+    if not quoted or data.count(b"\n", 0, -1) + 1 == frame.height:
+        return frame, lines
+    breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series().to_numpy()
+    return frame, np.arange(lines.start, lines.stop) + np.cumsum(breaks, dtype=np.int64) - breaks
+
+
+def _parse_leniently(data: bytes, separator: str, width: int, above: int, path: Path) -> tuple[pl.DataFrame, Integers]:
+    """Parse what polars refuses (an inch mark, a separator that ends every row), or name the line at fault."""
+    reader = csv.reader(io.StringIO(data.decode()), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, lines, line = [], [], above + 1
+    widths: dict[int, None] = {}
+    try:
+        for row in reader:
+            if "".join(row).strip():
+                widths.setdefault(max(width, len(row)))
+                if "".join(row[width:]).strip() or len(widths) > 1:
+                    raise InputError(
+                        f"{path}, line {line}: this row has {len(row)} cells, but the header has {width}"
+                        + f" and the rows above have {next(iter(widths))}" * (len(row) <= width)
+                        + f". Put quotes around any label or number that holds {separator!r}."
+                    )
+                rows.append((*row, *[""] * width)[:width])
+                lines.append(line)
+            line = above + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{path}, line {line}: a quote is not closed, or text follows it ({error}).") from None
+    return pl.DataFrame(rows, {str(j): pl.String for j in range(width)}, orient="row"), np.array(lines, np.int64)

@@ -1,0 +1,179 @@
+"""The one reader of models, policies and logs."""
+
+import functools
+import os
+import sys
+from collections.abc import Collection, Sequence
+from typing import Any, Unpack
+
+import numpy as np
+import polars as pl
+
+from tabrl.arrays import Flags, Floats
+from tabrl.errors import Error, InputError, check_choice, listing, suggestion
+from tabrl.model.checks import SLACK
+from tabrl.model.labels import Labels
+from tabrl.storage.paths import ARCHIVE_SUFFIX, as_path
+from tabrl.tables import frames
+from tabrl.tables.cells import Cells
+from tabrl.tables.codes import Codes, combine, encode
+from tabrl.tables.columns import Column, ReadOptions, Wanted
+from tabrl.tables.delimited import read_delimited
+from tabrl.tables.numbers import decimal_mark, read_flags, read_numbers, read_rounding
+
+
+def read_table(source: Any, wanted: Sequence[Column], **options: Unpack[ReadOptions]) -> "Table":
+    """Find some columns in a file (CSV, TSV, xlsx, Parquet) or a polars or pandas frame, and skip its empty rows."""
+    for name in options.keys() - ReadOptions.__annotations__:
+        known = ReadOptions.__annotations__
+        raise InputError(f"There is no option {name!r}.{suggestion(name, known)} Tables take {listing(known)}.")
+    check_choice("decimal", options.get("decimal"), (".", ",", None))
+    check_choice("spellings", options.get("spellings"), ("keep", "merge", None))
+    cells = _read_cells(source, Wanted(wanted, options.get("columns")), options)
+    return Table(cells, wanted, options).without(cells.blank_rows(list(cells.columns)))
+
+
+def _read_cells(source: Any, wanted: Wanted, options: ReadOptions) -> Cells:
+    if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
+        return frames.read_pandas(source, wanted)
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return frames.read_polars(source.lazy(), wanted)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Expected a file's path, or a polars or pandas data frame, not a {type(source).__name__}.")
+    path = as_path(source)
+    suffix = path.suffix.lower()
+    if suffix == ARCHIVE_SUFFIX:
+        raise InputError(f"{path} is not a table. Open it with tabrl.load.")
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
+        raise InputError(f"{path} is in a format that tabrl does not read. Save it as .xlsx or .csv.")
+    try:
+        if not path.is_file():
+            raise InputError(
+                f"There is no file {path}.{suggestion(path.name, (p.name for p in path.parent.glob('*')))}"
+            )
+        if suffix in (".xlsx", ".xlsm"):
+            from tabrl.tables.workbook import read_workbook
+
+            return read_workbook(path, wanted, options.get("sheet"))
+        if suffix in (".parquet", ".pq"):
+            return frames.read_parquet(path, wanted)
+        return read_delimited(path, wanted, options.get("encoding"))
+    except (Error, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # the parsers are written in Rust, whose panics are not Exceptions
+        cause = getattr(error, "strerror", None) or f"it is damaged, or is not a {suffix} file ({error!s:.200})"
+        raise InputError(f"Cannot read {path}: {cause}.") from error
+
+
+class Table:
+    """The columns that were found, converted on request. A fault in a cell names its line."""
+
+    def __init__(self, cells: Cells, wanted: Sequence[Column], options: ReadOptions) -> None:
+        self.cells, self.wanted, self.options = cells, wanted, options
+        self.name, self.where = cells.source, cells.where
+
+    def __len__(self) -> int:
+        return len(self.cells.lines)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.cells.columns
+
+    def header(self, name: str) -> str:
+        """Return what the table itself calls a column."""
+        return self.cells.columns[name][0].name
+
+    def one_of(self, first: str, second: str) -> str:
+        """Return which of two columns the table has. It must have just one."""
+        if first in self and second in self:
+            raise InputError(
+                f"{self.name} has both {self.header(first)!r} and {self.header(second)!r}. Combine them, or ignore "
+                f"one, as in columns={{{second!r}: None}}."
+            )
+        if first not in self and second not in self:
+            raise InputError(
+                f"{self.name} has no column for {first} or {second}. Add one, or say which it is, as in "
+                f"columns={{{first!r}: 'Your header'}}."
+            )
+        return first if first in self else second
+
+    def blank(self, name: str) -> Flags:
+        """(rows,) whether a column's cell is empty."""
+        return self.cells.blank_rows([name])
+
+    def without(self, rows: Flags) -> "Table":
+        """Return the table without the rows that a mask marks. Some must be left."""
+        if rows.all():
+            raise InputError(f"{self.name} has a header but no rows of data.")
+        return Table(self.cells.keep(~rows), self.wanted, self.options)
+
+    def labels(self, *names: str, blank: Collection[str] = ()) -> tuple[Labels, list[Codes]]:
+        """Return the labels that some columns share, and each column's (rows,) positions among them.
+
+        A label in several parts is a tuple. The columns named in ``blank`` may have empty cells, which give −1.
+        """
+        parts, rows, codes = self._encode(names, blank)
+        values = [labels if isinstance(labels, list) else labels.to_list() for labels, _ in parts]
+        if rows is None:
+            return Labels(values[0]), codes
+        return Labels(zip(*(map(v.__getitem__, part[rows].tolist()) for v, (_, part) in zip(values, parts)))), codes
+
+    def ids(self, name: str) -> Codes:
+        """(rows,) codes from 0 that tell a column's labels apart, without the labels."""
+        return self._encode([name], (), spellings="keep")[2][0]
+
+    def numbers(self, name: str, blank: float | None = None) -> Floats:
+        """(rows,) finite numbers, perhaps read-only. An empty cell gives ``blank``, or is a fault by default."""
+        return read_numbers(self.cells, self._plain(name), self._mark, blank)
+
+    def probabilities(self, name: str, *groups: Codes) -> tuple[Floats, Floats]:
+        """Return (rows,) probabilities that should sum to 1 in each group of rows, and how far each may be rounded.
+
+        That is half a unit of its last typed digit. Only the groups that miss 1 are looked at so closely.
+        """
+        p, (_, group) = self.numbers(name), combine(list(groups))
+        rounding = np.zeros(len(p))
+        if len(rows := np.flatnonzero((abs(np.bincount(group, p) - 1) > 1e-10)[group])):
+            rounding[rows] = read_rounding(self._plain(name).gather(rows), self._mark)
+        if not self.cells.by_hand:  # computed numbers get the slack of arrays
+            np.maximum(rounding, (SLACK / np.bincount(group))[group], out=rounding)
+        return p, rounding
+
+    def flags(self, name: str) -> Flags:
+        """(rows,) booleans. An empty cell is false."""
+        return read_flags(self.cells, self._plain(name))
+
+    def _plain(self, name: str) -> pl.Series:
+        [column] = self.cells.columns[name]
+        if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+            return column
+        if column.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+            raise InputError(f"{self.name}: column {column.name!r} cannot give {name}: its type is {column.dtype}.")
+        return column.cast(pl.String)
+
+    @functools.cached_property
+    def _mark(self) -> str:
+        names = [column.name for column in self.wanted if column.kind == "number" and column.name in self]
+        return self.options.get("decimal") or decimal_mark(self.cells, list(map(self._plain, names)))
+
+    def _encode(
+        self, names: Sequence[str], blank: Collection[str], spellings: str | None = None
+    ) -> tuple[list[tuple[Any, Codes]], Any, list[Codes]]:
+        """Return each part's labels and codes, a row for each combination of several parts, and each column's codes."""
+        columns = [self.cells.columns[name] for name in names]
+        if len(set(map(len, columns))) > 1:
+            raise InputError(f"columns= must build {' and '.join(names)} from the same number of columns.")
+        parts = [encode(self.cells, list(part), spellings or self.options.get("spellings")) for part in zip(*columns)]
+        for k, (name, column) in enumerate(zip(names, columns)):
+            empty = np.array([codes[k * len(self) : (k + 1) * len(self)] < 0 for _, codes in parts])
+            empty &= ~empty.all(axis=0) if name in blank else True
+            for part, faulty in zip(column, empty):
+                if faulty.any():
+                    raise self.cells.fault(part, faulty, f". Every row needs its {name}. {self._blank_advice}")
+        rows, codes = combine([codes for _, codes in parts]) if len(parts) > 1 else (None, parts[0][1])
+        return parts, rows, np.split(codes, len(names))
+
+    @property
+    def _blank_advice(self) -> str:
+        if self.cells.by_hand:
+            return "Fill it in, or remove the row if it holds a total, units or a note."
+        return "Note that pandas reads labels such as NA and None as missing, unless given keep_default_na=False."

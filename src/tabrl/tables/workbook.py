@@ -1,0 +1,83 @@
+"""Excel workbooks."""
+
+import datetime
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from tabrl.errors import InputError, check_choice, listing
+from tabrl.machine import check_memory
+from tabrl.tables.cells import Cells, mixed_column
+from tabrl.tables.columns import HEADER_ROWS, Wanted
+
+MOST_CELLS = 50_000_000
+
+
+def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
+    _check_size(path)
+    with CalamineWorkbook.from_path(path) as book:
+        sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+        if sheet is not None:
+            check_choice("sheet", sheet, [each.name for each in sheets])
+        names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible] if sheet is None else [sheet]
+        grids = {name: _rows(book.get_sheet_by_name(name)) for name in names}
+    headers = [
+        wanted.choose(((name, i), [(_label(cell) or "").strip() for cell in row]) for i, row in enumerate(top))
+        for name, rows in grids.items()
+        if (top := rows[:HEADER_ROWS])
+    ]
+    if len(fitting := [place[0] for place, header in headers if not wanted.missing(header)]) > 1:
+        raise InputError(f"{path} has the columns on several sheets: {listing(fitting)}. Choose one with sheet=.")
+    place, header = wanted.choose(headers)
+    name, i = place or ("", 0)
+    source = f"{path}, sheet {name!r}" if place and len(sheets) > 1 else str(path)
+    places = wanted.places(header, source)
+    rows = grids[name][i + 1 :]
+
+    def column(name: str, j: int) -> pl.Series:
+        if wanted.columns[name].kind == "label":
+            return pl.Series(header[j], [_label(row[j]) for row in rows], pl.String)
+        return mixed_column(header[j], [row[j].value if isinstance(row[j], CellError) else row[j] for row in rows])
+
+    columns = {name: [column(name, j) for j in positions] for name, positions in places.items()}
+    return Cells(source, columns, range(i + 2, i + 2 + len(rows)), by_hand=True)
+
+
+def _rows(sheet: Any) -> list[list[Any]]:
+    """Return all cells from A1. Cells merged downwards each get the value that they show."""
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        if top < len(rows) and left < len(rows[top]):
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    return list(rows)
+
+
+def _label(cell: Any) -> str | None:
+    """Return a cell as a sheet shows it: Excel keeps 7 as 7.0."""
+    if cell is None or isinstance(cell, CellError):
+        return None if cell is None else cell.value
+    if isinstance(cell, datetime.datetime):
+        return str(cell).removesuffix(" 00:00:00")
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def _check_size(path: Path) -> None:
+    """Refuse a sheet that cannot be held. It is read as a full rectangle, so one stray cell can make it vast."""
+    with zipfile.ZipFile(path) as archive:
+        check_memory(10 * sum(part.file_size for part in archive.infolist()), f"Reading {path}", "Save it as CSV.")
+        for name in archive.namelist():
+            if name.lower().startswith("xl/worksheets/"):
+                xml = archive.read(name)
+                letters = max(set(re.findall(rb' r="([A-Za-z]+)', xml)), key=lambda s: (len(s), s), default=b"A")
+                height = max(map(int, set(re.findall(rb' r="[A-Za-z]*(\d+)', xml))), default=0)
+                width = sum(26**k * (letter - 64) for k, letter in enumerate(letters.upper()[::-1]))
+                if width * height > MOST_CELLS:
+                    raise InputError(
+                        f"{path} has a sheet that reaches {letters.decode()}{height}, past the limit of "
+                        f"{MOST_CELLS:,} cells. Delete stray cells far from the table, or save the table as CSV."
+                    )
