@@ -29,10 +29,10 @@ TRIAL_STEPS = 2000
 TRIAL_RESETS = 200
 
 
-def make_environment(name: str) -> gymnasium.Env[Any, Any]:
+def make_environment(name: str, **settings: Any) -> gymnasium.Env[Any, Any]:
     try:
-        return gymnasium.make(name)
-    except (gymnasium.error.Error, ImportError) as error:
+        return gymnasium.make(name, **settings)
+    except (gymnasium.error.Error, ImportError, TypeError, ValueError, LookupError) as error:
         raise InputError(f"Gymnasium cannot make {name!r}: {error}") from None
 
 

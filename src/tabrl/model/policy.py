@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -105,6 +105,17 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
     def __len__(self) -> int:
         return int(self.pairs.live.sum())
 
+    def items(self) -> ItemsView[Any, Any]:
+        pairs, taken = self.pairs, self.taken
+        states = map(pairs.states.items.__getitem__, pairs.state[taken].tolist())
+        actions = map(pairs.actions.items.__getitem__, pairs.action[taken].tolist())
+        if self.mix is None:
+            return dict(zip(states, actions)).items()
+        mixes: dict[Any, dict[Any, float]] = {}
+        for state, action, p in zip(states, actions, self.mix[taken].tolist()):
+            mixes.setdefault(state, {})[action] = p
+        return mixes.items()
+
     def __contains__(self, state: Any) -> bool:
         s = self.pairs.states.find(state)
         return s >= 0 and bool(self.pairs.live[s])
@@ -196,7 +207,7 @@ def as_policy(policy: Any, pairs: Pairs | None = None, *, extra_states: bool = F
     elif isinstance(policy, Mapping):
         own = _from_mapping(policy, pairs)
     elif isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
-        own = Policy.load(policy)
+        own = Policy.load(policy, pairs=pairs)
     elif hasattr(policy, "policy"):
         return as_policy(policy.policy, pairs, extra_states=extra_states)
     elif callable(policy) and pairs is not None:

@@ -1,0 +1,215 @@
+"""What a command's arguments name: a file, a built-in problem, ``gym:ID`` or ``my_model.py:name``."""
+
+import contextlib
+import importlib.util
+import inspect
+import re
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cyclopts import Parameter
+
+import tabrl
+from tabrl.cli.specs import parse_settings, parse_spec
+from tabrl.errors import InputError, suggestion
+from tabrl.storage.paths import ARCHIVE_SUFFIX, as_path
+
+if TYPE_CHECKING:
+    from tabrl.model.mdp import MDP
+
+user_files: set[Path] = set()  # the Python files that were run, so that errors inside them can be told from tabrl's
+_SCRIPT = re.compile(r"(.+\.py)(?::(\w*))?")
+
+
+@Parameter(name="*", group="Reading a table")
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    columns: tuple[str, ...] = ()
+    """Say which header holds a column, as in state=Condition or state=Age+Size. Repeat it for others."""
+    encoding: str | None = None
+    """The encoding of a text file that is not UTF-8, such as cp1252."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    decimal: str | None = None
+    """The decimal mark, . or , where the numbers leave it in doubt."""
+    spellings: str | None = None
+    """Whether to keep or merge labels that differ only in case."""
+
+    def reading(self) -> dict[str, Any]:
+        """Return the options that were given, as ``from_table`` takes them."""
+        columns: dict[str, Any] = {}
+        for item in (part for given in self.columns for part in re.split(r",(?=\s*\w+=)", given)):
+            ours, equals, theirs = map(str.strip, item.partition("="))
+            if not equals:
+                raise InputError(f"--columns takes NAME=HEADER, as in state=Condition, not {item!r}.")
+            parts = re.split(r"\+(?![^(\[]*[)\]])(?=.)", theirs) if ours in ("state", "next_state", "action") else []
+            columns[ours] = parts if len(parts) > 1 else theirs or None
+        options = {name: getattr(self, name) for name in FileOptions.__annotations__} | {"columns": columns}
+        return {name: value for name, value in options.items() if value}
+
+
+@Parameter(name="*", group="Reading a model")
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions(FileOptions):
+    start: str | None = None
+    """The state in which episodes start."""
+    terminal: tuple[str, ...] = ()
+    """A state that ends the episode. Repeat it for others."""
+    normalize: bool = False
+    """Rescale each pair's probabilities to sum to 1, as counts need."""
+
+
+def load_model(spec: str, discount: float | None = None, options: SourceOptions | None = None) -> "MDP":
+    """Return the model that an argument names, at ``discount`` if one is given."""
+    source = _load(spec, discount, options or SourceOptions(), exact=True, live=False)
+    if not isinstance(source, tabrl.MDP):
+        raise InputError(f"{spec} gives a {type(source).__name__}, but this command needs a model.")
+    model: MDP = source
+    return model
+
+
+def load_source(
+    spec: str, discount: float | None = None, options: SourceOptions | None = None, *, live: bool = False
+) -> Any:
+    """Return the model, log, simulator or environment that an argument names.
+
+    An environment becomes a model if its table describes it, unless ``live`` is set. Only a model takes on
+    ``discount``, so pass that on to whatever uses the source.
+    """
+    return _load(spec, discount, options or SourceOptions(), exact=False, live=live)
+
+
+def load_log(spec: str, options: FileOptions | None = None) -> Any:
+    if not spec.lower().endswith(ARCHIVE_SUFFIX):
+        return tabrl.Log.from_table(spec, **(options or FileOptions()).reading())
+    if not isinstance(log := tabrl.load(spec), tabrl.Log):
+        raise InputError(f"{spec} holds a {type(log).__name__}, not a log.")
+    return log
+
+
+def load_policy(spec: str, source: Any = None, options: FileOptions | None = None) -> Any:
+    """Return the policy argument that a file, ``my_file.py:name``, "uniform" or, for a model, "optimal" stands for."""
+    if spec == "uniform":
+        return spec
+    if spec == "optimal" and isinstance(source, tabrl.MDP):
+        return tabrl.solve(source).policy
+    if script := _SCRIPT.fullmatch(spec):
+        return _from_script(*script.groups())
+    if spec.lower().endswith(ARCHIVE_SUFFIX):
+        return tabrl.load(spec)
+    return tabrl.Policy.load(
+        spec, pairs=source.pairs if isinstance(source, tabrl.MDP) else None, **policy_reading(options)
+    )
+
+
+def policy_reading(options: FileOptions | None) -> dict[str, Any]:
+    """Return those options for a model's or log's table that also suit the policy beside it."""
+    return {name: value for name, value in (options or FileOptions()).reading().items() if name == "encoding"}
+
+
+def path_of(spec: str | Path) -> Path:
+    """Return the file that an argument would read."""
+    script = _SCRIPT.fullmatch(str(spec))
+    return as_path(script[1] if script else spec)
+
+
+def _load(spec: str, discount: float | None, options: SourceOptions, *, exact: bool, live: bool) -> Any:
+    name, used = spec.partition(":")[0], {"start"}
+    if name == "gym":
+        source = _environment(spec.removeprefix("gym:"))
+    elif script := _SCRIPT.fullmatch(spec):
+        source = _from_script(*script.groups())
+        if inspect.isroutine(source) or inspect.isclass(source):
+            source = _called(source, spec)
+    elif spec.lower().endswith(ARCHIVE_SUFFIX):
+        source = tabrl.load(spec)
+        source = source if isinstance(source, tabrl.MDP) else getattr(source, "mdp", source)
+    elif name.replace("_", "-") in tabrl.problems.CATALOGUE:
+        source = parse_spec(spec, {name: getattr(tabrl.problems, name.replace("-", "_"))}, "problem")
+    elif re.fullmatch(r"[\w-]+(:.*=.*)?", spec) and not as_path(spec).exists():
+        hint = suggestion(name, tabrl.problems.CATALOGUE) or " `tabrl list` shows the built-in problems."
+        raise InputError(f"There is no file or built-in problem {name!r}.{hint}")
+    elif not exact and _is_log(spec, options):
+        source, used = load_log(spec, options), set(FileOptions.__annotations__)
+    else:
+        model_options = {"start": options.start, "terminal": options.terminal, "normalize": options.normalize}
+        return tabrl.MDP.from_table(spec, discount=_needed(discount, spec), **model_options, **options.reading())
+
+    if "gymnasium" in sys.modules and isinstance(source, sys.modules["gymnasium"].Env):
+        from tabrl.model.environment import table_fault
+
+        if exact or not (live or table_fault(source)):
+            ends = {"start": options.start, "terminal": options.terminal}
+            source, used = tabrl.MDP.from_gymnasium(source, discount=_needed(discount, spec), **ends), set(ends)
+    elif live:
+        raise InputError(f"--live needs a Gymnasium environment, and {spec} is none.")
+    if isinstance(source, tabrl.MDP):
+        source = source if discount is None else source.with_discount(discount)
+        source = source if options.start is None else source.with_start(options.start)
+    else:
+        used.discard("start")
+    if idle := [option for option, value in vars(options).items() if value and option not in used]:
+        raise InputError(f"--{idle[0]} does not apply to {spec}. Leave it out.")
+    return source
+
+
+def _needed(discount: float | None, spec: str) -> float:
+    if discount is None:
+        raise InputError(f"{spec} does not set a discount. Add --discount, such as 0.95, or 1 for the plain total.")
+    return discount
+
+
+def _environment(spec: str) -> Any:
+    from tabrl.model.environment import make_environment
+
+    name, *rest = re.split(r"[:,](?=[\w-]+=)", spec, maxsplit=1)
+    values, settings = parse_settings("".join(rest))
+    if values:
+        raise InputError(f"The settings of gym:{name} need names, as in gym:Taxi-v4:is_rainy=true.")
+    return make_environment(name, **settings)
+
+
+def _is_log(spec: str, options: FileOptions) -> bool:
+    """Whether a table lacks the probabilities of a model, or has the episodes of a log."""
+    from tabrl.tables.columns import ACTION, PROBABILITY, STATE, Column
+    from tabrl.tables.reader import read_table
+
+    wanted, reading = (STATE, ACTION, replace(PROBABILITY, kind="label"), Column("episode")), options.reading()
+    renamed = reading.pop("columns", {})
+    table = read_table(spec, wanted, columns={c.name: renamed[c.name] for c in wanted if c.name in renamed}, **reading)
+    return "probability" not in table or "episode" in table or "behavior_prob" in renamed
+
+
+def _from_script(file: str, name: str | None) -> Any:
+    """Run a Python file as a module, and return one of its names."""
+    path = as_path(file).resolve()
+    if not path.is_file():
+        raise InputError(f"There is no file {file}.")
+    if not name:
+        raise InputError(f"Say which name of {file} to use, as in {file}:model.")
+    module_name = f"_tabrl_user_{path.stem}"
+    if getattr(sys.modules.get(module_name), "__file__", None) != str(path):
+        spec: Any = importlib.util.spec_from_file_location(module_name, path)
+        module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
+        user_files.add(path)
+        sys.path.append(str(path.parent))  # so that it can import its neighbours
+        try:
+            with contextlib.redirect_stdout(sys.stderr):  # standard output is for results
+                spec.loader.exec_module(module)
+        except SyntaxError as error:
+            raise InputError(f"{Path(error.filename or file).name}, line {error.lineno}: {error.msg}.") from None
+    names = vars(sys.modules[module_name])
+    if name not in names:
+        raise InputError(f"{file} defines no {name!r}.{suggestion(name, names)}")
+    return names[name]
+
+
+def _called(function: Any, spec: str) -> Any:
+    try:
+        inspect.signature(function).bind()
+    except (TypeError, ValueError):
+        raise InputError(f"{spec} must be a model, or a function without arguments that returns one.") from None
+    with contextlib.redirect_stdout(sys.stderr):
+        return function()
