@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from tabrl.arrays import Floats
 from tabrl.errors import InputError
 from tabrl.model.checks import group
 from tabrl.model.pairs import Pairs
@@ -12,18 +13,23 @@ from tabrl.tables.columns import ACTION, PROBABILITY, STATE, Column, ReadOptions
 from tabrl.tables.reader import Table, read_table
 
 COLUMNS = (STATE, ACTION, PROBABILITY)
-STEP = Column("step", "number", required=True)
 
 
 def read_policy(source: Any, pairs: Pairs | None = None, **options: Unpack[ReadOptions]) -> Policy:
     """Read a policy onto pairs of its own. Rows with no action, or of a state terminal in ``pairs``, are ignored."""
-    [policy] = _policies(_read(source, COLUMNS, options), pairs)
-    return policy
+    table = _read(source, (*COLUMNS, Column("step")), options)
+    try:
+        return _policies(table, pairs, np.zeros(len(table)))[0]
+    except InputError as error:
+        if "step" not in table:
+            raise
+        raise InputError(f"{error} If the table holds one policy per step, it needs a horizon.") from None
 
 
 def read_policies(source: Any, pairs: Pairs | None = None, **options: Unpack[ReadOptions]) -> list[Policy]:
     """Read one policy for each value of the column ``step``, in rising order."""
-    return _policies(_read(source, (*COLUMNS, STEP), options), pairs)
+    table = _read(source, (*COLUMNS, Column("step", "number", required=True)), options)
+    return _policies(table, pairs, table.numbers("step"))
 
 
 def _read(source: Any, columns: tuple[Column, ...], options: ReadOptions) -> Table:
@@ -35,17 +41,15 @@ def _read(source: Any, columns: tuple[Column, ...], options: ReadOptions) -> Tab
     return table.without(idle)
 
 
-def _policies(table: Table, pairs: Pairs | None) -> list[Policy]:
+def _policies(table: Table, pairs: Pairs | None, step: Floats) -> list[Policy]:
     states, (state,) = table.labels("state")
     if pairs is not None and not pairs.live.all():
         is_terminal = np.append(~pairs.live, False)[pairs.states.positions(states)][state]
-        table, state = table.without(is_terminal), state[~is_terminal]
+        table, state, step = table.without(is_terminal), state[~is_terminal], step[~is_terminal]
     actions, (action,) = table.labels("action")
-    step = np.zeros(len(table), np.int32)
-    if "step" in table:
-        step = np.unique(table.numbers("step"), return_inverse=True)[1].astype(np.int32)
-    p, rounding = table.probabilities("probability", step, state) if "probability" in table else (None, None)
-    order, offsets = group(step.astype(np.int64))
+    stage = np.unique(step, return_inverse=True)[1].astype(np.int32)
+    p, rounding = table.probabilities("probability", stage, state) if "probability" in table else (None, None)
+    order, offsets = group(stage.astype(np.int64))
 
     def policy(rows: Any) -> Policy:
         return policy_from_rows(

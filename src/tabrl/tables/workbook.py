@@ -24,7 +24,7 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
         if sheet is not None:
             check_choice("sheet", sheet, [each.name for each in sheets])
         names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible] if sheet is None else [sheet]
-        grids = {name: _rows(book.get_sheet_by_name(name)) for name in names}
+        grids = {name: _rows(book.get_sheet_by_name(name, load_merged_cells=True)) for name in names}
     headers = [
         wanted.choose(((name, i), [(_label(cell) or "").strip() for cell in row]) for i, row in enumerate(top))
         for name, rows in grids.items()
@@ -50,7 +50,7 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
 def _rows(sheet: Any) -> list[list[Any]]:
     """Return all cells from A1. Cells merged downwards each get the value that they show."""
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
         if top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
