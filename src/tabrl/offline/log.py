@@ -1,8 +1,9 @@
 """The log."""
 
 import functools
+import os
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +12,17 @@ from tabrl.arrays import Flags, Floats, Indices, Integers
 from tabrl.errors import InputError
 from tabrl.model.labels import Labels
 from tabrl.model.pairs import Pairs
-from tabrl.summary import Printable
+from tabrl.storage import Stored, load
+from tabrl.storage.checks import check_array, require
+from tabrl.summary import ROWS_SHOWN, Printable, Summary
+from tabrl.tables.columns import ReadOptions
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Log(Printable):
+class Log(Printable, Stored):
     """Logged steps, sorted by episode and step. Read one with ``from_table``, or make one with ``tabrl.collect``.
 
     Episode ``e`` is rows ``first_row[e]:first_row[e + 1]``. Its last row is either ``terminated``, so that nothing
@@ -41,6 +48,18 @@ class Log(Printable):
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
+
+    @staticmethod
+    def from_table(source: Any, **options: Unpack[ReadOptions]) -> "Log":
+        """Read a file (CSV, TSV, xlsx, Parquet) or a polars or pandas frame that has one row for each step.
+
+        It needs ``state``, ``action``, and ``reward`` or ``cost``, and takes ``episode``, ``step``, ``next_state``,
+        ``terminated``, ``truncated`` and ``behavior_prob`` where they are known. ``notes`` says what was inferred in
+        place of the missing ones. The options are those of a model's table.
+        """
+        from tabrl.offline.table import read_log
+
+        return read_log(source, **options)
 
     @classmethod
     def from_codes(
@@ -107,13 +126,82 @@ class Log(Printable):
         """(pairs,) the number of rows that show each pair."""
         return np.bincount(self.pair, minlength=len(self.pairs))
 
+    @functools.cached_property
+    def frequencies(self) -> Floats:
+        """(pairs,) each action's share of the rows of its state."""
+        return np.asarray(self.visits / self.pairs.reduce(np.add, self.visits)[self.pairs.state])
+
+    @functools.cached_property
+    def start(self) -> Floats:
+        """(states,) the share of the episodes, or without episodes of the rows, that begin in each state."""
+        first = self.pair if self.first_row is None else self.pair[self.first_row[:-1]]
+        return np.bincount(self.pairs.state[first], minlength=len(self.states)) / len(first)
+
+    def to_frame(self) -> "pl.DataFrame":
+        """Return the table that ``from_table`` reads, with episodes and steps numbered from 0."""
+        return self._frame(len(self))
+
+    def _frame(self, rows: int) -> "pl.DataFrame":
+        import polars as pl
+
+        from tabrl.tables.labels import label_column
+
+        columns: dict[str, Any] = {}
+        if self.first_row is not None:
+            episode = np.repeat(np.arange(len(self.first_row) - 1), np.diff(np.minimum(self.first_row, rows)))
+            columns = {"episode": episode, "step": np.arange(len(episode)) - self.first_row[episode]}
+        columns |= {
+            "state": label_column(self.states, self.pairs.state[self.pair[:rows]]),
+            "action": label_column(self.actions, self.pairs.action[self.pair[:rows]]),
+            "cost" if self.in_costs else "reward": self.sign * self.reward[:rows] + 0.0,
+            "next_state": label_column(self.states, self.next_state[:rows]),
+            "terminated": self.terminated[:rows],
+        }
+        if self.first_row is not None:
+            columns["truncated"] = self.truncated[:rows]
+        if self.behavior_prob is not None:
+            columns["behavior_prob"] = self.behavior_prob[:rows]
+        return pl.DataFrame(columns)
+
+    def describe(self, rows: int = ROWS_SHOWN) -> Summary:
+        facts = {
+            "episodes": "none" if self.first_row is None else f"{self.episodes:,} ({self.truncated.sum():,} cut short)",
+            "shows": f"{len(self.pairs):,} state-action pairs in {self.pairs.live.sum():,} states",
+        }
+        top = self._frame(rows)
+        return Summary(f"Log of {len(self):,} steps", facts, top.columns, top.rows(), len(self), self.notes)
+
+    def check_loaded(self) -> None:
+        rows = len(self)
+        check_array(self.pair, "pair", np.uint32, rows, high=len(self.pairs) - 1)
+        check_array(self.reward, "reward", np.float64, rows)
+        check_array(self.next_state, "next_state", np.uint32, rows, high=len(self.states) - 1)
+        check_array(self.terminated, "terminated", np.bool_, rows)
+        check_array(self.truncated, "truncated", np.bool_, rows)
+        require(rows and self.visits.all(), "a pair has no rows")
+        if self.behavior_prob is not None:
+            check_array(self.behavior_prob, "behavior_prob", np.float64, rows, 5e-324, 1)
+        if self.first_row is not None:
+            stops = np.flatnonzero(self.terminated | self.truncated) + 1
+            check_array(self.first_row, "first_row", np.int64, len(stops) + 1)
+            require(self.first_row[-1] == rows and (self.first_row == np.append(0, stops)).all(), "episodes overlap")
+
+
+def as_log(log: Any, **options: Unpack[ReadOptions]) -> Log:
+    """Return a log as it is, or read one from a table or a .tabrl file."""
+    if isinstance(log, str | os.PathLike) and os.fspath(log).lower().endswith(".tabrl"):
+        path, log = log, load(log)
+        if not isinstance(log, Log):
+            raise InputError(f"{path} holds a saved {type(log).__name__}, not a log.")
+    return log if isinstance(log, Log) else Log.from_table(log, **options)
+
 
 def pairs_shown(states: Labels, actions: Labels, state: NDArray[Any], action: NDArray[Any]) -> tuple[Pairs, Indices]:
     """Return the distinct pairs among some rows of positions, and the pair of each row."""
     key = state.astype(np.int64) * len(actions) + action.astype(np.int64, copy=False)
     if len(states) * len(actions) <= 4 * len(key):  # a table of all keys is no larger than the rows, and spares a sort
         shown = np.bincount(key) > 0
-        keys, pair = np.flatnonzero(shown), (np.cumsum(shown) - 1).astype(np.uint32)[key]
+        keys, pair = np.flatnonzero(shown), (np.cumsum(shown) - 1)[key]
     else:
         keys, pair = np.unique(key, return_inverse=True)
     first = np.searchsorted(keys, np.arange(len(states) + 1) * len(actions)).astype(np.uint32)

@@ -1,0 +1,131 @@
+"""The Markov chain that a policy follows in the model that some logged rows suggest. Everything stays sparse."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph, linalg
+
+from tabrl.arrays import Flags, Floats, Integers
+from tabrl.model.pairs import Pairs
+from tabrl.offline.log import Log
+
+SMALL = 250  # states up to which a direct solve is the quicker
+TOLERANCE = 1e-10
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What some rows of a log add up to."""
+
+    pairs: Pairs
+    visits: Floats  # (pairs,)
+    reward: Floats  # (pairs,) summed
+    moves: sparse.csr_array  # (pairs, states) the rows that go on to each state; the other visits ended
+
+    @classmethod
+    def of(cls, log: Log, rows: Integers | slice = slice(None)) -> Self:
+        pair, goes_on, size = log.pair[rows].view(np.int32), ~log.terminated[rows], len(log.pairs)
+        where = pair[goes_on], log.next_state[rows][goes_on].view(np.int32)
+        moves = sparse.csr_array((np.ones(len(where[0])), where), shape=(size, len(log.states)))
+        visits = np.bincount(pair, minlength=size).astype(np.float64)
+        return cls(log.pairs, visits, np.bincount(pair, log.reward[rows], size).astype(np.float64), moves)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.pairs, self.visits + other.visits, self.reward + other.reward, self.moves + other.moves)
+
+    def __sub__(self, other: "Tally") -> "Tally":
+        return Tally(self.pairs, self.visits - other.visits, self.reward - other.reward, self.moves - other.moves)
+
+    def typical_value(self, discount: float) -> float:
+        """Return the value of a state that pays and ends like the average row."""
+        endless = self.visits.sum() - discount * self.moves.sum()
+        return float(self.reward.sum() / endless) if endless > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class Model:
+    """A tally read as a model.
+
+    Each pair is blended with ``shrinkage`` visits' worth of its state's pooled outcomes, so an action never seen
+    acts like the pool. The pool holds ``leak`` visits' worth of stopping with the value ``fallback``, which is all
+    that it holds in a state without rows or a ``stuck`` one.
+    """
+
+    tally: Tally
+    discount: float
+    fallback: Floats  # (states,)
+    stuck: Flags  # (states,)
+    shrinkage: float = 0.0
+    leak: float = 0.0
+
+    def chain(self, weights: Floats, unseen: Floats | float = 0.0) -> "Chain":
+        """Follow a policy that puts (pairs,) ``weights`` on logged pairs, and (states,) ``unseen`` on others."""
+        tally, pairs = self.tally, self.tally.pairs
+        own = ratio(weights, tally.visits + self.shrinkage)
+        pooled = pairs.reduce(np.add, weights - own * tally.visits) + unseen
+        per_pooled_row = ratio(pooled, pairs.reduce(np.add, tally.visits) + self.leak)
+        per_row = (own + per_pooled_row[pairs.state]) * ~self.stuck[pairs.state]
+        stops = pairs.reduce(np.add, weights) + unseen - pairs.reduce(np.add, per_row * tally.visits)
+        reward = pairs.reduce(np.add, per_row * tally.reward) + np.where(self.stuck, 1.0, stops) * self.fallback
+        where = np.arange(len(pairs), dtype=np.int32), pairs.first.astype(np.int32)
+        taken = sparse.csr_array((self.discount * per_row, *where), shape=(len(pairs.states), len(pairs)))
+        taken.eliminate_zeros()
+        return Chain(taken @ tally.moves, reward)
+
+    def backup(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the (pairs,) value of each action and the (states,) value of each pool, given the states' values."""
+        tally, pairs = self.tally, self.tally.pairs
+        total = tally.reward + self.discount * (tally.moves @ values)
+        rows = pairs.reduce(np.add, tally.visits) + self.leak
+        pool = self.fallback + ratio(pairs.reduce(np.add, total - tally.visits * self.fallback[pairs.state]), rows)
+        return pool[pairs.state] + ratio(total - tally.visits * pool[pairs.state], tally.visits + self.shrinkage), pool
+
+
+@dataclass(frozen=True)
+class Chain:
+    onward: sparse.csr_array  # (states, states) transition probabilities times the discount
+    reward: Floats  # (states,)
+
+    def values(self, guess: Floats | None = None) -> Floats:
+        """Solve V = r + γ P V."""
+        return _solve(self.onward, self.reward, guess)
+
+    def visits(self, start: Floats) -> Floats:
+        """Solve d = start + γ Pᵀ d for the discounted visits of each state in one episode."""
+        return np.maximum(_solve(self.onward.T, start, None), 0)
+
+    def reaches(self, start: Floats) -> Flags:
+        """Return which states some path leads to from a possible start."""
+        hops = csgraph.dijkstra(self.onward, indices=np.flatnonzero(start), unweighted=True, min_only=True)
+        return np.asarray(np.isfinite(hops))
+
+    def closed_classes(self, exits: Flags) -> Integers:
+        """Number the groups of states that never leave and include none of ``exits``. Other states get −1."""
+        count, group = csgraph.connected_components(self.onward, connection="strong")
+        source = np.repeat(group, np.diff(self.onward.indptr))
+        is_open = np.zeros(count, np.bool_)
+        is_open[source[source != group[self.onward.indices]]] = True
+        is_open[group[exits]] = True
+        return np.where(is_open[group], -1, group).astype(np.int64)
+
+
+def ratio(above: Floats, below: Floats | Integers) -> Floats:
+    """Divide, with 0 where there is nothing to divide by."""
+    return np.divide(above, below, out=np.zeros(len(below)), where=below > 0)
+
+
+def _solve(onward: sparse.sparray, source: Floats, guess: Floats | None) -> Floats:
+    """Solve x = source + onward · x. Chains that mix fast suit a Krylov method, and the others factor sparsely."""
+    scale = float(np.abs(source).max()) or 1.0
+    if len(source) > SMALL:
+        system = linalg.LinearOperator(onward.shape, lambda x: x - onward @ x, dtype=np.float64)
+        # An uneven guess keeps the method from breaking down where the source is a single state.
+        x = np.cos(np.arange(len(source))) / len(source) if guess is None else guess / scale
+        for method, rounds in (linalg.bicgstab, 200), (linalg.lgmres, 10):
+            with np.errstate(all="ignore"):
+                found, failed = method(system, source / scale, x, rtol=TOLERANCE, maxiter=rounds)
+                if not failed and np.abs(system @ found - source / scale).max() < 1e-7:
+                    return np.asarray(found * scale)
+    return np.asarray(linalg.splu(sparse.csc_array(sparse.eye_array(len(source)) - onward)).solve(source))

@@ -1,0 +1,194 @@
+"""Reading a log from a table: putting its rows in order, and working out how each episode stopped."""
+
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabrl.arrays import Flags, Floats, Integers
+from tabrl.errors import InputError
+from tabrl.model.labels import Labels
+from tabrl.offline.log import Log
+from tabrl.tables.columns import ACTION, COST, NEXT_STATE, REWARD, STATE, TERMINATED, Column, ReadOptions
+from tabrl.tables.reader import Table, read_table
+
+COLUMNS = (
+    Column("episode", "label", "episodes episode_id ep trajectory trajectory_id traj"),
+    Column("step", "number", "steps t time timestep"),
+    STATE,
+    ACTION,
+    REWARD,
+    COST,
+    NEXT_STATE,
+    TERMINATED,
+    Column("truncated", "flag", "cut timeout timeouts censored is_truncated"),
+    Column(
+        "behavior_prob",
+        "number",
+        "behaviour_prob behavior_probability behaviour_probability propensity action_prob action_probability pscore",
+    ),
+)
+
+
+def read_log(source: Any, **options: Unpack[ReadOptions]) -> Log:
+    table = read_table(source, COLUMNS, **options)
+    in_costs = table.one_of("reward", "cost") == "cost"
+    rows = _Rows(table)
+    reward = 0.0 - table.numbers("cost") if in_costs else table.numbers("reward")
+    terminated = rows.endings()
+    next_state = rows.next_states(terminated)
+    kept = rows.with_known_outcome(terminated, next_state)
+    actions, (action,) = table.labels("action")
+    probability = _probabilities(table) if "behavior_prob" in table else None
+    log = Log.from_codes(
+        rows.states,
+        actions,
+        state=rows.state[kept],
+        action=action[rows.order][kept],
+        reward=reward[rows.order][kept],
+        next_state=np.where(next_state < 0, rows.state, next_state)[kept],
+        terminated=terminated[kept],
+        first_row=None if rows.episode is None else np.append(0, np.flatnonzero(_is_last(rows.episode[kept])) + 1),
+        behavior_prob=None if probability is None else probability[rows.order][kept],
+        in_costs=in_costs,
+        notes=tuple(rows.notes),
+    )
+    if probability is not None and probability.min() == 1 and log.pairs.counts.max() > 1:
+        raise InputError(
+            f"{table.name}: behavior_prob is always 1, yet state {log.states[log.pairs.counts.argmax()]!r} shows "
+            "several actions. Record each action's chance of being taken, or remove the column to use counts."
+        )
+    return log
+
+
+class _Rows:
+    """A table's rows in the order of episode and step."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.notes = table, list[str]()
+        self.order: Integers | slice = slice(None)
+        self.states: Labels
+        step = table.numbers("step") if "step" in table else None
+        self.episode = table.ids("episode") if "episode" in table else None
+        if self.episode is not None:
+            self._sort(self.episode, step)
+        named = ["next_state"] * ("next_state" in table)
+        self.states, codes = table.labels("state", *named, blank=named)
+        self.state, self.given_next = codes[0][self.order], codes[1][self.order] if named else None
+        self.terminated, self.truncated = (
+            table.flags(name)[self.order] if name in table else None for name in ("terminated", "truncated")
+        )
+        self.flagged = np.zeros(len(table), np.bool_)
+        for flags in self.terminated, self.truncated:
+            self.flagged |= False if flags is None else flags
+        self.acted_in = np.append(np.bincount(self.state, minlength=len(self.states)) > 0, False)  # a blank is not
+        if self.episode is None:
+            self._find_episodes(step)
+        self.last = np.ones(len(table), np.bool_) if self.episode is None else _is_last(self.episode)
+        if (early := self.flagged & ~self.last).any():
+            raise self._fault(
+                early, "the episode is marked as over, but goes on. Give the later rows their own episode."
+            )
+
+    def _fault(self, faulty: Flags, text: str, span: int = 1) -> InputError:
+        rows = np.arange(len(self.table))[self.order][faulty.argmax() :][:span]
+        return InputError(f"{self.table.where(np.sort(rows))}: {text}")
+
+    def _sort(self, episode: NDArray[Any], step: Floats | None) -> None:
+        def in_step(episode: NDArray[Any]) -> Flags:
+            return np.asarray((episode[1:] != episode[:-1]) | (step is None or np.diff(step[self.order]) > 0))
+
+        if (episode[1:] < episode[:-1]).any():
+            self.order = np.argsort(episode, kind="stable")
+        if step is not None and not in_step(episode[self.order]).all():
+            self.order = np.lexsort((step, episode))
+            if not (distinct := in_step(episode[self.order])).all():
+                raise self._fault(~distinct, "an episode has the same step twice. Remove or renumber one.", 2)
+        self.episode = episode[self.order]
+
+    def _find_episodes(self, step: Floats | None) -> None:
+        """Take the rows as consecutive episodes if flags or restarting steps divide them, and they join up."""
+        last = self.flagged.copy()
+        if step is not None:
+            last[:-1] |= step[1:] <= step[:-1]
+        if self.given_next is None and not last.any():
+            raise InputError(
+                f"{self.table.name} does not say what followed each row. Add a column for next_state, for episode "
+                "(one value throughout for a single run), or for terminated (always true for one-step decisions)."
+            )
+        if last.any() and (self.given_next is None or (last[:-1] | (self.given_next[:-1] == self.state[1:])).all()):
+            self.episode = np.append(0, last[:-1].cumsum())
+            self.notes.append("There is no episode column, so the rows are taken as episodes that follow each other.")
+
+    def endings(self) -> Flags:
+        """Return which rows ended the task, as opposed to going on or being cut."""
+        if self.terminated is not None:
+            return self.terminated
+        if self.truncated is not None and self.episode is not None:
+            ended = self.last & ~self.truncated
+            ended[-1] &= "episode" in self.table or self.given_next is None or not self.acted_in[self.given_next[-1]]
+            return np.asarray(ended)
+        length = np.zeros(len(self.last), np.int64)
+        length[self.last] = np.diff(np.flatnonzero(self.last), prepend=-1)
+        longest = length == length.max()
+        if self.given_next is None:
+            limit = f" If a limit cut the {longest.sum():,} that have {length.max():,} steps, add a truncated column."
+            self.notes.append("Each episode is taken to end at its last row." + limit * bool(longest.sum() > 1))
+            return self.last
+        ended = self.last & ~self.acted_in[self.given_next] & ~self.flagged
+        cut = self.last & ~ended
+        if self.episode is not None and cut.any() and longest[cut].all():
+            # There is a time limit. Where it falls, a state is an ending only if a shorter episode also stopped there.
+            ended &= (self.given_next < 0) | np.isin(self.given_next, self.given_next[ended & ~longest])
+        if ended.any() or self.episode is not None:
+            self.notes.append(
+                "There is no terminated column, so only entering a state that is never acted in counts as an ending."
+            )
+        return np.asarray(ended)
+
+    def next_states(self, terminated: Flags) -> NDArray[Any]:
+        """Return each row's next state, or −1 where neither it nor the following row says."""
+        following = np.where(self.last, -1, np.roll(self.state, -1))
+        if self.given_next is None:
+            return following
+        if (broken := ~self.last & (self.given_next >= 0) & (self.given_next != following)).any():
+            i = broken.argmax()
+            raise self._fault(
+                broken,
+                f"the episode moves to {self.states[self.given_next[i]]!r}, but its next row is in "
+                f"{self.states[following[i]]!r}. Add the missing rows, give the order in a step column, or start a new "
+                "episode there.",
+                2,
+            )
+        if self.episode is None and (blank := (self.given_next < 0) & ~terminated & ~self.flagged).any():
+            raise self._fault(blank, "next_state is empty. Fill it in, or mark the row as terminated.")
+        return np.where(self.given_next < 0, following, self.given_next)
+
+    def with_known_outcome(self, terminated: Flags, next_state: NDArray[Any]) -> Flags | slice:
+        """Return the rows to keep. A cut row without a next state serves only as the place where its episode stops."""
+        unknown = (next_state < 0) & ~terminated
+        if not unknown.any():
+            return slice(None)
+        length = np.diff(np.flatnonzero(self.last), prepend=-1)
+        if self.episode is not None and unknown.sum() > 1 and (length[unknown[self.last]] == length.max()).all():
+            unknown[self.last] = length == length.max()  # to keep only the endings of that step would overstate them
+        if unknown.all():
+            raise InputError(f"{self.table.name} has no step whose outcome is known. Add a next_state column.")
+        self.notes.append(
+            f"The last rows of {unknown.sum():,} episodes are left out, because cut episodes have no next_state."
+        )
+        return ~unknown
+
+
+def _is_last(episode: NDArray[Any]) -> Flags:
+    return np.append(episode[1:] != episode[:-1], True)
+
+
+def _probabilities(table: Table) -> Floats:
+    probability = table.numbers("behavior_prob")
+    if (invalid := (probability < 1e-30) | (probability > 1 + 1e-6)).any():
+        raise InputError(
+            f"{table.where(int(invalid.argmax()))}: behavior_prob is {probability[invalid.argmax()]:g}. It is the "
+            "chance that the logging policy gave to the action taken, so it must be above 0 and at most 1."
+        )
+    return np.minimum(probability, 1)
