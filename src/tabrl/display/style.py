@@ -1,0 +1,38 @@
+"""What all plots share: colours that colour-blind readers can tell apart, and labels that stay text."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from tabrl.model.labels import text_of
+from tabrl.summary import cell
+
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#F0E442")  # Okabe and Ito
+DASHES = ("-", "--", ":", "-.")  # for when the colours run out
+SCALE = "viridis"
+EMPTY = "#DDDDDD"
+
+
+def axes(ax: Axes | None) -> Axes:
+    """Return the caller's axes, or those of a new figure."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    return ax
+
+
+def literal(label: Any, most: int = 60) -> str:
+    """Return a label as short text in which matplotlib finds no mathematics."""
+    text = cell(label if isinstance(label, float) else text_of(label))
+    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def line_style(position: int) -> dict[str, Any]:
+    return {"color": COLOURS[position % len(COLOURS)], "linestyle": DASHES[position // len(COLOURS) % len(DASHES)]}
+
+
+def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
+    ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
