@@ -99,6 +99,7 @@ FAULTS = {
     "line 4: column 'reward' is empty": CLEAN.replace(",-20", ""),
     "line 3: this row has 6 cells": CLEAN.replace("1234.5", "1234,5"),
     "line 3: a quote is not closed": CLEAN.replace("-1234.5", '"-1234.5'),
+    "line 2: a quote is not closed": CLEAN.replace("\n", ",note\n", 1).replace(",0\n", ',0,"a\n') + '"b" c"',
     "line 7: column 'next_state' is empty.*total": CLEAN + "Total,,,3,248\n",
     "line 9: column 'reward' has 'x'": "title\n\n" + CLEAN.replace("dry", '"d\nry"', 1).replace(",2.5", ",x"),
     "line 4.*'Wet', but other cells have 'wet'": CLEAN.replace("wet,wait", "Wet,wait"),

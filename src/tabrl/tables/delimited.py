@@ -63,11 +63,13 @@ def _headers(head: str) -> Iterator[tuple[tuple[str, int], list[str]]]:
 def _parse_fast(data: bytes, separator: str, width: int, above: int) -> tuple[pl.DataFrame, range | Integers] | None:
     """Parse well-formed rows with polars, or return ``None``."""
     quoted = b'"' in data
-    if quoted and (f'{separator} "'.encode() in data or b'  "' in data):  # polars would keep those quotes
-        return None
+    cell = f'(?:"(?:[^"]|"")*"|[^"{separator}\n]*)'
+    if quoted and not pl.Series([data]).cast(pl.String).str.contains(f"^(?:{cell}[{separator}\n])*{cell}$").item():
+        return None  # polars would let a stray quote swallow rows
     names = separator.join(map(str, range(width))).encode()
+    ending = b"" if data.endswith(b"\n") else b"\n"  # without one, polars allows the last row a cell too many
     try:
-        frame = pl.read_csv(b"%b\n%b" % (names, data), separator=separator, infer_schema=False)
+        frame = pl.read_csv(b"".join([names, b"\n", data, ending]), separator=separator, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
     lines = range(above + 1, above + 1 + frame.height)

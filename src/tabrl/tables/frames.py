@@ -1,5 +1,6 @@
 """Tables whose columns have types: Parquet files, and polars and pandas frames."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tabrl.errors import InputError
 from tabrl.machine import check_memory
 from tabrl.tables.cells import Cells, mixed_column
 from tabrl.tables.columns import Wanted
@@ -15,14 +17,22 @@ FRAME = "The data frame"
 MEMORY_PER_CELL = 24
 
 
+def read_frame(frame: Any, wanted: Wanted) -> Cells:
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return _read_polars(frame.lazy(), wanted, FRAME)
+    if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
+        return _read_pandas(frame, wanted)
+    raise InputError(f"Expected a file's path, or a polars or pandas data frame, not a {type(frame).__name__}.")
+
+
 def read_parquet(path: Path, wanted: Wanted) -> Cells:
     scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
     rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
     check_memory(MEMORY_PER_CELL * rows * min(width, len(wanted.columns)), f"Reading {path}", "Use part of it.")
-    return read_polars(scan, wanted, str(path))
+    return _read_polars(scan, wanted, str(path))
 
 
-def read_polars(frame: pl.LazyFrame, wanted: Wanted, source: str = FRAME) -> Cells:
+def _read_polars(frame: pl.LazyFrame, wanted: Wanted, source: str) -> Cells:
     header = frame.collect_schema().names()
     places = wanted.places(header, source)
     read = frame.select(pl.nth(sorted({j for positions in places.values() for j in positions}))).collect()
@@ -30,7 +40,7 @@ def read_polars(frame: pl.LazyFrame, wanted: Wanted, source: str = FRAME) -> Cel
     return Cells(source, columns, range(read.height))
 
 
-def read_pandas(frame: Any, wanted: Wanted) -> Cells:
+def _read_pandas(frame: Any, wanted: Wanted) -> Cells:
     """Convert through NumPy, since polars' own conversion needs pyarrow. A named index counts as columns."""
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(levels)

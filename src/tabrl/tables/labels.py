@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from tabrl.errors import InputError
 from tabrl.model.labels import Labels, text_of
 
 
@@ -14,7 +15,10 @@ def label_column(labels: Labels, positions: NDArray[Any] | None = None) -> pl.Se
 
     Labels that are all integers, all floats or all booleans keep their type. Any others become text.
     """
-    column = _typed(labels)
+    try:
+        column = _typed(labels)
+    except UnicodeEncodeError as error:
+        raise InputError(f"A table cannot hold the label {error.object!r:.80}, which is not valid Unicode.") from None
     if positions is None:
         return column
     index = pl.Series(positions)

@@ -1,4 +1,6 @@
-"""Numbers and flags as people type them: 1,234.5 and 1 234,5, 33.3% and 1/3, $5 and (5), yes and no."""
+"""Numbers, times and flags as people type them: 1,234.5 and 1 234,5, 33.3% and 1/3, $5 and (5), yes and no."""
+
+import re
 
 import numpy as np
 import polars as pl
@@ -10,6 +12,8 @@ _PLAIN = dict(zip("０１２３４５６７８９．，％－−–\u00a0\u202f\
 _TRUE = "1 1.0 1,0 true t yes y x wahr vrai verdadero vero"
 _FALSE = "0 0.0 0,0 false f no n falsch faux falso"
 _TRUTH = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys([*_FALSE.split(), ""], False)
+_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_ISO_FORMS = ("%F", "%F %R", "%F %T%.f", "%F %T%.f%#z")
 _SAMPLE = 1000
 
 
@@ -72,6 +76,22 @@ def read_rounding(column: pl.Series, mark: str) -> Floats:
     if column.dtype != pl.String:
         column, mark = column.cast(pl.Float64 if column.dtype == pl.Boolean else column.dtype).cast(pl.String), "."
     return _look_up(column, _parts(column.unique(), mark), "rounding").to_numpy()
+
+
+def holds_moments(column: pl.Series) -> bool:
+    return column.dtype.is_temporal() or (column.dtype == pl.String and bool(_ISO_DATE.match(column[0] or "")))
+
+
+def read_moments(cells: Cells, column: pl.Series) -> Floats:
+    """(rows,) numbers in the order of some dates or times."""
+    moments = column
+    if column.dtype == pl.String:
+        text = column.str.strip_chars().str.replace("T", " ", literal=True).str.replace("Z$", "+00:00")
+        forms = (pl.lit(text).str.to_datetime(form, strict=False, time_zone="UTC") for form in _ISO_FORMS)
+        moments = pl.select(pl.coalesce(forms)).to_series()
+    if moments.null_count():
+        raise cells.fault(column, moments.is_null(), ", where a time such as 2024-01-31 or 2024-01-31 09:30 is needed.")
+    return moments.to_physical().rank("dense").cast(pl.Float64).to_numpy()
 
 
 def read_flags(cells: Cells, column: pl.Series) -> Flags:

@@ -2,8 +2,8 @@
 
 import functools
 import os
-import sys
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
@@ -19,7 +19,7 @@ from tabrl.tables.cells import Cells
 from tabrl.tables.codes import Codes, combine, encode
 from tabrl.tables.columns import Column, ReadOptions, Wanted
 from tabrl.tables.delimited import read_delimited
-from tabrl.tables.numbers import decimal_mark, read_flags, read_numbers, read_rounding
+from tabrl.tables.numbers import decimal_mark, holds_moments, read_flags, read_moments, read_numbers, read_rounding
 
 
 def read_table(source: Any, wanted: Sequence[Column], **options: Unpack[ReadOptions]) -> "Table":
@@ -34,35 +34,32 @@ def read_table(source: Any, wanted: Sequence[Column], **options: Unpack[ReadOpti
 
 
 def _read_cells(source: Any, wanted: Wanted, options: ReadOptions) -> Cells:
-    if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
-        return frames.read_pandas(source, wanted)
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return frames.read_polars(source.lazy(), wanted)
-    if not isinstance(source, str | os.PathLike):
-        raise InputError(f"Expected a file's path, or a polars or pandas data frame, not a {type(source).__name__}.")
-    path = as_path(source)
-    suffix = path.suffix.lower()
-    if suffix == ARCHIVE_SUFFIX:
-        raise InputError(f"{path} is not a table. Open it with tabrl.load.")
-    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
-        raise InputError(f"{path} is in a format that tabrl does not read. Save it as .xlsx or .csv.")
+    is_file = isinstance(source, str | os.PathLike)
     try:
-        if not path.is_file():
-            raise InputError(
-                f"There is no file {path}.{suggestion(path.name, (p.name for p in path.parent.glob('*')))}"
-            )
-        if suffix in (".xlsx", ".xlsm"):
-            from tabrl.tables.workbook import read_workbook
-
-            return read_workbook(path, wanted, options.get("sheet"))
-        if suffix in (".parquet", ".pq"):
-            return frames.read_parquet(path, wanted)
-        return read_delimited(path, wanted, options.get("encoding"))
+        return _read_file(as_path(source), wanted, options) if is_file else frames.read_frame(source, wanted)
     except (Error, KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # the parsers are written in Rust, whose panics are not Exceptions
-        cause = getattr(error, "strerror", None) or f"it is damaged, or is not a {suffix} file ({error!s:.200})"
-        raise InputError(f"Cannot read {path}: {cause}.") from error
+        cause = f"it is damaged, or is not what its name says ({error!s:.200})" if is_file else f"{error!s:.200}"
+        name = source if is_file else "the data frame"
+        raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', None) or cause}.") from error
+
+
+def _read_file(path: Path, wanted: Wanted, options: ReadOptions) -> Cells:
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.{suggestion(path.name, (p.name for p in path.parent.glob('*')))}")
+    if suffix == ARCHIVE_SUFFIX:
+        raise InputError(f"{path} is not a table. Open it with tabrl.load.")
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".gz", ".zip", ".json"):
+        raise InputError(f"{path} is in a format that tabrl does not read. Save it as .xlsx, .csv or .parquet.")
+    if suffix in (".xlsx", ".xlsm"):
+        from tabrl.tables.workbook import read_workbook
+
+        return read_workbook(path, wanted, options.get("sheet"))
+    if suffix in (".parquet", ".pq"):
+        return frames.read_parquet(path, wanted)
+    return read_delimited(path, wanted, options.get("encoding"))
 
 
 class Table:
@@ -125,6 +122,11 @@ class Table:
         """(rows,) finite numbers, perhaps read-only. An empty cell gives ``blank``, or is a fault by default."""
         return read_numbers(self.cells, self._plain(name), self._mark, blank)
 
+    def moments(self, name: str) -> Floats:
+        """(rows,) numbers that put rows in order, from a column of numbers, of dates and times, or of ISO 8601 text."""
+        [column] = self.cells.columns[name]
+        return read_moments(self.cells, column) if holds_moments(column) else self.numbers(name)
+
     def probabilities(self, name: str, *groups: Codes) -> tuple[Floats, Floats]:
         """Return (rows,) probabilities that should sum to 1 in each group of rows, and how far each may be rounded.
 
@@ -153,7 +155,8 @@ class Table:
     @functools.cached_property
     def _mark(self) -> str:
         names = [column.name for column in self.wanted if column.kind == "number" and column.name in self]
-        return self.options.get("decimal") or decimal_mark(self.cells, list(map(self._plain, names)))
+        columns = [self._plain(name) for name in names if not holds_moments(self.cells.columns[name][0])]
+        return self.options.get("decimal") or decimal_mark(self.cells, columns)
 
     def _encode(
         self, names: Sequence[str], blank: Collection[str], spellings: str | None = None
