@@ -301,6 +301,11 @@ def test_frames_keep_the_types_of_labels(library, labels):
     assert mdp.next_state.tolist() == [1, 0]
 
 
+def test_integers_that_pandas_made_floats_are_the_same_labels():
+    frame = pd.DataFrame({"s": [5, 3], "a": 0, "r": 1, "sp": [3, None], "done": [False, True]})
+    assert repr(list(tabrl.Log.from_table(frame).states)) == "[3, 5]"
+
+
 @pytest.mark.parametrize("third", [0.333, np.float32(1 / 3), np.float32(0.333)])
 def test_thirds_in_frames_are_rescaled(third):
     frame = pd.DataFrame({"s": 0, "a": 0, "sp": 0, "p": np.full(3, third), "r": [1, 2, 3]})

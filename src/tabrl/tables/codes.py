@@ -19,11 +19,15 @@ _SHEET_ERRORS = ["#REF!", "#N/A", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NUL
 def encode(cells: Cells, columns: list[pl.Series], spellings: str | None) -> tuple[pl.Series | list[Any], Codes]:
     """Return the distinct labels of some columns, and the codes of the columns laid end to end.
 
-    Whole numbers come in rising order, and other labels in the order in which they first appear.
+    Numbers come in rising order, and other labels in the order in which they first appear.
     """
+    if len({column.dtype.is_float() for column in columns}) > 1:
+        columns = list(map(_whole, columns))
     filled = [column for column in columns if column.null_count() < len(column)]
     if all(column.dtype.is_integer() and column.dtype not in (pl.UInt64, pl.Int128) for column in filled):
         return _encode_integers(pl.concat([_cast(column, pl.Int64) for column in columns]))
+    if all(column.dtype.is_float() for column in filled):
+        return _ranked(pl.concat([_cast(column, pl.Float64) for column in columns]).fill_nan(None) + 0.0)
     textual = [column.dtype in (pl.String, pl.Categorical, pl.Enum) for column in filled]
     if any(textual) and all(is_text or column.dtype.is_integer() for is_text, column in zip(textual, filled)):
         labels, codes = _encode_text(pl.concat([_cast(column, pl.String) for column in columns]))
@@ -55,11 +59,23 @@ def _cast(column: pl.Series, dtype: Any) -> pl.Series:
     return pl.Series("", dtype=dtype).extend_constant(None, len(column)) if is_empty else column.cast(dtype).alias("")
 
 
+def _whole(column: pl.Series) -> pl.Series:
+    """Undo what pandas does to a column of integers that has an empty cell, which is to make it floats."""
+    if not column.dtype.is_float():
+        return column
+    integers = column.cast(pl.Int64, strict=False)
+    return integers if integers.eq_missing(column.fill_nan(None)).all() else column
+
+
+def _ranked(column: pl.Series) -> tuple[pl.Series, Codes]:
+    ranks = column.rank("dense").cast(pl.Int32).fill_null(0)
+    return column.drop_nulls().unique().sort(), ranks.to_numpy() - np.int32(1)
+
+
 def _encode_integers(column: pl.Series) -> tuple[pl.Series, Codes]:
     low, high = column.min(), column.max()
     if not (isinstance(low, int) and isinstance(high, int) and high - low < 4 * len(column) + 1000):
-        ranks = column.rank("dense").cast(pl.Int32).fill_null(0)
-        return column.drop_nulls().unique().sort(), ranks.to_numpy() - np.int32(1)
+        return _ranked(column)
     offsets = (column - low).fill_null(high - low + 1).to_numpy()
     present = np.zeros(high - low + 2, bool)
     present[offsets] = True
