@@ -1,0 +1,148 @@
+"""What each method does between two Bellman backups."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tabrl.arrays import Floats, Indices
+from tabrl.errors import ConvergenceError
+from tabrl.planning import linear
+from tabrl.planning.bellman import Bellman
+from tabrl.planning.graph import Graph
+from tabrl.planning.job import Job
+from tabrl.planning.methods import LinearProgram, ModifiedPolicyIteration, PolicyIteration, ValueIteration
+from tabrl.planning.system import Chain, System
+
+Step = Callable[[Floats, float, float], Floats]  # (values, their residual, the residual needed) → better values
+
+FORCING = 0.1  # share of the residual that evaluating a policy may leave while the policy still changes
+SLOW = 0.85  # a sweep that leaves more of the residual than this is slow
+TRIAL = 6  # sweeps over which that is judged
+
+
+def step_of(job: Job, bellman: Bellman) -> Step:
+    match job.method:
+        case ValueIteration(in_place=in_place):
+            return lambda values, *_: _in_place(bellman, values) if in_place else bellman.out.copy()
+        case ModifiedPolicyIteration(sweeps=sweeps):
+            return lambda *_: _sweeps(bellman, int(sweeps) - 1)
+        case PolicyIteration(evaluation=evaluation):
+            return lambda _, __, needed: evaluated(bellman, bellman.chain(), needed / 8, evaluation)
+        case LinearProgram():
+            return lambda _, __, needed: evaluated(bellman, bellman.chain(), needed / 8, "direct")
+    return Automatic(bellman, job.is_small(bellman.system))
+
+
+class Automatic:
+    """Inexact policy iteration, which sweeps while that makes fast progress, then turns to the chain's structure."""
+
+    def __init__(self, bellman: Bellman, small: bool) -> None:
+        self.bellman, self.small = bellman, small
+        self.slow = small or bellman.system.discount == 1
+        self.steered = bellman.system.discount == 1
+        self.least, self.setbacks, self.steps = math.inf, 0, 0
+
+    def __call__(self, values: Floats, residual: float, needed: float) -> Floats:
+        bellman = self.bellman
+        self.setbacks += residual >= self.least
+        self.least, self.steps = min(self.least, residual), self.steps + 1
+        chain = bellman.chain()
+        forcing = min(FORCING, chain.first_outcome[-1] / len(bellman.system.next_state)) / (1 + self.setbacks / 4)
+        target = max(needed / 2, bellman.slack - bellman.system.noise)
+        if not self.small and (self.steps == 1 or bellman.changed):
+            target = max(target, forcing * residual)
+        if not self.slow:
+            values, self.slow = self._swept(chain, target)
+            if not self.slow:
+                return values
+            bellman.out[:] = values
+        if not self.steered:
+            self.steered = True
+            chain = bellman.chain() if self._steer() else chain
+        return evaluated(bellman, chain, target / 2, "krylov")
+
+    def _swept(self, chain: Chain, target: float) -> tuple[Floats, bool]:
+        """Sweep until the span of the changes is the target. Return the values, and whether progress was too slow."""
+        values, spare, spans = self.bellman.out.copy(), np.empty(len(chain.reward)), []
+        while True:
+            spans.append(self.bellman.sweep(chain, values, spare))
+            values, spare = spare, values
+            if spans[-1] <= target:
+                return values, False
+            if len(spans) > TRIAL and not spans[-1] < SLOW**TRIAL * spans[-1 - TRIAL]:
+                return values, True
+
+    def _steer(self) -> bool:
+        """Where many states have seen no reward to tell them apart, point them at the rest. Return whether it did."""
+        bellman = self.bellman
+        flat = bellman.live & (bellman.out <= bellman.out.min() + 4 * bellman.slack)
+        if bellman.soft or len(bellman.system.reward) <= len(flat) or not len(flat) / 4 < flat.sum() < len(flat):
+            return False
+        graph = Graph(bellman.system)
+        graph.steer(~flat, graph.everything, bellman.choice)
+        return True
+
+
+def evaluated(bellman: Bellman, chain: Chain, target: float, how: str, start: Floats | None = None) -> Floats:
+    """Solve a chain to a residual of ``target``, from the last backup unless there is a ``start``.
+
+    At discount 1 each step is charged the target. The values then satisfy V ≤ TV, so their greedy policy ends too,
+    and ties break towards ending sooner.
+    """
+    values = bellman.out.copy() if start is None else start
+    if start is None:
+        rounding = bellman.slack - bellman.system.noise
+        target = rounding if how == "direct" else max(target, rounding)
+    if chain.discount == 1:
+        chain = chain.paying(chain.reward - target * bellman.live)
+    solved = True
+    if how == "krylov":
+        solved = linear.solve_chain(chain, values, target)
+    elif how == "direct":
+        solved = linear.solve_directly(chain, values)
+    else:
+        linear.relax_until(chain, values, target, in_place=how == "gauss-seidel")
+    if not solved:
+        raise ConvergenceError(
+            "Episodes last so long that rounding cannot tell them from endless ones. Use a lower discount or a horizon."
+        )
+    return values
+
+
+def _in_place(bellman: Bellman, values: Floats) -> Floats:
+    bellman.apply_in_place(values := values.copy())
+    return values
+
+
+def _sweeps(bellman: Bellman, count: int) -> Floats:
+    chain, values, spare = bellman.chain(), bellman.out.copy(), np.empty(len(bellman.out))
+    for _ in range(count):
+        bellman.sweep(chain, values, spare)
+        values, spare = spare, values
+    return values
+
+
+def programmed(system: System, epsilon: float, group: Indices | None = None) -> Floats:
+    """Return the least V with V ≥ TV or, given groups of states, a V with g + V ≥ TV for each group's least g."""
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    n, owner, live = system.size, system.owner.astype(np.int64), system.live
+    pairs = np.arange(len(owner))
+    own = sparse.csr_array((np.ones(len(owner)), (pairs, owner)), shape=(len(owner), n))
+    rows, reward = system.discount * linear.matrix_of(system, n), system.reward
+    if epsilon:
+        mean = sparse.diags_array(1 / np.maximum(np.diff(system.first), 1)) @ own.T
+        rows, reward = ((1 - epsilon) * part + epsilon * (own @ (mean @ part)) for part in (rows, reward))
+    matrix, cost = (rows - own)[:, live], np.ones(live.sum())
+    if group is not None:
+        gains = sparse.csr_array((np.ones(len(owner)), (pairs, group[owner])))
+        matrix, cost = sparse.hstack([matrix, -gains]), np.append(0 * cost, np.ones(gains.shape[1]))
+    scale = np.abs(reward).max() or 1.0
+    result = linprog(cost, A_ub=matrix, b_ub=-reward / scale, bounds=(None, None), method="highs")
+    if not result.success:
+        raise ConvergenceError(f"The linear program failed: {result.message} Leave out method= to use the default.")
+    values = np.zeros(n)
+    values[live] = scale * result.x[: live.sum()]
+    return values
