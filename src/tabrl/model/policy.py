@@ -190,7 +190,7 @@ def policy_from_rows(
         raise fault(offsets[i], offsets[i + 1], text)
     first = np.searchsorted(state, np.arange(len(states) + 1)).astype(np.uint32)
     pairs = Pairs(states, actions, first, action.astype(np.uint32))
-    return _simplest(pairs, p / np.repeat(totals, np.diff(offsets)))
+    return policy_from_weights(pairs, p / np.repeat(totals, np.diff(offsets)))
 
 
 def as_policy(policy: Any, pairs: Pairs | None = None, *, extra_states: bool = False) -> Policy:
@@ -224,7 +224,7 @@ def as_policy(policy: Any, pairs: Pairs | None = None, *, extra_states: bool = F
     return own if pairs is None or own.pairs is pairs else _aligned(own, pairs, extra_states)
 
 
-def _simplest(pairs: Pairs, weights: Floats) -> Policy:
+def policy_from_weights(pairs: Pairs, weights: Floats) -> Policy:
     """Return the policy with these weights, as a deterministic one if it is."""
     taken = np.flatnonzero(weights)
     if len(taken) > np.count_nonzero(pairs.live):
@@ -302,4 +302,4 @@ def _aligned(policy: Policy, pairs: Pairs, extra_states: bool) -> Policy:
         raise InputError(f"The policy gives no action for {len(missing):,} of the states: {names}. Add them.")
     if (unset := pairs.live & (totals == 0)).any():
         weights = np.where(unset[pairs.state], Policy.uniform(pairs).weights, weights)
-    return _simplest(pairs, weights)
+    return policy_from_weights(pairs, weights)

@@ -1,0 +1,60 @@
+"""Counts of what followed each pair: the learned model behind Dyna-Q and ``ModelBased``."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from tabrl.inlined import compiled
+from tabrl.learning.clock import Random, Record, Step, U, ask_for_room, record
+
+if TYPE_CHECKING:
+    from tabrl.learning.kit import Kit
+
+TRIED = record(tries="i8", head="u8")
+OUTCOME = record(times="i8", reward="f8", squares="f8", pair="u4", next_state="u4", link="u4", ends="?")
+USED = record(outcomes="u8")
+
+
+@compiled
+class Experience(NamedTuple):
+    """Each pair heads a linked list of its distinct outcomes. Position 0 is no outcome, and ends a list."""
+
+    pairs: NDArray[Any]
+    outcomes: NDArray[Any]  # `reward` is the mean, and `squares` the sum of squares about it
+    used: Record
+
+    def observe(self, step: Step) -> None:
+        own = self.pairs[step.pair]
+        i = own.head
+        while i and not (self.outcomes[i].next_state == step.next_state and self.outcomes[i].ends == step.terminated):
+            i = U(self.outcomes[i].link)
+        if not i:
+            i = self.used.outcomes = self.used.outcomes + U(1)
+            new = self.outcomes[i]
+            new.pair, new.next_state, new.ends, new.link, own.head = (
+                step.pair,
+                step.next_state,
+                step.terminated,
+                own.head,
+                i,
+            )
+            if i + U(1) == U(len(self.outcomes)):
+                ask_for_room(step.rng.clock)
+        outcome = self.outcomes[i]
+        own.tries, outcome.times, surprise = own.tries + 1, outcome.times + 1, step.reward - outcome.reward
+        outcome.reward += surprise / outcome.times
+        outcome.squares += surprise * (step.reward - outcome.reward)
+
+    def recall(self, pair: int, rng: Random) -> Record:
+        """Draw one of a tried pair's outcomes, as often as it was seen."""
+        outcome = self.outcomes[self.pairs[pair].head]
+        if outcome.link:
+            point = rng.uniform() * self.pairs[pair].tries - outcome.times
+            while point >= 0 and outcome.link:
+                outcome = self.outcomes[outcome.link]
+                point -= outcome.times
+        return outcome
+
+
+def experience(kit: "Kit") -> Experience:
+    return Experience(kit.per_run(kit.pairs, TRIED), kit.per_run(kit.spare, OUTCOME), kit.per_run((), USED))

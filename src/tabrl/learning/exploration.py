@@ -1,0 +1,147 @@
+"""Policies as compiled code sees them. Each can draw a pair, give its probability, and average a table over pairs."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tabrl.arrays import Floats, Indices
+from tabrl.inlined import compiled, inline
+from tabrl.learning.clock import Random, Record, U
+from tabrl.learning.schedules import Constant, Rate
+from tabrl.learning.tables import ActionValues
+
+
+@compiled
+class EpsilonGreedy(NamedTuple):
+    """``π(a|s) = ε / |A(s)| + (1 − ε) [a is greedy] / (number of greedy actions)``."""
+
+    epsilon: Rate
+
+    def choose(self, q: ActionValues, state: int, rng: Random) -> int:
+        if rng.uniform() < self.epsilon.visit(state):
+            return any_pair(q, state, rng)
+        return q.greedy(state, rng)
+
+    def probability(self, q: ActionValues, state: int, pair: int) -> float:
+        epsilon, (first, end) = self.epsilon.peek(state), q.span(state)
+        return epsilon / np.int64(end - first) + (1 - epsilon) * q.greedy_share(state, pair)
+
+    def expected(self, q: ActionValues, state: int) -> float:
+        epsilon = self.epsilon.peek(state)
+        return (1 - epsilon) * q.max(state) + epsilon * q.mean(state)
+
+
+GREEDY = EpsilonGreedy(Constant(0.0))
+
+
+@compiled
+class Softmax(NamedTuple):
+    """``π(a|s) ∝ exp(Q(s,a) / temperature)``."""
+
+    temperature: Rate
+    shares: Floats  # (actions,) π in the state last weighed, by position among its legal actions
+
+    def weigh(self, q: ActionValues, state: int, temperature: float) -> None:
+        (first, end), shares = q.span(state), self.shares
+        top, total = -np.inf, 0.0
+        for i in range(end - first):
+            shares[i] = q.get(first + i)
+            top = shares[i] if shares[i] > top else top
+        for i in range(end - first):
+            shares[i] = math.exp((shares[i] - top) / temperature) if shares[i] < top else 1.0
+            total += shares[i]
+        for i in range(end - first):
+            shares[i] /= total
+
+    def choose(self, q: ActionValues, state: int, rng: Random) -> int:
+        self.weigh(q, state, self.temperature.visit(state))
+        first, end = q.span(state)
+        return first + draw(self.shares, U(0), end - first, rng)
+
+    def probability(self, q: ActionValues, state: int, pair: int) -> float:
+        self.weigh(q, state, self.temperature.peek(state))
+        return self.shares[pair - q.span(state)[0]]
+
+    def expected(self, q: ActionValues, state: int) -> float:
+        self.weigh(q, state, self.temperature.peek(state))
+        (first, end), total = q.span(state), 0.0
+        for i in range(end - first):
+            total += self.shares[i] * q.get(first + i)
+        return total
+
+
+@compiled
+class Fixed(NamedTuple):
+    """A policy that the caller gave."""
+
+    weights: Floats  # (pairs,)
+    first: Indices
+
+    def choose(self, q: Any, state: int, rng: Random) -> int:
+        return draw(self.weights, U(self.first[state]), U(self.first[state + U(1)]), rng)
+
+    def probability(self, q: Any, state: int, pair: int) -> float:
+        return self.weights[pair]
+
+    def expected(self, q: ActionValues, state: int) -> float:
+        total = 0.0
+        for pair in range(U(self.first[state]), U(self.first[state + U(1)])):
+            total += self.weights[pair] * q.get(pair)
+        return total
+
+
+@compiled
+class ExploringStarts(NamedTuple):
+    """Any legal action on an episode's first step, and another policy after that."""
+
+    later: "Acting"
+    clock: Record
+
+    def choose(self, q: ActionValues, state: int, rng: Random) -> int:
+        return any_pair(q, state, rng) if self.clock.time == 0 else self.later.choose(q, state, rng)
+
+
+Acting = Any  # one of the above, or a log
+
+
+@compiled
+class Importance(NamedTuple):
+    """``π(a|s) / b(a|s)`` for the action just drawn."""
+
+    target: Acting
+    behavior: Acting
+
+    def ratio(self, q: Any, state: int, pair: int) -> float:
+        return self.target.probability(q, state, pair) / self.behavior.probability(q, state, pair)
+
+
+@compiled
+class OnPolicy(NamedTuple):
+    """The ratio where the policy that acts is the one being learned about."""
+
+    target: Acting
+
+    def ratio(self, q: Any, state: int, pair: int) -> float:
+        return 1.0
+
+
+Sampling = Importance | OnPolicy
+
+
+@inline
+def any_pair(q: ActionValues, state: int, rng: Random) -> int:
+    first, end = q.span(state)
+    return first + rng.below(end - first)
+
+
+@inline
+def draw(weights: Floats, first: int, end: int, rng: Random) -> int:
+    """Draw a position from ``first`` to ``end`` by its weight, with no branch to mispredict."""
+    point, total, position = rng.uniform(), 0.0, first
+    for i in range(first, end - U(1)):
+        total += weights[i]
+        position += U(total <= point)
+    while weights[position] == 0 and position > first:  # rounding left the sum short of 1
+        position -= U(1)
+    return position

@@ -1,0 +1,89 @@
+"""From the batches of a job to its result."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabrl.arrays import Flags
+from tabrl.learning.batch import Batch
+from tabrl.learning.curves import Curves, means
+from tabrl.learning.job import Job
+from tabrl.learning.method import Estimates
+from tabrl.learning.result import Course, Learned
+from tabrl.learning.sources.discovery import OpenSource, unite
+from tabrl.learning.sources.replay import LogSource
+from tabrl.machine import check_memory
+from tabrl.model.pairs import Pairs
+from tabrl.model.policy import Policy, as_policy
+
+
+class Reading(NamedTuple):
+    """What one batch has learned, over the pairs that it knows."""
+
+    pairs: Pairs
+    estimates: Estimates
+
+
+def read(batch: Batch) -> Reading:
+    with np.errstate(all="ignore"):  # a run that overflowed is marked later
+        return Reading(batch.world.pairs(), batch.job.method.read(batch.agent, batch.kit))
+
+
+def course_of(job: Job, clock: NDArray[Any], curves: Curves, *, with_curves: bool) -> Course:
+    sign, empty = job.source.sign, np.empty((len(clock), 0))
+    counts = (clock[name].copy() for name in ("steps", "episodes", "cut"))
+    totals = curves.totals[:, : clock["checkpoint"][0]] * (1, 1, sign)
+    points = (means(curves.returns, clock, sign), means(curves.lengths, clock)) if with_curves else (empty, empty)
+    return Course(*counts, totals, *points, int(clock["width"].max()))  # type: ignore[call-arg]
+
+
+def assemble(job: Job, readings: Sequence[Reading], course: Course, runs: int | None, first_run: int) -> Learned:
+    source, visited, notes = job.source, None, ()
+    if isinstance(source, OpenSource):
+        pairs, estimates, visited = _united(job, source, readings)
+    else:
+        pairs, estimates = readings[0].pairs, _stacked([reading.estimates for reading in readings])
+    if (overflowed := estimates.overflowed()).any():
+        for table in estimates.tables():
+            table[overflowed] = np.nan
+    if isinstance(source, LogSource) and (count := np.count_nonzero(source.dead_ends)):
+        notes = (f"{count:,} steps lead to states in which the log never acts. Those states count as worth 0.",)
+    evaluated: Policy | None = None
+    if job.evaluated is not None:
+        evaluated = as_policy(job.evaluated, pairs, extra_states=source.model is None)
+        evaluated = replace(evaluated, partial=source.model is None)
+    return Learned(
+        *(repr(job.method), pairs, estimates, course, job.discount, job.seed, runs, first_run),
+        *(source.sign < 0, source.model, evaluated, visited, notes),
+    )
+
+
+def _stacked(parts: Sequence[Estimates]) -> Estimates:
+    tables = {field.name: [getattr(part, field.name) for part in parts] for field in fields(Estimates)}
+    return Estimates(**{name: np.concatenate(each) for name, each in tables.items() if each[0] is not None})
+
+
+def _united(job: Job, source: OpenSource, readings: Sequence[Reading]) -> tuple[Pairs, Estimates, Flags]:
+    """Put runs that each numbered their own states on common pairs. What a run never met stays as it began."""
+    pairs, places = unite(source, [reading.pairs for reading in readings], complete=job.policy is None)
+    check_memory(24 * len(readings) * len(pairs), f"The tables of {len(readings):,} runs", "Use fewer runs.")
+    initial = getattr(job.method, "initial", 0.0)
+    start, visited = 0.0 if np.ndim(initial) else source.sign * initial, np.zeros(len(pairs.states), np.bool_)
+    untouched = {"q": np.full(len(pairs), start, float), "v": np.full(len(visited), start, float)}
+    untouched["policy"], parts = Policy.uniform(pairs).weights, []
+    for (own, estimates), (state_places, pair_places) in zip(readings, places):
+        visited[state_places], tables = True, {}
+        for name, blank in untouched.items():
+            if (table := getattr(estimates, name)) is not None:
+                to, known = (
+                    (state_places[own.live], np.flatnonzero(own.live))
+                    if name == "v"
+                    else (pair_places, slice(len(own)))
+                )
+                tables[name] = blank[None].copy()
+                tables[name][0, to] = table[0, known]
+        parts.append(replace(estimates, **tables))
+    return pairs, _stacked(parts), visited

@@ -1,0 +1,113 @@
+"""The parts from which a method builds its agent, sized for one batch of runs."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tabrl.arrays import Floats
+from tabrl.errors import InputError, check_number
+from tabrl.learning.exploration import Acting, Fixed, Importance, OnPolicy, Sampling
+from tabrl.learning.memory import MOMENT, Memory
+from tabrl.learning.schedules import Constant, PerVisit, Rate, Schedule
+from tabrl.learning.tables import RANKING, ActionValues, StateValues
+from tabrl.machine import check_memory
+from tabrl.model.pairs import Pairs
+
+if TYPE_CHECKING:
+    from tabrl.learning.job import Job
+    from tabrl.learning.sources.source import World
+
+
+class Kit:
+    """Allocates each run's arrays. When a world outgrows them, the agent is built again and the old numbers copied."""
+
+    def __init__(self, job: "Job", world: "World", clock: NDArray[Any], spare: int) -> None:
+        self.job, self.world, self.clock = job, world, clock
+        self.spare = spare  # the size for lists that grow as a run goes on, which doubles whenever room is asked for
+        self.states, self.pairs = world.room_for_states, world.room_for_pairs
+        self.bytes_per_run = 0
+
+    def per_run(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, **fills: Any) -> NDArray[Any]:
+        """Return zeros of shape (runs, *shape). ``fills`` sets fields of a record."""
+        shape = shape if isinstance(shape, tuple) else (shape,)
+        self.bytes_per_run += math.prod(shape) * np.dtype(dtype).itemsize
+        check_memory(self.bytes_per_run, "One run", "Lower max_episode_steps, or the budget.")
+        array = np.zeros((len(self.clock), *shape), dtype)
+        for name, value in fills.items():
+            array[name] = value
+        return array
+
+    def rate(self, setting: float | Schedule, entries: int) -> Rate:
+        return setting.build(self, entries) if isinstance(setting, Schedule) else Constant(float(setting))
+
+    def state_values(self, initial: Any, alpha: float | Schedule) -> StateValues:
+        table = StateValues(self.per_run(self.states), self.rate(alpha, self.states))
+        table.values[:] = self.starting_values(initial, per_pair=False)
+        return table
+
+    def action_values(self, initial: Any, alpha: float | Schedule) -> ActionValues:
+        start = self.starting_values(initial, per_pair=True)
+        rankings = self.per_run(self.states, RANKING)
+        table = ActionValues(self.per_run(self.pairs), self.rate(alpha, self.pairs), self.world.first, rankings)
+        if isinstance(start, float):
+            rankings[:] = np.array((start, start, 2**32 - 1, 0), RANKING)
+            table.values[:] = start
+        else:
+            overwrite(table, slice(None), start, self.world.pairs())
+        return table
+
+    def starting_values(self, initial: Any, *, per_pair: bool) -> float | Floats:
+        """Return the ``initial`` setting in rewards to be maximised, as a number or over states or pairs."""
+        sign = self.job.source.sign
+        if not isinstance(initial, list | tuple | np.ndarray):
+            return sign * check_number("initial", initial) + 0.0
+        if self.job.source.discovers:
+            raise InputError("initial must be one number here, because the states are not known in advance.")
+        pairs, given = self.world.pairs(), np.asarray(initial)
+        shapes = [(len(pairs.states),), (len(pairs.states), len(pairs.actions))][: 1 + per_pair]
+        if given.shape not in shapes or given.dtype.kind not in "iuf":
+            wanted = " or ".join(map(str, shapes))
+            raise InputError(f"initial must be a number, or numbers of shape {wanted}, not shape {given.shape}.")
+        if per_pair:
+            given = given[pairs.state] if given.ndim == 1 else given[pairs.state, pairs.action]
+        if not np.isfinite(given).all():
+            raise InputError("initial must be finite for every state and legal action.")
+        return sign * given + 0.0
+
+    def memory(self, steps: int | None = None) -> Memory:
+        """Return room for the last ``steps`` steps of an episode, or for all of them."""
+        job = self.job
+        longest = min(job.episode_limit, job.budget if job.by_steps else job.episode_limit)
+        return Memory(self.per_run(1 << min(steps or longest, longest).bit_length(), MOMENT), job.discount)
+
+    def behavior(self, own: Acting | None = None) -> Acting:
+        """Return the policy that acts: a log's, the caller's ``behavior`` or ``policy``, or else the method's own."""
+        job = self.job
+        if (logged := self.world.logged_behavior(self.clock)) is not None:
+            return logged
+        given = job.policy if job.behavior is None else job.behavior
+        return own if given is None else Fixed(self.world.weights(given), self.world.first)
+
+    def sampling(self, own: Acting | None = None) -> tuple[Sampling, Acting]:
+        """Return the policy to learn about, with its ratio to the policy that acts, and that policy."""
+        job, behavior = self.job, self.behavior(own)
+        if not job.off_policy:
+            return OnPolicy(behavior), behavior
+        if job.policy is not None:
+            return Importance(Fixed(self.world.weights(job.policy), self.world.first), behavior), behavior
+        if any(isinstance(getattr(job.method, name), PerVisit) for name in ("epsilon", "temperature")):
+            raise InputError("PerVisit counts the method's own choices, and here another policy acts. Give a number.")
+        return Importance(own, behavior), behavior
+
+
+def overwrite(table: ActionValues, runs: Any, values: Floats, pairs: Pairs) -> None:
+    """Set the action values of some runs from outside compiled code, and rank them."""
+    top = pairs.reduce(np.maximum, values)
+    is_top = values == top[pairs.state]
+    rankings = np.zeros(len(top), RANKING)
+    rankings["top"] = rankings["second"] = top
+    rankings["best"] = pairs.reduce(np.minimum, np.where(is_top, np.arange(len(pairs)), len(pairs)))
+    rankings["ties"] = pairs.reduce(np.add, is_top.astype(np.uint32))
+    table.values[runs, : len(values)], table.rankings[runs, : len(top)] = values, rankings

@@ -1,0 +1,115 @@
+"""Learn from experience."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tabrl.errors import ConvergenceError, InputError, check_count, listing
+from tabrl.learning.batch import Batch, Ledger
+from tabrl.learning.harvest import Reading, assemble, course_of, read
+from tabrl.learning.job import make_job
+from tabrl.learning.limits import one_pass_method, solved_limit
+from tabrl.learning.method import Learner
+from tabrl.learning.methods import METHODS, TD, ModelBased
+from tabrl.learning.result import Learned
+from tabrl.offline.log import Log
+
+CHECKPOINTS = 100
+
+
+def learn(
+    source: Any,
+    method: Learner | None = None,
+    *,
+    episodes: int | None = None,
+    steps: int | None = None,
+    passes: int | None = None,
+    runs: int | None = None,
+    seed: int | None = None,
+    policy: Any = None,
+    behavior: Any = None,
+    discount: float | None = None,
+    max_episode_steps: int | None = None,
+    threads: int | None = None,
+    first_run: int = 0,
+    keep_diverged: bool = False,
+    checkpoints: int | Sequence[int] | None = None,
+    watch: Callable[[int, Learned], None] | None = None,
+) -> Learned:
+    """Learn a policy, or the values of a given one, from a model, an environment, a simulator or a log.
+
+    Args:
+        source: An ``MDP``, a Gymnasium environment, a ``Simulator`` or a ``Log``.
+        method: Such as ``QLearning()``. The default is ``ModelBased()``, or ``TD()`` given a ``policy``.
+        episodes: The budget of each run in episodes.
+        steps: The budget of each run in steps. With neither, it is 300,000 steps.
+        passes: How often to replay a log. By default it is learned to convergence.
+        runs: How many independent runs. The result's arrays then gain a leading axis.
+        seed: With a run's number, it decides every draw of that run. By default a new one, kept in the result.
+        policy: The policy whose values to learn.
+        behavior: A policy that acts in place of the method's own, for learning off-policy.
+        discount: Needed for a source that has none, and otherwise replaces the source's.
+        max_episode_steps: Where an episode is cut. By default 10,000, or ten times the states of a larger model.
+        threads: By default all cores. It never changes a result.
+        first_run: The number of the first run, for splitting a large job into parts.
+        keep_diverged: Mark runs whose values overflow in ``result.diverged``, rather than raise.
+        checkpoints: How many evenly spaced points of the budget to record, or a list of them. The end is always one.
+        watch: Called at each checkpoint with its number and a result, without curves, for some of the runs: those
+            from its ``first_run``. Several threads may call it at once.
+    """
+    method = _checked(method, policy)
+    numbers = range(
+        first := check_count("first_run", first_run, 0), first + check_count("runs", 1 if runs is None else runs)
+    )
+    runs, to_limit = runs and len(numbers), isinstance(source, Log) and passes is None
+    if to_limit and (quick := one_pass_method(source, method)):
+        method, passes = quick, 1
+    if checkpoints is None:
+        checkpoints = CHECKPOINTS if episodes is None or watch else 1
+    job = make_job(
+        source,
+        method,
+        episodes=episodes,
+        steps=steps,
+        passes=passes,
+        max_episode_steps=max_episode_steps,
+        seed=seed,
+        policy=policy,
+        behavior=behavior,
+        discount=discount,
+        checkpoints=checkpoints,
+    )
+    ledger, last = Ledger(job, numbers), len(job.checkpoints) - 1
+
+    def work(batch: Batch, rows: slice) -> Reading:
+        for checkpoint in range(0 if watch else last, last + 1):
+            batch.advance(checkpoint)
+            reading = read(batch)
+            if watch:
+                course = course_of(job, batch.clock, batch.curves, with_curves=False)
+                watch(checkpoint, assemble(job, [reading], course, len(batch.clock), first + rows.start))
+        return reading
+
+    if to_limit and not watch and (limit := solved_limit(job)):
+        readings = [Reading(source.pairs, limit)] * len(numbers)
+    else:
+        readings = ledger.run(work, threads, "Learning")
+    result = assemble(job, readings, course_of(job, ledger.clock, ledger.curves, with_curves=True), runs, first)
+    if np.any(result.diverged) and not keep_diverged:
+        which = f" in runs {listing((first + np.flatnonzero(result.diverged)).tolist())}" if runs else ""
+        raise ConvergenceError(
+            f"The values of {method!r} overflowed{which}. Use a smaller step size or, with traces, a smaller lam. "
+            "To keep such runs, marked, pass keep_diverged=True."
+        )
+    return result
+
+
+def _checked(method: Any, policy: Any) -> Learner:
+    if method is None:
+        return ModelBased() if policy is None else TD()
+    if isinstance(method, Learner):
+        return method
+    kind = METHODS.get(method) if isinstance(method, str) else method
+    example = kind.__name__ if isinstance(kind, type) and issubclass(kind, Learner) else "QLearning"
+    raise InputError(f"method must be a learning method, such as tabrl.{example}(), not {method!r}.")

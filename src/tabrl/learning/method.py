@@ -1,0 +1,118 @@
+"""What all learning methods have in common: settings that build an agent, and a way to read what it has learned."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from tabrl.arrays import Flags, Floats
+from tabrl.errors import InputError
+from tabrl.learning.exploration import Acting, EpsilonGreedy, Softmax
+from tabrl.learning.schedules import Linear, PerVisit, Schedule, check_schedule
+from tabrl.settings import Settings
+
+if TYPE_CHECKING:
+    from tabrl.learning.kit import Kit
+
+DEFAULT_ALPHA = PerVisit(0.55)
+DEFAULT_EPSILON = Linear(1.0, 0.05)
+
+
+class Agent(NamedTuple):
+    """A method as the driver runs it."""
+
+    rule: Any  # has update(step)
+    behavior: Acting
+    table: Any  # what the behaviour acts on, and by default what is reported
+    looks_ahead: bool | None = None  # True if A' is drawn before the update and then taken; None compiles that out
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """What a batch of runs has learned, in rewards to be maximised. Each array has a leading axis of runs."""
+
+    q: Floats | None = None  # (pairs,)
+    v: Floats | None = None  # (states,); without it, the values of the policy under `q`
+    policy: Floats | None = None  # (pairs,) probabilities; without it, greedy in `q`
+    gain: Floats | None = None
+    theta: Floats | None = None  # (features,) the weights of a linear softmax policy
+
+    def tables(self) -> list[Floats]:
+        return [table for table in vars(self).values() if table is not None]
+
+    def overflowed(self) -> Flags:
+        """Return (runs,) whether any number is NaN, or too large to mean anything."""
+        sound = [np.abs(table).reshape(len(table), -1).max(axis=1) < 1e100 for table in self.tables()]
+        return ~np.logical_and.reduce(sound)
+
+
+class Learner(Settings):
+    """The base of the learning methods. The class attributes say which pairings make sense."""
+
+    evaluates: ClassVar[bool] = False  # takes `policy=`, and learns its values
+    controls: ClassVar[bool] = True  # looks for a good policy when given none
+    off_policy: ClassVar[bool] = True  # can learn about another policy than the one that acts
+    multi_step: ClassVar[bool] = False  # needs steps in their order within episodes
+    plans: ClassVar[bool] = False  # has a `plan`, first due before any step
+    continuing: ClassVar[bool] = False  # maximises reward per step
+
+    def build(self, kit: "Kit") -> Agent:
+        raise NotImplementedError
+
+    def read(self, agent: Agent, kit: "Kit") -> Estimates:
+        return Estimates(q=agent.table.export())
+
+    def plan(self, agent: Agent, kit: "Kit", run: int) -> int:
+        """Do one run's work between compiled steps, and return the step at which it is next due."""
+        raise NotImplementedError
+
+    def compiling(self) -> AbstractContextManager[None]:
+        """Return a context that explains a failure to compile, for a method that holds the user's code."""
+        return nullcontext()
+
+    def follows_behavior(self) -> bool:
+        """Whether, given a log and no ``policy=``, the method evaluates the logging policy."""
+        return not (self.controls and self.off_policy)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Prediction(Learner):
+    """A method that learns the state values of a given policy."""
+
+    alpha: float | Schedule = PerVisit(0.7)
+    initial: Any = 0.0
+
+    evaluates, controls = True, False
+
+    def __post_init__(self) -> None:
+        check_schedule("alpha", self.alpha, 1, positive=True)
+
+    def read(self, agent: Agent, kit: "Kit") -> Estimates:
+        return Estimates(v=agent.table.export())
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Control(Learner):
+    """A method that learns action values, and explores ε-greedily or, given a ``temperature``, by softmax.
+
+    ``initial`` is a number or an array of shape (states,) or (states, actions), in the model's units.
+    """
+
+    alpha: float | Schedule = DEFAULT_ALPHA
+    epsilon: float | Schedule = DEFAULT_EPSILON
+    temperature: float | Schedule | None = None
+    initial: Any = 0.0
+
+    def __post_init__(self) -> None:
+        check_schedule("alpha", self.alpha, 1, positive=True)
+        check_schedule("epsilon", self.epsilon, 1)
+        if self.temperature is not None:
+            check_schedule("temperature", self.temperature, positive=True)
+            if self.epsilon != type(self).epsilon:
+                raise InputError("Give epsilon (ε-greedy exploration) or temperature (softmax), not both.")
+
+    def exploration(self, kit: "Kit") -> Acting:
+        if self.temperature is None:
+            return EpsilonGreedy(kit.rate(self.epsilon, kit.states))
+        return Softmax(kit.rate(self.temperature, kit.states), kit.per_run(kit.world.most_actions))

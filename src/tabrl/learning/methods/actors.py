@@ -1,0 +1,241 @@
+"""Policy gradients: climb ``∇J`` with a softmax policy (Sutton and Barto, chapter 13).
+
+``π(a|s) ∝ exp(θ·x(s,a))``, whose score is ``ψ(s,a) = x(s,a) − Σ_c π(c|s) x(s,c)``. The critic is ``V(s) = w·y(s)``.
+Without features, both are tables.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabrl.arrays import Floats, Indices
+from tabrl.errors import InputError, check_choice, check_number
+from tabrl.inlined import compiled
+from tabrl.learning.clock import Record, Step, U, record
+from tabrl.learning.eligibility import Traces, Weights, traces
+from tabrl.learning.exploration import Softmax
+from tabrl.learning.features import as_weights, softmax
+from tabrl.learning.memory import Memory
+from tabrl.learning.method import Agent, Estimates, Learner
+from tabrl.learning.methods.monte_carlo import BOOTSTRAP, ON_CUT, OnCut, is_usable
+from tabrl.learning.schedules import Constant, Linear, PerVisit, Rate, Schedule, check_schedule
+from tabrl.learning.tables import ActionValues, Visit
+
+if TYPE_CHECKING:
+    from tabrl.learning.kit import Kit
+
+SPREAD = record(visits="i8", square="f8")
+WEIGHT = record(value="f8")
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class _PolicyGradient(Learner):
+    """``features`` is an array (states, actions, d) or a function of a state and an action, and ``critic_features``
+    an array (states, d) or a function of a state. ``theta`` and ``initial`` start the actor's and the critic's weights.
+    Without an ``alpha``, the actor's step is scaled by the size of the errors seen, so that units do not matter.
+    """
+
+    alpha: float | Schedule | None = None
+    critic_alpha: float | Schedule | None = None
+    features: Any = None
+    critic_features: Any = None
+    theta: Any = 0.0
+    initial: Any = 0.0
+
+    off_policy, multi_step = False, True
+
+    def __post_init__(self) -> None:
+        for name in ("alpha", "critic_alpha"):
+            if getattr(self, name) is not None:
+                check_schedule(name, getattr(self, name), positive=True)
+
+    def actor(self, kit: "Kit", decay: float | None, pace: float | Schedule) -> "Actor":
+        if self.features is None and np.ndim(self.theta) and not kit.job.source.discovers:
+            theta = _function(kit, None, kit.pairs, as_weights(self.theta, kit.world.pairs(), None), decay)
+        else:
+            theta = _function(kit, kit.world.pair_features(self.features), kit.pairs, self.theta, decay)
+        policy = Softmax(Constant(1.0), kit.per_run(kit.world.most_actions))
+        spread = kit.per_run(0 if self.alpha is not None else kit.states if self.features is None else 1, SPREAD)
+        alpha = self.alpha if self.alpha is not None else pace if self.features is None else LINEAR_PACE
+        return Actor(theta, kit.world.first, policy, kit.rate(alpha, kit.states), spread)
+
+    def critic(self, kit: "Kit", decay: float | None) -> tuple[Any, Rate]:
+        if self.critic_features is None:
+            start, alpha = kit.starting_values(self.initial, per_pair=False), self.critic_alpha or PerVisit(0.55)
+        elif self.critic_alpha is None:
+            raise InputError("critic_features needs a critic_alpha that suits their scale, such as 0.01.")
+        else:
+            start, alpha = kit.job.source.sign * np.asarray(self.initial), self.critic_alpha
+        features = kit.world.state_features(self.critic_features)
+        return _function(kit, features, kit.states, start, decay), kit.rate(alpha, kit.states)
+
+    def read(self, agent: Agent, kit: "Kit") -> Estimates:
+        pairs, theta = kit.world.layout(), agent.table.theta
+        policy = softmax(theta.export()[:, : len(pairs)], pairs)
+        weights = None if self.features is None else theta.weights.export()
+        return Estimates(v=agent.rule.v.export(), policy=policy, theta=weights)
+
+
+LINEAR_PACE = Linear(0.01, 0.0)
+
+
+def _function(kit: "Kit", features: Floats | None, entries: int, start: Any, decay: float | None) -> Any:
+    """Return a table or a linear function, whose weights have traces if ``decay`` is given."""
+    size = entries if features is None else features.shape[1]
+    start = as_weights(start, None, size)
+    weights = Weights(kit.per_run(size) + start) if decay is None else traces(kit, size, decay, start)
+    return weights if features is None else LinearFunction(weights, features)
+
+
+@compiled
+class LinearFunction(NamedTuple):
+    """``w·x(entry)``, with the same calls as a table of weights."""
+
+    weights: Weights | Traces
+    features: Floats  # (entries, d)
+
+    def get(self, entry: int) -> float:
+        total = 0.0
+        for j in range(U(self.features.shape[1])):
+            total += self.features[entry, j] * self.weights.get(j)
+        return total
+
+    def push(self, entry: int, gradient: float, delta: float) -> None:
+        for j in range(U(self.features.shape[1])):
+            self.weights.push(j, gradient * self.features[entry, j], delta)
+
+    def credit(self, delta: float, clear: bool) -> None:
+        self.weights.credit(delta, clear)
+
+    def export(self) -> Floats:
+        return np.einsum("rj,ej->re", self.weights.export(), self.features)
+
+
+@compiled
+class Actor(NamedTuple):
+    theta: Any  # gives each pair's preference
+    first: Indices
+    policy: Softmax
+    alpha: Rate
+    spread: NDArray[Any]  # the mean square error in each state, or in all; empty where the caller set alpha
+
+    span = ActionValues.span
+
+    def get(self, entry: int) -> float:
+        return self.theta.get(entry)
+
+    def step_size(self, state: int, error: float) -> float:
+        if not len(self.spread):
+            return self.alpha.visit(state)
+        own = self.spread[state if len(self.spread) > 1 else U(0)]
+        own.visits += 1
+        own.square += (error**2 - own.square) / min(own.visits, 1000)
+        return self.alpha.visit(state) / math.sqrt(own.square) if own.square > 0 else 0.0
+
+    def follow_score(self, visit: Visit, size: float, delta: float) -> None:
+        """``θ ← θ + size · δ · ψ(S,A)``, once ``policy`` has weighed ``S``."""
+        first, end = self.span(U(visit.state))
+        for pair in range(first, end):
+            self.theta.push(pair, size * ((pair == visit.pair) - self.policy.shares[pair - first]), delta)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Reinforce(_PolicyGradient):
+    """REINFORCE: a policy gradient from whole returns.
+
+    After each episode, ``θ ← θ + α γ^t (G_t − b) ψ(S_t,A_t)`` for each ``t`` in turn (Williams, 1992). The baseline
+    ``b`` is the critic's ``V(S_t)``, or 0. Either way the critic values the last state of a cut episode, unless
+    ``on_cut`` is "keep" or "drop". ``summed=True`` takes every term at the episode's initial weights, which is exactly
+    unbiased.
+    """
+
+    baseline: bool = True
+    summed: bool = False
+    on_cut: OnCut = "bootstrap"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("baseline", self.baseline, (True, False))
+        check_choice("on_cut", self.on_cut, ON_CUT)
+
+    def build(self, kit: "Kit") -> Agent:
+        held = 1.0 if self.summed else None  # traces that never decay hold all changes until the episode's end
+        actor, (v, critic_alpha) = self.actor(kit, held, RPACE), self.critic(kit, held)
+        rule = ReinforceRule(actor, v, critic_alpha, kit.memory(), bool(self.baseline), ON_CUT.index(self.on_cut))
+        return Agent(rule, actor.policy, actor)
+
+
+RPACE = Linear(0.03, 0.0)
+APACE = Linear(0.1, 0.0)
+
+
+@compiled
+class ReinforceRule(NamedTuple):
+    actor: Actor
+    v: Any
+    critic_alpha: Rate
+    past: Memory
+    baseline: bool
+    on_cut: int
+
+    def update(self, step: Step) -> None:
+        actor, v, past = self.actor, self.v, self.past
+        past.remember(step, 1.0)
+        if not is_usable(step, self.on_cut):
+            return
+        past.sum_returns(step, v.get(step.next_state) if self.on_cut == BOOTSTRAP else 0.0)
+        weight = 1.0  # γ^t
+        for t in range(step.time + 1):
+            visit = past.at(t)
+            state, G = U(visit.state), visit.reward
+            delta = G - v.get(state)
+            advantage = delta if self.baseline else G
+            v.push(state, self.critic_alpha.visit(state) * delta, 1.0)
+            actor.policy.weigh(actor, state, 1.0)
+            actor.follow_score(visit, actor.step_size(state, advantage) * weight * advantage, 1.0)
+            weight = weight * past.discount if weight > 1e-100 else 0.0
+        v.credit(1.0, True)
+        actor.theta.credit(1.0, True)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ActorCritic(_PolicyGradient):
+    """Actor-critic: a policy gradient from the critic's one-step error.
+
+    ``δ = R + γ V(S') − V(S)``, then ``w ← w + α_w δ ∇V(S)`` and ``θ ← θ + α γ^t δ ψ(S,A)``. ``lam`` and ``critic_lam``
+    give the actor and the critic accumulating traces. A critic that cannot tell states apart can mislead the actor for
+    ever.
+    """
+
+    lam: float = 0.0
+    critic_lam: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("lam", self.lam, 0, 1)
+        check_number("critic_lam", self.critic_lam, 0, 1)
+
+    def build(self, kit: "Kit") -> Agent:
+        decay, critic_decay = (kit.job.discount * lam if lam else None for lam in (self.lam, self.critic_lam))
+        actor, (v, critic_alpha) = self.actor(kit, decay, APACE), self.critic(kit, critic_decay)
+        return Agent(ActorCriticRule(actor, v, critic_alpha, kit.per_run((), WEIGHT)), actor.policy, actor)
+
+
+@compiled
+class ActorCriticRule(NamedTuple):
+    actor: Actor
+    v: Any
+    critic_alpha: Rate
+    weight: Record  # γ^t
+
+    def update(self, step: Step) -> None:
+        actor, v, weight = self.actor, self.v, self.weight.value if step.time else 1.0
+        delta = step.reward + step.discount * v.get(step.next_state) - v.get(step.state)
+        v.push(step.state, self.critic_alpha.visit(step.state), delta)
+        actor.follow_score(step, actor.step_size(step.state, delta) * weight, delta)
+        v.credit(delta, step.last)
+        actor.theta.credit(delta, step.last)
+        self.weight.value = weight * step.discount if weight > 1e-100 else 0.0  # subnormal numbers are slow

@@ -1,0 +1,139 @@
+"""The default learner: count outcomes, explore towards what is uncertain, and plan with the exact solver."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tabrl.arrays import Floats
+from tabrl.errors import Error, check_number
+from tabrl.inlined import compiled
+from tabrl.learning.clock import Record, Step, U, record
+from tabrl.learning.experience import Experience, experience
+from tabrl.learning.exploration import GREEDY
+from tabrl.learning.method import Agent, Estimates, Learner
+from tabrl.learning.tables import ActionValues
+
+if TYPE_CHECKING:
+    from tabrl.learning.kit import Kit
+    from tabrl.model.mdp import MDP
+    from tabrl.model.pairs import Pairs
+
+REWARDS = record(low="f8", high="f8")
+LONGEST_VIEW = 0.999  # exploring uses at most this discount, or a loop's bonuses would have no bound
+C1, C2 = 1.0, 0.3
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ModelBased(Learner):
+    """Learn a model by counting, and solve it exactly: the fewest steps to a good policy.
+
+    While learning it is greedy in optimistic values. Untried pairs count as the best possible, and a pair tried ``N``
+    times earns a bonus of ``optimism · (σ / √N + range / N)``, from the spread ``σ`` of its targets and the range of
+    the rewards seen. Each step backs up the pair just taken, and the exact solver replans ever more rarely. The
+    result is the solution of the counted model, without bonuses and over the tried actions.
+    """
+
+    optimism: float = 1.0
+
+    plans = True
+
+    def __post_init__(self) -> None:
+        check_number("optimism", self.optimism, 0)
+
+    def build(self, kit: "Kit") -> Agent:
+        q, discount = kit.action_values(0.0, 1.0), min(kit.job.discount, LONGEST_VIEW)
+        rewards = kit.per_run((), REWARDS)
+        rule = OptimisticRule(q, experience(kit), kit.per_run(kit.pairs), rewards, discount, float(self.optimism))
+        return Agent(rule, kit.behavior(GREEDY), q)
+
+    def plan(self, agent: Agent, kit: "Kit", run: int) -> int:
+        from tabrl.learning.kit import overwrite
+        from tabrl.planning.solve import solve
+
+        rule, pairs, steps = agent.rule, kit.world.layout(), int(kit.clock["steps"][run])
+        low, high = rule.rewards[run].tolist()
+        hope = (high + (high - low or 1.0) * self.optimism) / (1 - rule.discount)
+        rule.q.values[run], rule.q.rankings[run] = hope, (hope, hope, 2**32 - 1, 0)
+        if steps:
+            model = _counted(rule.model, run, pairs, rule.discount, rule.bonus[run], hope)
+            overwrite(rule.q, run, solve(model, tol=1e-4, threads=1).pair_values, pairs)
+        return steps + max(steps // 4, len(pairs) // 4, 50)
+
+    def read(self, agent: Agent, kit: "Kit") -> Estimates:
+        pairs = kit.world.layout()
+        q, policy = np.zeros((2, len(kit.clock), len(pairs)))
+        for run, steps in enumerate(kit.clock["steps"].tolist()):
+            tried = agent.rule.model.pairs["tries"][run, : len(pairs)] > 0
+            solution = _best_plan(_counted(agent.rule.model, run, pairs, kit.job.discount), steps)
+            q[run, tried], policy[run, tried] = solution.pair_values, solution.policy.weights
+            known = pairs.reduce(np.logical_or, tried)
+            worst = pairs.reduce(np.minimum, np.where(tried, q[run], np.inf))
+            q[run] = np.where(known[pairs.state] & ~tried, np.nextafter(worst, -np.inf)[pairs.state], q[run])
+            policy[run, pairs.first[:-1][pairs.live & ~known]] = 1
+        return Estimates(q=q, policy=policy)
+
+
+def _counted(seen: Experience, run: int, pairs: "Pairs", discount: float, bonus: Any = None, hope: float = 0) -> "MDP":
+    """Return one run's counted model. Given bonuses, untried pairs are in it too, and end with the reward ``hope``."""
+    from tabrl.model.build import from_outcomes
+
+    outcomes = seen.outcomes[run, 1 : int(seen.used["outcomes"][run]) + 1]
+    tries = seen.pairs["tries"][run, : len(pairs)]
+    pair, next_state, reward, ends = (outcomes[name] for name in ("pair", "next_state", "reward", "ends"))
+    columns = [pair, next_state, outcomes["times"] / tries[pair], reward, ends]
+    if bonus is not None:
+        new = np.flatnonzero(tries == 0)
+        columns[3] = reward + bonus[pair]
+        extra = new, pairs.state[new], np.ones(len(new)), np.full(len(new), hope), np.ones(len(new), np.bool_)
+        columns = [np.concatenate(both) for both in zip(columns, extra)]
+    pair, next_state, probability, reward, ends = columns
+    state = pairs.state[pair]
+    ends = ends | (np.bincount(state, minlength=len(pairs.states)) == 0)[next_state]
+    next_state = np.where(ends, state, next_state)
+    return from_outcomes(
+        pairs.states,
+        pairs.actions,
+        state,
+        pairs.action[pair],
+        next_state,
+        probability,
+        reward,
+        ends=ends,
+        discount=discount,
+    )
+
+
+def _best_plan(model: "MDP", steps: int) -> Any:
+    from tabrl.planning.solve import solve
+
+    try:
+        return solve(model, threads=1)
+    except Error:  # at discount 1, a state from which no ending has been seen yet has no finite value
+        return solve(model.with_discount(min(model.discount, 1 - 1 / min(steps + 1, 10**5))), threads=1)
+
+
+@compiled
+class OptimisticRule(NamedTuple):
+    q: ActionValues
+    model: Experience
+    bonus: Floats  # (pairs,)
+    rewards: Record  # the extremes seen, and 0
+    discount: float
+    optimism: float
+
+    def update(self, step: Step) -> None:
+        q, rewards, own = self.q, self.rewards, self.model.pairs[step.pair]
+        self.model.observe(step)
+        rewards.low, rewards.high = min(rewards.low, step.reward), max(rewards.high, step.reward)
+        mean, squares, i, old = 0.0, 0.0, own.head, q.get(step.pair)
+        while i:
+            outcome = self.model.outcomes[i]
+            error = outcome.reward + (0.0 if outcome.ends else self.discount * q.max(U(outcome.next_state))) - old
+            mean, squares = mean + outcome.times * error, squares + outcome.times * error**2 + outcome.squares
+            i = U(outcome.link)
+        mean, variance = mean / own.tries, max(squares / own.tries - (mean / own.tries) ** 2, 0.0)
+        reach = rewards.high - rewards.low if rewards.high > rewards.low else 1.0
+        self.bonus[step.pair] = self.optimism * (C1 * math.sqrt(variance / own.tries) + C2 * reach / own.tries)
+        q.put(step, old + mean + self.bonus[step.pair])

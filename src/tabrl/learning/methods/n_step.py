@@ -1,0 +1,196 @@
+"""n-step methods: update a visit once ``n`` rewards are known, and bootstrap from there (Sutton and Barto, chapter 7).
+
+With ``h = min(t + n, T)``, ``G_{t:h} = R_{t+1} + γ R_{t+2} + … + γ^(h−t) B``, where ``B`` is 0 at a terminal state.
+The updates left at an episode's end are made in time order.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from tabrl.errors import check_choice, check_count
+from tabrl.inlined import compiled
+from tabrl.learning.clock import Step, U
+from tabrl.learning.exploration import GREEDY, Acting, Importance, OnPolicy, Sampling
+from tabrl.learning.memory import Memory
+from tabrl.learning.method import Agent, Control, Prediction
+from tabrl.learning.schedules import PerVisit, Schedule
+from tabrl.learning.tables import ActionValues, StateValues
+
+if TYPE_CHECKING:
+    from tabrl.learning.kit import Kit
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class NStepTD(Prediction):
+    """n-step TD: the state values of a policy, between TD(0) and Monte Carlo.
+
+    Moves ``V(S_t)`` towards ``G_{t:h}`` with ``B = V(S_h)``, weighted by ``ρ_{t:h−1}`` when another policy acts.
+    """
+
+    n: int = 4
+
+    multi_step = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("n", self.n)
+
+    def build(self, kit: "Kit") -> Agent:
+        v, (sampling, behavior) = kit.state_values(self.initial, self.alpha), kit.sampling()
+        return Agent(NStepTDRule(v, sampling, kit.memory(int(self.n)), int(self.n)), behavior, v)
+
+
+@compiled
+class NStepTDRule(NamedTuple):
+    v: StateValues
+    sampling: Sampling
+    past: Memory
+    n: int
+
+    def update(self, step: Step) -> None:
+        v, past = self.v, self.past
+        past.remember(step, self.sampling.ratio(v, step.state, step.pair))
+        for t in past.due(step, self.n):
+            v.move_weighted(past.at(t), past.return_from(t, step, v.get(step.next_state)), past.ratio_from(t, step))
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class _NStepControl(Control):
+    alpha: float | Schedule = PerVisit(0.6)
+    n: int = 4
+
+    multi_step = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("n", self.n)
+
+    def parts(self, kit: "Kit") -> tuple[ActionValues, Memory, int]:
+        return kit.action_values(self.initial, self.alpha), kit.memory(int(self.n)), int(self.n)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class NStepSarsa(_NStepControl):
+    """n-step SARSA, or with ``expected=True`` n-step Expected SARSA.
+
+    Moves ``Q(S_t,A_t)`` towards ``G_{t:h}`` with ``B = Q(S_h,A_h)`` or ``B = Σ_a π(a|S_h) Q(S_h,a)``. When another
+    policy acts, the step is weighted by the ratios of all the later actions that the return uses.
+    """
+
+    expected: bool = False
+
+    evaluates = True
+
+    def follows_behavior(self) -> bool:
+        return not self.expected
+
+    def build(self, kit: "Kit") -> Agent:
+        (q, past, n), (sampling, behavior) = self.parts(kit), kit.sampling(self.exploration(kit))
+        if self.expected:
+            return Agent(NStepExpectedRule(q, past, n, sampling), behavior, q)
+        return Agent(NStepSarsaRule(q, past, n, sampling), behavior, q, looks_ahead=True)
+
+
+@compiled
+class NStepSarsaRule(NamedTuple):
+    q: ActionValues
+    past: Memory
+    n: int
+    sampling: Sampling
+
+    def update(self, step: Step) -> None:
+        q, past = self.q, self.past  # each moment holds the ratio of the action after it
+        past.remember(step, 1.0 if step.terminated else self.sampling.ratio(q, step.next_state, step.next_pair))
+        for t in past.due(step, self.n):
+            q.move_weighted(past.at(t), past.return_from(t, step, q.get(step.next_pair)), past.ratio_from(t, step))
+
+
+@compiled
+class NStepExpectedRule(NamedTuple):
+    q: ActionValues
+    past: Memory
+    n: int
+    sampling: Sampling
+
+    def update(self, step: Step) -> None:
+        q, past = self.q, self.past
+        past.remember(step, self.sampling.ratio(q, step.state, step.pair))
+        for t in past.due(step, self.n):
+            G = past.return_from(t, step, self.sampling.target.expected(q, step.next_state))
+            q.move_weighted(past.at(t), G, past.ratio_from(t + 1, step))
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class NStepQLearning(_NStepControl):
+    """n-step Q-learning: returns of up to ``n`` steps that end in ``B = max_a Q(S_h,a)``.
+
+    The rewards in between come from the exploring policy, so ``correction`` matters. "cut" (Watkins) ends the return
+    before the first action that is not greedy, and "importance" weights it by ``ρ_{t+1:h−1}``: both reach ``q*``.
+    "none" does not while exploration lasts.
+    """
+
+    correction: Literal["cut", "importance", "none"] = "cut"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("correction", self.correction, ("cut", "importance", "none"))
+
+    def build(self, kit: "Kit") -> Agent:
+        (q, past, n), behavior = self.parts(kit), kit.behavior(self.exploration(kit))
+        if self.correction == "cut":
+            return Agent(CutReturnRule(q, past, n), behavior, q)
+        sampling = OnPolicy(GREEDY) if self.correction == "none" else Importance(GREEDY, behavior)
+        return Agent(NStepExpectedRule(q, past, n, sampling), behavior, q)
+
+
+@compiled
+class CutReturnRule(NamedTuple):
+    q: ActionValues
+    past: Memory
+    n: int
+
+    def update(self, step: Step) -> None:
+        q, past = self.q, self.past
+        past.remember(step, 1.0)
+        for t in past.due(step, self.n):
+            G = step.reward + step.discount * q.max(step.next_state)
+            for k in range(step.time, t, -1):
+                best = q.max(U(past.at(k).state))
+                G = past.at(k - 1).reward + past.discount * (G if q.get(U(past.at(k).pair)) == best else best)
+            q.move(past.at(t), G)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class TreeBackup(_NStepControl):
+    """Tree backup: off-policy n-step learning with no importance ratios.
+
+    Going back from ``S_h``, ``G ← R_k + γ Σ_{a≠A_k} π(a|S_k) Q(S_k,a) + γ π(A_k|S_k) G`` (Precup, Sutton and Singh,
+    2000). ``π`` is greedy, so that it reaches ``q*``, unless a ``policy`` is given.
+    """
+
+    evaluates = True
+
+    def build(self, kit: "Kit") -> Agent:
+        q, past, n = self.parts(kit)
+        target = GREEDY if kit.job.policy is None else kit.sampling()[0].target
+        return Agent(TreeBackupRule(q, past, n, target), kit.behavior(self.exploration(kit)), q)
+
+
+@compiled
+class TreeBackupRule(NamedTuple):
+    q: ActionValues
+    past: Memory
+    n: int
+    target: Acting
+
+    def update(self, step: Step) -> None:
+        q, past, pi = self.q, self.past, self.target
+        past.remember(step, 1.0)
+        for t in past.due(step, self.n):
+            G = step.reward + step.discount * pi.expected(q, step.next_state)
+            for k in range(step.time, t, -1):
+                s, a = U(past.at(k).state), U(past.at(k).pair)
+                G = past.at(k - 1).reward + past.discount * (
+                    pi.expected(q, s) + pi.probability(q, s, a) * (G - q.get(a))
+                )
+            q.move(past.at(t), G)

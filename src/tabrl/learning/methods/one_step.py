@@ -1,0 +1,129 @@
+"""One-step temporal-difference methods: after each transition, move one entry towards a target.
+
+Under Robbins-Monro step sizes and endless visits each converges with probability 1 (Sutton and Barto, chapter 6).
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from tabrl.inlined import compiled
+from tabrl.learning.clock import Step, U
+from tabrl.learning.exploration import Acting, Sampling
+from tabrl.learning.method import Agent, Control, Prediction
+from tabrl.learning.tables import ActionValues, StateValues
+
+if TYPE_CHECKING:
+    from tabrl.learning.kit import Kit
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class TD(Prediction):
+    """TD(0): the state values of a policy, from one step at a time.
+
+    Moves ``V(S)`` towards ``R + γ V(S')``, weighted by ``π/b`` when another policy acts.
+    """
+
+    def build(self, kit: "Kit") -> Agent:
+        v, (sampling, behavior) = kit.state_values(self.initial, self.alpha), kit.sampling()
+        return Agent(TDRule(v, sampling), behavior, v)
+
+
+@compiled
+class TDRule(NamedTuple):
+    v: StateValues
+    sampling: Sampling
+
+    def update(self, step: Step) -> None:
+        ratio = self.sampling.ratio(self.v, step.state, step.pair)
+        self.v.move_weighted(step, step.reward + step.discount * self.v.get(step.next_state), ratio)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Sarsa(Control):
+    """SARSA: the action values of the policy that acts, exploration included.
+
+    Moves ``Q(S,A)`` towards ``R + γ Q(S',A')``, where ``A'`` is drawn before the update and then taken. It reaches
+    ``q*`` under GLIE exploration.
+    """
+
+    evaluates, off_policy = True, False
+
+    def build(self, kit: "Kit") -> Agent:
+        q = kit.action_values(self.initial, self.alpha)
+        return Agent(SarsaRule(q), kit.behavior(self.exploration(kit)), q, looks_ahead=True)
+
+
+@compiled
+class SarsaRule(NamedTuple):
+    q: ActionValues
+
+    def update(self, step: Step) -> None:
+        self.q.move(step, step.reward + step.discount * self.q.get(step.next_pair))
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ExpectedSarsa(Control):
+    """Expected SARSA: SARSA without the noise of the next action.
+
+    Moves ``Q(S,A)`` towards ``R + γ Σ_a π(a|S') Q(S',a)``. It reaches ``q_π`` whichever policy acts.
+    """
+
+    evaluates = True
+
+    def build(self, kit: "Kit") -> Agent:
+        q, (sampling, behavior) = kit.action_values(self.initial, self.alpha), kit.sampling(self.exploration(kit))
+        return Agent(ExpectedSarsaRule(q, sampling.target), behavior, q)
+
+
+@compiled
+class ExpectedSarsaRule(NamedTuple):
+    q: ActionValues
+    target: Acting
+
+    def update(self, step: Step) -> None:
+        self.q.move(step, step.reward + step.discount * self.target.expected(self.q, step.next_state))
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class QLearning(Control):
+    """Q-learning: the optimal action values, whichever policy acts.
+
+    Moves ``Q(S,A)`` towards ``R + γ max_a Q(S',a)`` (Watkins, 1989). With noisy rewards the max overestimates.
+    """
+
+    def build(self, kit: "Kit") -> Agent:
+        q = kit.action_values(self.initial, self.alpha)
+        return Agent(QLearningRule(q), kit.behavior(self.exploration(kit)), q)
+
+
+@compiled
+class QLearningRule(NamedTuple):
+    q: ActionValues
+
+    def update(self, step: Step) -> None:
+        self.q.move(step, step.reward + step.discount * self.q.max(step.next_state))
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class DoubleQLearning(Control):
+    """Double Q-learning: Q-learning without the upward bias of the max.
+
+    A coin picks one of two tables, and moves ``Q1(S,A)`` towards ``R + γ Q2(S', argmax_a Q1(S',a))`` (van Hasselt,
+    2010). It acts on their mean, and reports it. It can underestimate.
+    """
+
+    def build(self, kit: "Kit") -> Agent:
+        q1, q2 = (kit.action_values(self.initial, self.alpha) for _ in range(2))
+        mean = kit.action_values(self.initial, 1.0)
+        return Agent(DoubleQLearningRule((q1, q2), mean), kit.behavior(self.exploration(kit)), mean)
+
+
+@compiled
+class DoubleQLearningRule(NamedTuple):
+    tables: tuple[ActionValues, ActionValues]
+    mean: ActionValues
+
+    def update(self, step: Step) -> None:
+        q1, q2 = self.tables if step.rng.bits() >> U(63) else (self.tables[1], self.tables[0])
+        q1.move(step, step.reward + step.discount * q2.get(q1.greedy(step.next_state, step.rng)))
+        self.mean.put(step, (q1.get(step.pair) + q2.get(step.pair)) / 2)

@@ -1,0 +1,140 @@
+"""A live Gymnasium environment as a source."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from tabrl.errors import InputError
+from tabrl.learning.sources.callback import PythonWorld
+from tabrl.learning.sources.discovery import MOST_ACTIONS, OpenSource
+from tabrl.model.labels import Labels, plain
+
+MOST_LISTED = 100_000  # a result lists every observation up to this many, and beyond it only those met
+MASK = "action_mask"
+
+
+class LiveSource(OpenSource):
+    """An observation's label is an integer or a tuple, which follows its space; a dict gives its values in order."""
+
+    in_threads = False
+
+    def __init__(self, env: Any) -> None:
+        if not isinstance(env, gymnasium.Env):
+            raise InputError(
+                "A vector environment mixes resets into its steps. Pass one environment, as from gymnasium.make, "
+                "and use runs= for several runs."
+            )
+        self.env, space = env, env.observation_space
+        self._label, self._parts = _labeller(space), _parts(space, "observation")
+        action_parts = _parts(env.action_space, "action")
+        if not isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+            raise InputError(f"Actions must be Discrete, MultiDiscrete or MultiBinary, not {env.action_space}.")
+        if _size(action_parts) > MOST_ACTIONS:
+            raise InputError(f"This environment has {_size(action_parts):,} actions; the limit is {MOST_ACTIONS:,}.")
+        self.actions = Labels(_listed(action_parts))
+        self._masked = False
+
+    def world(self, clock: NDArray[Any]) -> PythonWorld:
+        env, space = self.env, self.env.action_space
+        opening = [env.reset(seed=int(clock["bits"][0]))]
+        mask = _mask_reader(env, *opening[0])
+        self._masked |= mask is not None
+        actions: Sequence[Any] = self.actions.items
+        if not isinstance(space, spaces.Discrete):
+            actions = [np.array(action, space.dtype).reshape(space.shape) for action in actions]  # type: ignore[arg-type]
+        return PythonWorld(
+            self, clock, lambda: opening.pop() if opening else env.reset(), env.step, actions, self._label, mask
+        )
+
+    def example(self) -> Any:
+        return _first(self._parts)
+
+    def checked(self, key: Any) -> Any:
+        label = plain(key)
+        if not _holds(self._parts, label):
+            raise InputError(
+                f"The environment gave the observation {label!r}, outside its {self.env.observation_space}."
+            )
+        return label
+
+    @functools.cached_property
+    def _all_states(self) -> Labels | None:
+        most = 100 * MOST_LISTED if isinstance(self._parts, range) else MOST_LISTED
+        return Labels(_listed(self._parts)) if _size(self._parts) <= most else None
+
+    def all_states(self) -> Labels | None:
+        return self._all_states if isinstance(self._parts, range) or not self._masked else None
+
+    def has_masks(self) -> bool:
+        return self._masked
+
+
+def _parts(space: Any, role: str) -> Any:
+    """Describe a finite space as a range, or a tuple of such descriptions."""
+    if isinstance(space, spaces.Discrete):
+        return range(int(space.start), int(space.start + space.n))
+    if isinstance(space, spaces.MultiDiscrete):
+        return tuple(map(range, space.start.ravel().tolist(), (space.start + space.nvec).ravel().tolist()))
+    if isinstance(space, spaces.MultiBinary):
+        return (range(2),) * math.prod(space.shape)
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        return tuple(_parts(part, role) for part in (space.values() if isinstance(space, spaces.Dict) else space))
+    if isinstance(space, spaces.Box) and space.dtype.kind in "iub" and role == "observation":
+        return tuple(range(int(low), int(high) + 1) for low, high in zip(space.low.ravel(), space.high.ravel()))
+    raise InputError(
+        f"A table needs finitely many {role}s, and this environment has {space}. For a Box, wrap it in "
+        f"gymnasium.wrappers.Discretize{role.title()}(env, bins=…)."
+    )
+
+
+def _size(parts: Any) -> int:
+    return parts.stop - parts.start if isinstance(parts, range) else math.prod(map(_size, parts))
+
+
+def _first(parts: Any) -> Any:
+    return parts.start if isinstance(parts, range) else tuple(map(_first, parts))
+
+
+def _listed(parts: Any) -> Sequence[Any]:
+    return parts if isinstance(parts, range) else list(itertools.product(*map(_listed, parts)))
+
+
+def _holds(parts: Any, label: Any) -> bool:
+    if isinstance(parts, range):
+        return isinstance(label, int) and label in parts
+    return isinstance(label, tuple) and len(label) == len(parts) and all(map(_holds, parts, label))
+
+
+def _labeller(space: Any) -> Callable[[Any], Any]:
+    """Return a function that makes an observation hashable."""
+    if isinstance(space, spaces.Discrete):
+        return int
+    if not isinstance(space, spaces.Tuple | spaces.Dict):
+        return lambda observation: tuple(np.asarray(observation).ravel().tolist())
+    if isinstance(space, spaces.Tuple) and all(isinstance(part, spaces.Discrete) for part in space):
+        return tuple
+    parts = [(key, _labeller(space[key])) for key in (space if isinstance(space, spaces.Dict) else range(len(space)))]  # type: ignore[index]
+    return lambda observation: tuple([label(observation[key]) for key, label in parts])
+
+
+def _mask_reader(env: Any, observation: Any, info: Any) -> Callable[[Any, Any], bytes] | None:
+    """Find where an environment says which actions are legal: its info, its observation, or a method."""
+
+    def as_bytes(mask: Any) -> bytes:
+        return mask.tobytes() if getattr(mask, "itemsize", 0) == 1 else np.asarray(mask, np.bool_).tobytes()
+
+    if MASK in info:
+        return lambda _, info: as_bytes(info[MASK])
+    if isinstance(observation, dict) and MASK in observation:
+        return lambda observation, _: as_bytes(observation[MASK])
+    if env.has_wrapper_attr("action_masks"):
+        method = env.get_wrapper_attr("action_masks")
+        return lambda *_: as_bytes(method())
+    return None

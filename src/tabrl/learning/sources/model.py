@@ -1,0 +1,72 @@
+"""A model as a source: draw each step from its probabilities."""
+
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabrl.arrays import Floats, Indices
+from tabrl.errors import InputError
+from tabrl.inlined import compiled
+from tabrl.learning.clock import Random, U, shared
+from tabrl.learning.sources.alias import alias_table, draw_side
+from tabrl.learning.sources.source import KnownWorld
+from tabrl.machine import check_memory
+from tabrl.model.mdp import MDP
+
+_samplers: "weakref.WeakKeyDictionary[MDP, Sampler]" = weakref.WeakKeyDictionary()
+
+
+@compiled
+class Sampler(NamedTuple):
+    first_outcome: Indices
+    sides: NDArray[Any]
+    noise: Floats  # each side's reward_std; empty without noise
+    starts: NDArray[Any]
+    certain: bool  # whether every pair has one outcome
+
+    def begin_episode(self, rng: Random) -> int:
+        return U(self.starts[draw_side(self.starts, U(0), U(len(self.starts) // 2), rng)].code)
+
+    def take(self, pair: int, rng: Random) -> tuple[float, int, bool, bool]:
+        if self.certain:
+            drawn = U(2) * pair
+        else:
+            drawn = draw_side(self.sides, U(self.first_outcome[pair]), U(self.first_outcome[pair + U(1)]), rng)
+        reward, code = self.sides[drawn].reward, U(self.sides[drawn].code)
+        if len(self.noise) and self.noise[drawn] > 0:
+            reward += self.noise[drawn] * rng.normal()
+        return reward, code >> U(1), code & U(1) == U(1), False
+
+
+class ModelSource(KnownWorld):
+    """``anywhere`` starts episodes uniformly over the live states. Episodes never start in a terminal state."""
+
+    def __init__(self, mdp: MDP, *, anywhere: bool = False) -> None:
+        if not mdp.start[mdp.pairs.live].any():
+            raise InputError("This model starts only in terminal states, so there is nothing to learn. Pass start=.")
+        super().__init__(mdp.pairs)
+        self.model, self.sign, self.discount = mdp, mdp.sign, mdp.discount
+        if mdp not in _samplers:
+            _samplers[mdp] = _sampler(mdp)
+        self._sampler = _samplers[mdp]._replace(starts=_starts(mdp.pairs.live)) if anywhere else _samplers[mdp]
+
+    def compiled(self) -> Sampler:
+        return self._sampler
+
+
+def _sampler(mdp: MDP) -> Sampler:
+    check_memory(56 * len(mdp.probability), "Sampling this model", "Solve it exactly, or use a tabrl.Simulator.")
+    ends = ~mdp.pairs.live[mdp.next_state] if mdp.ends is None else mdp.ends
+    reward = np.repeat(mdp.reward, np.diff(mdp.first_outcome)) if mdp.outcome_reward is None else mdp.outcome_reward
+    sides, outcome = alias_table(mdp.first_outcome, mdp.probability, 2 * mdp.next_state + ends, reward)
+    noise = shared(np.empty(0) if mdp.reward_std is None else mdp.reward_std[outcome])
+    certain = len(mdp.probability) == len(mdp.pairs)
+    return Sampler(shared(mdp.first_outcome), sides, noise, _starts(mdp.start * mdp.pairs.live), certain)
+
+
+def _starts(weights: NDArray[Any]) -> NDArray[Any]:
+    states = np.flatnonzero(weights)
+    offsets = np.array([0, len(states)], np.uint32)
+    return alias_table(offsets, weights[states] / weights.sum(), states, np.zeros(len(states)))[0]

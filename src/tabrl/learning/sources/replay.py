@@ -1,0 +1,92 @@
+"""A log as a source: replay its rows in order, pass after pass. The log also dictates the actions."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabrl.arrays import Flags, Floats, Indices
+from tabrl.errors import InputError
+from tabrl.inlined import compiled
+from tabrl.learning.clock import Random, Record, U, shared
+from tabrl.learning.exploration import Fixed
+from tabrl.learning.sources.source import KnownWorld
+from tabrl.model.pairs import Pairs
+from tabrl.model.policy import Policy, as_policy
+from tabrl.offline.log import Log
+
+
+@compiled
+class Replay(NamedTuple):
+    pair: Indices  # (rows,), as are the next four
+    reward: Floats
+    next_state: Indices
+    terminated: Flags
+    cut: Flags
+    state: Indices  # (pairs,)
+
+    def upcoming_state(self, clock: Record) -> int:
+        return U(self.state[self.pair[clock.row]])
+
+    def begin_episode(self, rng: Random) -> int:
+        return self.upcoming_state(rng.clock)
+
+    def take(self, pair: int, rng: Random) -> tuple[float, int, bool, bool]:
+        row = rng.clock.row
+        rng.clock.row = row + U(1) if row + U(1) < U(len(self.pair)) else U(0)
+        return self.reward[row], U(self.next_state[row]), self.terminated[row], self.cut[row]
+
+
+@compiled
+class Logged(NamedTuple):
+    """The logging policy. Past the end of a cut episode, where the log shows no action, it draws by counts."""
+
+    replay: Replay
+    counted: Fixed
+    chances: Floats  # (rows,) the logged probabilities; empty if unknown
+    last: Floats  # (1,) the probability of the action last chosen
+
+    def choose(self, q: Any, state: int, rng: Random) -> int:
+        is_logged, row = state == self.replay.upcoming_state(rng.clock), rng.clock.row
+        pair = U(self.replay.pair[row]) if is_logged else self.counted.choose(q, state, rng)
+        self.last[0] = self.chances[row] if is_logged and len(self.chances) else self.counted.weights[pair]
+        return pair
+
+    def probability(self, q: Any, state: int, pair: int) -> float:
+        return self.last[0]
+
+    def expected(self, q: Any, state: int) -> float:
+        return self.counted.expected(q, state)
+
+
+class LogSource(KnownWorld):
+    """A step into a state where the log never acts has nothing to bootstrap from, and counts as an ending."""
+
+    def __init__(self, log: Log) -> None:
+        super().__init__(log.pairs)
+        self.log, self.sign = log, log.sign
+        self.dead_ends = ~log.terminated & ~log.pairs.live[log.next_state]
+        cut = np.ones(len(log), np.bool_) if log.first_row is None else log.truncated
+        arrays = log.pair, log.reward, log.next_state, log.terminated | self.dead_ends, cut, log.pairs.state
+        self._replay = Replay(*map(shared, arrays))
+        self.logging_policy = Policy(log.pairs, mix=log.visits / log.pairs.reduce(np.add, log.visits)[log.pairs.state])
+
+    def compiled(self) -> Replay:
+        return self._replay
+
+    def weights(self, policy: Any) -> Floats:
+        return self._once(_supported, policy)
+
+    def logged_behavior(self, clock: NDArray[Any]) -> Logged:
+        chances = np.empty(0) if self.log.behavior_prob is None else self.log.behavior_prob
+        counted = Fixed(shared(self.logging_policy.weights), self.first)
+        return Logged(self._replay, counted, shared(chances), np.zeros((len(clock), 1)))
+
+
+def _supported(policy: Any, pairs: Pairs) -> Floats:
+    try:
+        return as_policy(policy, pairs, extra_states=True).weights
+    except InputError as error:
+        raise InputError(
+            f"{error} In a log only the actions it shows are legal; tabrl.estimate handles the rest."
+        ) from None

@@ -1,0 +1,170 @@
+"""A ``Simulator`` as a source, compiled into the driver or called in Python."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+from numba.np.unsafe.ndarray import to_fixed_tuple
+from numpy.typing import NDArray
+
+from tabrl.arrays import Indices
+from tabrl.errors import InputError
+from tabrl.learning.clock import Random, U, ask_for_room
+from tabrl.learning.foreign import blaming, foreign, plain_function
+from tabrl.learning.simulator import Simulator
+from tabrl.learning.sources.callback import Callback, CallingWorld, PythonWorld, finite
+from tabrl.learning.sources.discovery import OpenSource, OpenWorld, grown
+from tabrl.learning.sources.state_index import SIZE, StateIndex, refill
+from tabrl.model.labels import Labels, plain
+
+UNCOMPILED = "To run it as plain Python, about 50 times slower, pass compiled=False to Simulator."
+_classes: "weakref.WeakKeyDictionary[Simulator, Any]" = weakref.WeakKeyDictionary()
+
+
+class SimulatorSource(OpenSource):
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator, self.discount, self.in_threads = simulator, simulator.discount, simulator.compiled
+        self.sign = -1.0 if simulator.in_costs else 1.0
+        self.actions = Labels.of(range(simulator.actions) if isinstance(simulator.actions, int) else simulator.actions)
+        self._example = plain(simulator.reset(np.random.default_rng(0)))
+        self.checked(self._example)
+        if simulator.compiled and simulator not in _classes:
+            _classes[simulator] = _compile(simulator, len(self._example), len(self.actions), self.sign)
+
+    def example(self) -> Any:
+        return self._example
+
+    def checked(self, key: Any) -> Any:
+        state = plain(key)
+        if not (isinstance(state, tuple) and state and all(isinstance(part, int) for part in state)):
+            raise InputError(f"A simulator's state must be a tuple of integers, such as (3,), not {state!r}.")
+        if len(state) != len(self._example):
+            raise InputError(f"A simulator's states must have one length, unlike {state!r} and {self._example!r}.")
+        return tuple(map(int, state))
+
+    def has_masks(self) -> bool:
+        return self.simulator.legal is not None
+
+    def world(self, clock: NDArray[Any]) -> OpenWorld:
+        simulator, rng, here = self.simulator, np.random.default_rng(int(clock["bits"][0])), None
+        if simulator.compiled:
+            return CompiledWorld(self, clock, rng)
+        legal, actions = simulator.legal, range(len(self.actions))
+
+        def reset() -> tuple[Any, None]:
+            nonlocal here
+            return (here := simulator.reset(rng)), None
+
+        def step(action: int) -> tuple[Any, ...]:
+            nonlocal here
+            here, reward, terminated = simulator.step(here, action, rng)
+            return here, self.sign * reward, terminated, False, None
+
+        mask = legal and (lambda state, _: bytes(bool(legal(state, action)) for action in actions))
+        return PythonWorld(self, clock, reset, step, actions, plain, mask)
+
+
+class CompiledWorld(CallingWorld):
+    """It calls Python only to describe a new state, and only for a method that has policies or features."""
+
+    def __init__(self, source: SimulatorSource, clock: NDArray[Any], rng: np.random.Generator) -> None:
+        self._keys, self._size = np.zeros((0, len(source.example()) + 1), np.int64), np.zeros(1, SIZE)
+        self._class, self._rng = _classes[source.simulator], rng
+        super().__init__(source, clock)
+        self._callback = self.callback(self._respond)
+
+    def _resize(self, states: int) -> None:
+        super()._resize(1 << (states - 1).bit_length())
+        self._keys = grown(self._keys, self.room_for_states + 1)
+        self._index = StateIndex(self._keys[None], np.zeros((1, 4 * self.room_for_states), np.uint32), self._size)
+        refill(self._index)
+
+    def _respond(self, state: int) -> None:
+        try:
+            self.describe(state)
+            self.answer[1] = 0
+        except BaseException as error:
+            self._failure.append(error)
+
+    def size(self) -> int:
+        return int(self._size["states"][0])
+
+    def labels(self, states: slice) -> Sequence[Any]:
+        return list(zip(*self._keys[states, :-1].T.tolist()))
+
+    def compiled(self) -> Any:
+        arrays = self.offsets[None], self.action[None]
+        return self._class(self._index, *arrays, self._rng, self._callback, bool(self._columns))
+
+
+def _typed(name: str, function: Any, arguments: tuple[Any, ...], result: Any, wanted: str) -> Callable[..., Any]:
+    """Compile one of the user's functions to a set type, which what it returns must fit without rounding."""
+    function = plain_function(name, function)
+    options = {"nogil": True, "boundscheck": True, "_nrt": True, "error_model": "python"}
+    with blaming(function, UNCOMPILED):
+        trial = numba.njit(arguments, **options)(function)
+    if not _fits(found := trial.nopython_signatures[0].return_type, result):
+        raise InputError(f"{name} must return {wanted}, but it returns {found}.")
+    return trial if found == result else numba.njit(result(*arguments), **options)(function)
+
+
+def _fits(found: Any, wanted: Any) -> bool:
+    if isinstance(wanted, types.BaseTuple):
+        return isinstance(found, types.BaseTuple) and len(found) == len(wanted) and all(map(_fits, found, wanted))
+    return isinstance(found, types.Integer | types.Boolean) or (
+        isinstance(found, types.Float) and wanted == types.float64
+    )
+
+
+def _compile(simulator: Simulator, width: int, actions: int, sign: float) -> Any:
+    state_type, rng_type = types.UniTuple(types.int64, width), numba.typeof(np.random.default_rng(0))
+    a_state, outcome = f"a tuple of {width} integers", types.Tuple((state_type, types.float64, types.boolean))
+    reset = _typed("reset", simulator.reset, (rng_type,), state_type, a_state)
+    step = _typed(
+        "step", simulator.step, (state_type, types.int64, rng_type), outcome, f"({a_state}, reward, terminated)"
+    )
+    legal = _typed(
+        "legal", simulator.legal or (lambda state, action: True), (state_type, types.int64), types.boolean, "a bool"
+    )
+
+    class Simulated(NamedTuple):
+        states: StateIndex
+        first: Indices
+        action: Indices
+        generator: np.random.Generator
+        python: Callback
+        describes: bool
+
+        def enter(self, state: Any, terminated: bool, rng: Random) -> int:
+            keys, size = self.states.keys, self.states.size
+            new = size.states
+            for j in range(width):
+                keys[new, j] = state[j]
+            keys[new, width] = terminated
+            size.current = self.states.find(new)
+            if size.current == new:
+                size.states, end = new + U(1), U(self.first[new])
+                for action in range(0 if terminated else actions):
+                    self.action[end] = action
+                    end += U(legal(state, action))
+                self.first[new + U(1)] = end
+                if not terminated and end == self.first[new]:
+                    raise InputError("legal() allows no action in a state that step() did not mark as terminated.")
+                if self.describes and not terminated:
+                    self.python.ask(np.int64(new))
+                if new + U(4) > U(len(keys)):
+                    ask_for_room(rng.clock)
+            return size.current
+
+        def begin_episode(self, rng: Random) -> int:
+            return self.enter(reset(self.generator), False, rng)
+
+        def take(self, pair: int, rng: Random) -> tuple[float, int, bool, bool]:
+            here = to_fixed_tuple(self.states.keys[self.states.size.current], width)
+            state, reward, terminated = step(here, np.int64(self.action[pair]), self.generator)
+            return sign * finite(reward), self.enter(state, terminated, rng), terminated, False
+
+    return foreign(Simulated)

@@ -1,0 +1,107 @@
+"""What the driver asks of a source of experience."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabrl.arrays import Floats, Indices
+from tabrl.learning import features
+from tabrl.learning.clock import shared
+from tabrl.model.pairs import Pairs
+from tabrl.model.policy import as_policy
+
+if TYPE_CHECKING:
+    from tabrl.learning.exploration import Acting
+    from tabrl.model.mdp import MDP
+
+
+class Source:
+    """A task, as ``learn`` sees it."""
+
+    sign: float = 1.0  # turns a reward to be maximised into the user's units
+    discount: float | None = None
+    model: "MDP | None" = None
+    known_states: int = 0
+    discovers = False  # whether states are numbered as they are met, by each run for itself
+    in_threads = True  # whether runs can go on side by side
+
+    def world(self, clock: NDArray[Any]) -> "World":
+        """Return the world of a batch of runs with these clocks."""
+        raise NotImplementedError
+
+
+class World:
+    """A source as one batch of runs sees it: its states and pairs, and its compiled form."""
+
+    first: Indices  # (room_for_states + 1,) each state's first pair
+    room_for_states: int
+    room_for_pairs: int
+    most_actions: int
+
+    def compiled(self) -> Any:
+        """Return a tuple with ``begin_episode(rng)`` and ``take(pair, rng) -> reward, state, terminated, cut``."""
+        raise NotImplementedError
+
+    def pairs(self) -> Pairs:
+        """Return the pairs known so far."""
+        raise NotImplementedError
+
+    def layout(self) -> Pairs:
+        """Return the same pairs, where labels do not matter."""
+        return self.pairs()
+
+    def weights(self, policy: Any) -> Floats:
+        """Return (pairs,) the probabilities of a policy argument."""
+        raise NotImplementedError
+
+    def pair_features(self, given: Any) -> Floats | None:
+        raise NotImplementedError
+
+    def state_features(self, given: Any) -> Floats | None:
+        raise NotImplementedError
+
+    def logged_behavior(self, clock: NDArray[Any]) -> "Acting | None":
+        return None
+
+    def make_room(self) -> None:
+        """Grow, if little room is left for new states."""
+
+    def failure(self) -> BaseException:
+        """Return the exception behind a failed call into Python."""
+        return KeyboardInterrupt()
+
+
+class KnownWorld(Source, World):
+    """A source whose pairs are all known beforehand, so that every run can share one world."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self._pairs, self._laid_out = pairs, dict[tuple[Any, int], Floats]()
+        self.first, self.most_actions = shared(pairs.first), int(pairs.counts.max())
+        self.known_states = self.room_for_states = len(pairs.states)
+        self.room_for_pairs = len(pairs)
+
+    def world(self, clock: NDArray[Any]) -> World:
+        return self
+
+    def pairs(self) -> Pairs:
+        return self._pairs
+
+    def weights(self, policy: Any) -> Floats:
+        return self._once(_weights, policy)
+
+    def pair_features(self, given: Any) -> Floats | None:
+        return None if given is None else self._once(features.pair_features, given)
+
+    def state_features(self, given: Any) -> Floats | None:
+        return None if given is None else self._once(features.state_features, given)
+
+    def _once(self, lay_out: Callable[[Any, Pairs], Floats], given: Any) -> Floats:
+        if (key := (lay_out, id(given))) not in self._laid_out:
+            self._laid_out[key] = shared(np.ascontiguousarray(lay_out(given, self._pairs)))
+        return self._laid_out[key]
+
+
+def _weights(policy: Any, pairs: Pairs) -> Floats:
+    return as_policy(policy, pairs).weights

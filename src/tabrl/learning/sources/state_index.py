@@ -1,0 +1,43 @@
+"""A compiled hash table that numbers tuples of integers in the order they are met."""
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from tabrl.arrays import Indices
+from tabrl.compiled import compiled, kernel
+from tabrl.learning.clock import GOLDEN, Record, U, record
+from tabrl.learning.intrinsics import of_run
+
+SIZE = record(states="u8", current="u8")
+
+
+@compiled
+class StateIndex(NamedTuple):
+    keys: NDArray[Any]  # (room, width) the states, each followed by whether it was entered as terminal
+    slots: Indices  # (4 × room,) a state's number plus 1, or 0; open addressing over a power of two
+    size: Record
+
+    def find(self, row: int) -> int:
+        """Return the number of the state in a row of ``keys``. One not listed yet gets that row's number."""
+        keys, mask, width, code = self.keys, U(len(self.slots) - 1), U(self.keys.shape[1]), U(0)
+        for j in range(width):
+            code = (code ^ (code >> U(32)) ^ U(keys[row, j])) * GOLDEN
+        slot = ((code ^ (code >> U(29))) * GOLDEN >> U(32)) & mask
+        while self.slots[slot]:
+            state, same = self.slots[slot] - U(1), True
+            for j in range(width):
+                same &= keys[state, j] == keys[row, j]
+            if same:
+                return state
+            slot = (slot + U(1)) & mask
+        self.slots[slot] = row + U(1)
+        return row
+
+
+@kernel(_nrt=False)
+def refill(indexes: StateIndex) -> None:
+    """List all of a run's states in its empty slots."""
+    index = of_run(indexes, U(0))
+    for row in range(index.size.states):
+        index.find(row)

@@ -1,0 +1,106 @@
+"""A learning result as a table, a summary and a curve."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tabrl.arrays import Floats
+from tabrl.model.labels import text_of
+from tabrl.summary import Summary
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+
+    from tabrl.learning.result import Learned
+
+POINTS_DRAWN = 500
+
+
+def frame(result: "Learned") -> "pl.DataFrame":
+    import polars as pl
+
+    from tabrl.tables.labels import label_column
+
+    pairs, weights = result.pairs, result.policy_weights
+    run, pair = weights.nonzero()
+    state = pairs.state[pair]
+    columns: dict[str, Any] = {"run": run + result.first_run} if len(weights) > 1 else {}
+    columns |= {"state": label_column(pairs.states, state), "action": label_column(pairs.actions, pairs.action[pair])}
+    if (weights[run, pair] < 1).any():
+        columns["probability"] = weights[run, pair]
+    columns["value"] = result.state_values[run, state]
+    return pl.DataFrame(columns if result.visited is None else columns | {"visited": result.visited[state]})
+
+
+def summary(result: "Learned", rows: int) -> Summary:
+    course, pairs, runs = result.course, result.pairs, result.runs or 1
+    unit, notes = "cost" if result.in_costs else "return", list(result.notes)
+    facts: dict[str, Any] = {"discount": result.discount} if result.gain is None else {}
+    if course.steps.any():
+        facts |= {"steps": _mean(course.steps), "episodes": _mean(course.episodes), "seed": result.seed}
+    if course.cut.any():
+        facts["episodes cut by a step limit"] = _mean(course.cut)
+    if course.episodes.min() >= 10:
+        ends = -(-course.episodes // course.episodes_per_point)
+        late = [curve[end - max(1, end // 10) : end].mean() for curve, end in zip(course.returns, ends)]
+        facts[f"{unit}, last tenth of episodes"] = _mean(np.array(late))
+    if result.gain is not None:
+        facts["estimated gain"] = _mean(np.atleast_1d(result.gain))
+    if diverged := np.count_nonzero(result.diverged):
+        notes.append(f"{diverged:,} of the runs diverged, and are left out.")
+    if result.model is not None and diverged < runs:
+        exact, endless = np.atleast_1d(result.start_value), np.count_nonzero(result.never_ends)
+        finite = np.isfinite(exact)
+        name = f"exact {'value' if result.gain is None else 'gain'} of the policy"
+        facts[name + ", where finite" * bool(0 < finite.sum() < runs)] = _mean(
+            exact[finite] if finite.any() else exact[:1]
+        )
+        if endless and (result.model.ends is not None or not pairs.live.all()):
+            notes.append(f"The policy never ends{f' in {endless:,} of the runs' * (runs > 1)}: it can loop for ever.")
+
+    weights, values = result.policy_weights[0], result.state_values[0]
+    taken = np.flatnonzero(weights if result.visited is None else weights * result.visited[pairs.state])
+    mixed = bool((weights[taken] < 1).any())
+    table = [
+        (*map(text_of, pairs.label(i)), *[float(weights[i])] * mixed, float(values[pairs.state[i]]))
+        for i in taken[:rows]
+    ]
+    if runs > 1:
+        notes.append("Figures are means over the runs, with 95% intervals. The table is the first run's.")
+    columns = ("state", "action", *["probability"] * mixed, "value")
+    return Summary(result.method + f", {runs:,} runs" * (runs > 1), facts, columns, table, len(taken), notes)
+
+
+def _mean(values: Floats) -> str:
+    values = values[~np.isnan(values)]
+    mean = float(values.mean()) if len(values) else np.nan
+    text = f"{mean:,.0f}" if abs(mean) >= 10_000 else f"{mean:.5g}"
+    if len(values) < 2 or np.ptp(values) <= 1e-12 * abs(mean):
+        return text
+    return f"{text} ± {float(f'{_margin(values[:, None])[0]:.2g}'):,g}"
+
+
+def _margin(values: Floats) -> Floats:
+    """Return half the width of the 95% interval of each column's mean."""
+    from scipy.special import stdtrit
+
+    runs = len(values)
+    return stdtrit(runs - 1, 0.975) * values.std(axis=0, ddof=1) / np.sqrt(runs) if runs > 1 else 0 * values[0]
+
+
+def plot(result: "Learned", ax: "Axes | None") -> "Axes":
+    from tabrl.display.plots import plot_curves, plot_values
+
+    course, unit = result.course, "cost" if result.in_costs else "return"
+    if not course.steps.any():
+        return plot_values(result.pairs, result.state_values[0], result.policy, ax)
+    if course.totals.shape[1] > 1 and (course.episodes.min() < 10 or course.cut.sum() == course.episodes.sum()):
+        x, y, labels = course.totals[0, :, 0], np.atleast_2d(result.reward_per_step), ("step", f"{unit} per step")
+    else:
+        y = course.returns[:, : -(-course.episodes.min() // course.episodes_per_point)]
+        edges = np.append(np.arange(0, y.shape[1], -(-y.shape[1] // POINTS_DRAWN) or 1), y.shape[1])
+        x, y = edges[1:] * course.episodes_per_point, np.add.reduceat(y, edges[:-1], axis=1) / np.diff(edges)
+        labels = "episode", f"{unit} per episode"
+    mean, margin = y.mean(axis=0), _margin(y)
+    return plot_curves(x, {result.method: (mean, mean - margin, mean + margin)}, ax, xlabel=labels[0], ylabel=labels[1])
