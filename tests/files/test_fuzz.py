@@ -130,11 +130,13 @@ def test_odd_frames(library):
     assert 0 < accepted < 3 * CASES
 
 
-@pytest.mark.parametrize("kind", ["model", "policy", "log"])
+@pytest.mark.parametrize("kind", ["model", "policy", "log", "solution"])
 def test_damaged_archives(tmp_path, kind):
     rng, path, frame = random.Random(kind), tmp_path / "saved.tabrl", pl.DataFrame(TABLE)
     mdp = MDP.from_table(frame, discount=0.5)
-    saved = {"model": mdp, "policy": Policy.load(frame), "log": Log.from_table(frame)}[kind]
+    saved = {"model": mdp, "policy": Policy.load(frame), "log": Log.from_table(frame), "solution": tabrl.solve(mdp)}[
+        kind
+    ]
     sound = saved.save(path).read_bytes()
     for _ in range(CASES):
         path.write_bytes(mutated(sound, rng))

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tabrl
 from tabrl import MDP, InputError, Policy
 from tabrl.model.labels import Labels
 from tabrl.model.policy import as_policy
@@ -98,3 +99,12 @@ def test_a_policy_per_step(tmp_path):
     assert list(map(dict, read_policies(tmp_path / "p.csv"))) == [{"x": "go", "y": "stop"}, {"x": "stop", "y": "stop"}]
     with pytest.raises(InputError, match="one policy per step"):
         read_policy(tmp_path / "p.csv")
+
+
+@pytest.mark.parametrize("suffix", [*SUFFIXES, ".tabrl"])
+@pytest.mark.parametrize(("solved_for", "judged_for"), [(None, None), (4, 4), (None, 4)])
+def test_a_saved_solution_serves_as_its_policy(tmp_path, suffix, solved_for, judged_for):
+    mdp = tabrl.problems.gridworld_5x5()
+    solution = tabrl.solve(mdp, horizon=solved_for)
+    saved = tabrl.evaluate(mdp, solution.save(tmp_path / f"solution{suffix}"), horizon=judged_for)
+    assert saved.values == pytest.approx(tabrl.evaluate(mdp, solution.policy, horizon=judged_for).values)

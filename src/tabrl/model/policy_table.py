@@ -1,5 +1,6 @@
 """A policy from a table with one row per state, or per state and action."""
 
+import os
 from typing import Any, Unpack
 
 import numpy as np
@@ -8,7 +9,9 @@ from tabrl.arrays import Floats
 from tabrl.errors import InputError
 from tabrl.model.checks import group
 from tabrl.model.pairs import Pairs
-from tabrl.model.policy import Policy, policy_from_rows
+from tabrl.model.policy import Policy, as_policy, policy_from_rows
+from tabrl.storage import load
+from tabrl.storage.paths import ARCHIVE_SUFFIX, as_path
 from tabrl.tables.columns import ACTION, PROBABILITY, STATE, Column, ReadOptions
 from tabrl.tables.reader import Table, read_table
 
@@ -27,9 +30,16 @@ def read_policy(source: Any, pairs: Pairs | None = None, **options: Unpack[ReadO
 
 
 def read_policies(source: Any, pairs: Pairs | None = None, **options: Unpack[ReadOptions]) -> list[Policy]:
-    """Read one policy for each value of the column ``step``, in rising order."""
-    table = _read(source, (*COLUMNS, Column("step", "number", required=True)), options)
-    return _policies(table, pairs, table.numbers("step"))
+    """Read one policy for each value of the column ``step``, in rising order, or just one if there is no such column.
+
+    A .tabrl file gives the steps of the policy or result that it holds.
+    """
+    if isinstance(source, str | os.PathLike) and as_path(source).suffix.lower() == ARCHIVE_SUFFIX:
+        saved = load(source)
+        saved = getattr(saved, "policy", saved)
+        return list(map(as_policy, getattr(saved, "steps", [saved])))
+    table = _read(source, (*COLUMNS, Column("step", "number")), options)
+    return _policies(table, pairs, table.numbers("step") if "step" in table else np.zeros(len(table)))
 
 
 def _read(source: Any, columns: tuple[Column, ...], options: ReadOptions) -> Table:
