@@ -4,7 +4,8 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -49,8 +50,13 @@ def report(
     out: Path | None = None,
     plot: Path | None = None,
     rows: int = ROWS,
+    facts: Mapping[str, Any] | None = None,
+    notes: Sequence[str] = (),
 ) -> None:
-    """Save a result to ``out`` and draw it in ``plot``, then print its table or, with ``json``, its ``fields()``."""
+    """Save a result to ``out`` and draw it in ``plot``, then print its table or, with ``json``, its ``fields()``.
+
+    ``facts`` and ``notes`` are printed with those of the table.
+    """
     if out is not None:
         print(f"Wrote {result.save(out)}.", file=sys.stderr)
     if plot is not None:
@@ -58,7 +64,9 @@ def report(
     if json:
         print_json(fields())
     else:
-        print_text(result.describe(check_count("--rows", rows, low=0)).text())
+        summary = result.describe(check_count("--rows", rows, low=0))
+        more = {name.replace("_", " "): value for name, value in (facts or {}).items()}
+        print_text(replace(summary, facts={**summary.facts, **more}, notes=[*summary.notes, *notes]).text())
 
 
 def print_text(text: str) -> None:

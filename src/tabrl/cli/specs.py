@@ -19,14 +19,9 @@ def learning_method(spec: str) -> Any:
 
 
 def exact_method(spec: str) -> Any:
-    return parse_spec(spec, exact_methods(), "method")
+    from tabrl.planning.methods import METHODS
 
-
-def exact_methods() -> dict[str, Any]:
-    import tabrl
-
-    kinds = (tabrl.ValueIteration, tabrl.PolicyIteration, tabrl.ModifiedPolicyIteration, tabrl.LinearProgram)
-    return {kind.name(): kind for kind in kinds}
+    return parse_spec(spec, METHODS, "method")
 
 
 def parse_spec(spec: str, table: Table, noun: str) -> Any:

@@ -1,0 +1,67 @@
+"""What ``solve`` and ``evaluate`` share: the options that say what to optimise, and the fields of their JSON."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cyclopts import Parameter
+
+from tabrl.cli.output import by_state
+from tabrl.cli.sources import SourceOptions, load_model
+from tabrl.errors import InputError
+
+
+@Parameter(name="*", group="Criterion")
+@dataclass(frozen=True, kw_only=True)
+class CriterionOptions:
+    horizon: int | None = None
+    """Count only this many steps. A table's discount is then 1 unless given."""
+    terminal_values: str | None = None
+    """A table of state and value: what each state is worth after the horizon."""
+    average: bool = False
+    """Count the long-run reward per step. It needs no discount."""
+    epsilon: float | None = None
+    """Act uniformly at random with this probability."""
+    temperature: float | None = None
+    """Soften the maximum over actions to a log-sum-exp at this temperature."""
+    tol: float = 1e-6
+    """The error allowed, relative to the largest value."""
+
+    def model(self, spec: str, discount: float | None, options: SourceOptions | None) -> Any:
+        return load_model(spec, discount, options, fallback=1.0 if self.average or self.horizon is not None else None)
+
+    def keywords(self) -> dict[str, Any]:
+        """Return the options as ``solve`` and ``evaluate`` take them."""
+        return vars(self) | {"terminal_values": self.terminal_values and _read_values(self.terminal_values)}
+
+
+def _read_values(path: str) -> dict[Any, float]:
+    from tabrl.tables.columns import STATE, Column
+    from tabrl.tables.reader import read_table
+
+    table = read_table(path, [STATE, Column("value", "number", "values cost reward", required=True)])
+    states, (state,) = table.labels("state")
+    values: dict[Any, float] = {}
+    for row, (s, value) in enumerate(zip(state.tolist(), table.numbers("value").tolist())):
+        if values.setdefault(states[s], value) != value:
+            raise InputError(f"{table.where(row)}: state {states[s]!r} already has another value.")
+    return values
+
+
+def fields_of(result: Any) -> dict[str, Any]:
+    """Return a solution or evaluation for JSON. With a horizon, ``policy`` is the first of ``policies``."""
+    mdp = result.mdp
+    fields = {
+        "start_value": result.start_value,
+        "error_bound": result.error_bound,
+        "iterations": result.iterations,
+        "discount": mdp.discount,
+        "in_costs": mdp.in_costs,
+        "values": by_state(mdp.states, result.values),
+        "policy": result.policy_at(0),
+    }
+    if result.gain is not None:
+        fields["gain"] = by_state(mdp.states, result.gain)
+    if not isinstance(result.policy, Mapping):
+        fields["policies"] = list(result.policy)
+    return fields

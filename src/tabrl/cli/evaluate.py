@@ -1,0 +1,66 @@
+"""``tabrl evaluate``."""
+
+from pathlib import Path
+from typing import Any
+
+import tabrl
+from tabrl.cli.criteria import CriterionOptions, fields_of
+from tabrl.cli.output import ROWS, Discount, Json, Plot, Rows, Threads, by_state, check_out, check_plot, report
+from tabrl.cli.sources import SourceOptions, load_policy
+from tabrl.cli.specs import exact_method
+from tabrl.errors import Error
+
+
+def evaluate(
+    model: str,
+    policy: str,
+    *,
+    discount: Discount = None,
+    method: str | None = None,
+    visits: bool = False,
+    out: Path | None = None,
+    plot: Plot = None,
+    json: Json = False,
+    rows: Rows = ROWS,
+    threads: Threads = None,
+    criterion: CriterionOptions | None = None,
+    options: SourceOptions | None = None,
+) -> None:
+    """Find the exact value of a policy, and how much the best policy would do better.
+
+    Args:
+        model: A table, a .tabrl file, a built-in name, gym:ID or my_model.py:name.
+        policy: A table, a .tabrl file, my_policy.py:name, uniform or optimal.
+        method: An exact method, such as policy-iteration:evaluation=direct.
+        visits: Also give the chance that an episode ends, its expected length and, in JSON, each state's visits.
+        out: Save the values as a table (.csv, .tsv, .xlsx, .parquet), or everything (.tabrl).
+    """
+    criterion, chosen = criterion or CriterionOptions(), exact_method(method) if method else None
+    check_out(out, model, policy, criterion.terminal_values)
+    check_plot(plot)
+    mdp, keywords = criterion.model(model, discount, options), criterion.keywords() | {"threads": threads}
+    if policy == "optimal":  # the best policy, to which evaluating then adds any ε
+        given = tabrl.solve(mdp, **keywords | {"epsilon": None}).policy
+    else:
+        given = load_policy(policy, mdp, options, per_step=criterion.horizon is not None)
+    result = tabrl.evaluate(mdp, given, chosen, **keywords)
+
+    extra: dict[str, Any] = {}
+    notes = []
+    try:
+        best = tabrl.solve(mdp, **keywords)
+    except Error as error:  # a policy can have a value where the best has none
+        notes.append(f"There is no best policy to compare with. {error}")
+    else:
+        gap = mdp.sign * (best.start_value - result.start_value)
+        extra["optimal_start_value"] = best.start_value
+        extra["possible_saving" if mdp.in_costs else "possible_gain"] = (
+            gap if gap > best.error_bound + result.error_bound else 0.0
+        )
+    if visits:
+        extra |= {"ending_chance": result.ending_chance, "episode_length": result.episode_length}
+
+    def fields() -> dict[str, Any]:
+        return fields_of(result) | extra | ({"visits": by_state(mdp.states, result.visits)} if visits else {})
+
+    report(result, fields, json=json, out=out, plot=plot, rows=rows, facts=extra, notes=notes)

@@ -1,0 +1,75 @@
+"""``tabrl learn``."""
+
+from pathlib import Path
+from typing import Any
+
+import tabrl
+from tabrl.cli.output import ROWS, Count, Discount, Json, Plot, Rows, Threads, by_state, check_out, check_plot, report
+from tabrl.cli.sources import SourceOptions, load_policy, load_source
+from tabrl.cli.specs import learning_method
+
+
+def learn(
+    source: str,
+    method: str | None = None,
+    *,
+    episodes: Count = None,
+    steps: Count = None,
+    passes: Count = None,
+    runs: Count = None,
+    seed: int | None = None,
+    discount: Discount = None,
+    policy: str | None = None,
+    behavior: str | None = None,
+    max_episode_steps: Count = None,
+    live: bool = False,
+    out: Path | None = None,
+    plot: Plot = None,
+    json: Json = False,
+    rows: Rows = ROWS,
+    threads: Threads = None,
+    options: SourceOptions | None = None,
+) -> None:
+    """Learn a policy, or the values of a given one, from experience.
+
+    Args:
+        source: A model's or log's table, a .tabrl file, a built-in name, gym:ID or my_model.py:name.
+        method: Such as q-learning:alpha=0.5,epsilon=linear(1,0.05). `tabrl list` shows them all.
+        episodes: The budget of each run in episodes.
+        steps: The budget of each run in steps.
+        passes: How often to replay a log. By default it is learned to convergence.
+        runs: How many independent runs.
+        seed: It decides every random draw. The default is a new one, which the result shows.
+        policy: Learn the values of this policy: a file, my_policy.py:name, uniform or optimal.
+        behavior: A policy that acts in place of the method's own.
+        max_episode_steps: Where an episode is cut.
+        live: Step a Gymnasium environment itself, even if it has a transition table.
+        out: Save the policy and its values as a table (.csv, .tsv, .xlsx, .parquet), or everything (.tabrl).
+    """
+    chosen = learning_method(method) if method else None
+    check_out(out, source, policy, behavior)
+    check_plot(plot)
+    loaded = load_source(source, discount, options, live=live)
+    result = tabrl.learn(
+        loaded,
+        chosen,
+        episodes=episodes,
+        steps=steps,
+        passes=passes,
+        runs=runs,
+        seed=seed,
+        discount=discount,
+        policy=load_policy(policy, loaded, options) if policy else None,
+        behavior=load_policy(behavior, loaded, options) if behavior else None,
+        max_episode_steps=max_episode_steps,
+        threads=threads,
+    )
+    report(result, lambda: _fields(result), json=json, out=out, plot=plot, rows=rows)
+
+
+def _fields(result: Any) -> dict[str, Any]:
+    """With ``--runs``, each figure is a list over runs, as in Python, and ``policy`` is the first run's."""
+    names = ["method", "seed", "runs", "discount", "in_costs", "steps", "episodes", "cut_episodes", "gain", "notes"]
+    names += ["start_value", "never_ends"] if result.model is not None else []
+    fields = {name: getattr(result, name) for name in [*names, "episodes_per_point", "returns", "policy"]}
+    return fields | {"values": by_state(result.states, result.values.T)}
