@@ -1,0 +1,44 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from tabrl import MDP, Policy, problems
+from tabrl.display.plots import plot_convergence, plot_curves, plot_policy, plot_values
+
+
+@pytest.fixture
+def ax():
+    return Figure(figsize=(4, 3), dpi=40).add_subplot()
+
+
+def test_a_grid_shows_its_values_walls_and_moves(ax):
+    mdp = problems.gridworld("S#\n.G")
+    plot_values(mdp.pairs, [1, 2, 3], {(0, 0): "down", (1, 0): "right"}, ax)
+    assert ax.images[0].get_array().tolist() == [[1, None], [2, 3]]
+    arrows = ax.collections[-1]
+    assert (np.sign(arrows.U).tolist(), np.sign(arrows.V).tolist()) == ([0, 1], [1, 0])
+    assert ax.yaxis_inverted()
+
+
+@pytest.mark.parametrize("name", problems.CATALOGUE)
+def test_every_problem_can_be_drawn(ax, name):
+    mdp = getattr(problems, name.replace("-", "_"))()
+    assert plot_values(mdp.pairs, np.arange(len(mdp.states)), "uniform", ax).has_data()
+    assert plot_policy(Policy.uniform(mdp), Figure().add_subplot()).has_data()
+
+
+def test_labels_are_not_read_as_mathematics(ax):
+    label = r"_$\nonsense{$"
+    mdp = MDP.from_function(label, lambda _: [label], lambda *_: [(1, label, 1)], discount=0.5)
+    plot_values(mdp.pairs, [2], "uniform", ax, label)
+    plot_curves([0, 1], {label: ([1, 2], [0, 1], [2, 3])}, ax, xlabel=label)
+    ax.figure.savefig(io.BytesIO())
+    assert len(ax.get_legend().get_texts()) == 1
+
+
+def test_convergence_is_logarithmic_and_skips_zero(ax):
+    plot_convergence({"quick": [1, 0], "slow": [1, 0.5, 0.25]}, ax)
+    assert ax.get_yscale() == "log"
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), [1, np.nan, np.nan])
