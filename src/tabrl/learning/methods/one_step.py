@@ -115,15 +115,16 @@ class DoubleQLearning(Control):
     def build(self, kit: "Kit") -> Agent:
         q1, q2 = (kit.action_values(self.initial, self.alpha) for _ in range(2))
         mean = kit.action_values(self.initial, 1.0)
-        return Agent(DoubleQLearningRule((q1, q2), mean), kit.behavior(self.exploration(kit)), mean)
+        return Agent(DoubleQLearningRule(q1, q2, mean), kit.behavior(self.exploration(kit)), mean)
 
 
 @compiled
 class DoubleQLearningRule(NamedTuple):
-    tables: tuple[ActionValues, ActionValues]
+    heads: ActionValues
+    tails: ActionValues
     mean: ActionValues
 
     def update(self, step: Step) -> None:
-        q1, q2 = self.tables if step.rng.bits() >> U(63) else (self.tables[1], self.tables[0])
+        q1, q2 = (self.heads, self.tails) if step.rng.bits() >> U(63) else (self.tails, self.heads)
         q1.move(step, step.reward + step.discount * q2.get(q1.greedy(step.next_state, step.rng)))
         self.mean.put(step, (q1.get(step.pair) + q2.get(step.pair)) / 2)
