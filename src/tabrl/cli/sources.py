@@ -23,7 +23,7 @@ user_files: set[Path] = set()  # the Python files that were run, so that errors 
 _SCRIPT = re.compile(r"(.+\.py)(?::(\w*))?")
 
 
-@Parameter(name="*", group="Reading a table")
+@Parameter(name="*", group="Input")
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
     columns: tuple[str, ...] = ()
@@ -50,7 +50,7 @@ class FileOptions:
         return {name: value for name, value in options.items() if value}
 
 
-@Parameter(name="*", group="Reading a model")
+@Parameter(name="*", group="Input")
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions(FileOptions):
     start: str | None = None
@@ -61,9 +61,11 @@ class SourceOptions(FileOptions):
     """Rescale each pair's probabilities to sum to 1, as counts need."""
 
 
-def load_model(spec: str, discount: float | None = None, options: SourceOptions | None = None) -> "MDP":
-    """Return the model that an argument names, at ``discount`` if one is given."""
-    source = _load(spec, discount, options or SourceOptions(), exact=True, live=False)
+def load_model(
+    spec: str, discount: float | None = None, options: SourceOptions | None = None, *, fallback: float | None = None
+) -> "MDP":
+    """Return the model that an argument names, at ``discount`` if given. ``fallback`` is for one that sets none."""
+    source = _load(spec, discount, options or SourceOptions(), exact=True, live=False, fallback=fallback)
     if not isinstance(source, tabrl.MDP):
         raise InputError(f"{spec} gives a {type(source).__name__}, but this command needs a model.")
     model: MDP = source
@@ -89,7 +91,7 @@ def load_log(spec: str, options: FileOptions | None = None) -> Any:
     return log
 
 
-def load_policy(spec: str, source: Any = None, options: FileOptions | None = None) -> Any:
+def load_policy(spec: str, source: Any = None, options: FileOptions | None = None, *, per_step: bool = False) -> Any:
     """Return the policy argument that a file, ``my_file.py:name``, "uniform" or, for a model, "optimal" stands for."""
     if spec == "uniform":
         return spec
@@ -99,14 +101,14 @@ def load_policy(spec: str, source: Any = None, options: FileOptions | None = Non
         return _from_script(*script.groups())
     if spec.lower().endswith(ARCHIVE_SUFFIX):
         return tabrl.load(spec)
-    return tabrl.Policy.load(
-        spec, pairs=source.pairs if isinstance(source, tabrl.MDP) else None, **policy_reading(options)
-    )
+    from tabrl.model.policy_table import read_policies, read_policy
 
-
-def policy_reading(options: FileOptions | None) -> dict[str, Any]:
-    """Return those options for a model's or log's table that also suit the policy beside it."""
-    return {name: value for name, value in (options or FileOptions()).reading().items() if name == "encoding"}
+    pairs = source.pairs if isinstance(source, tabrl.MDP) else None
+    encoding = options.encoding if options else None
+    if per_step:
+        policies = read_policies(spec, pairs, encoding=encoding)
+        return policies if len(policies) > 1 else policies[0]
+    return read_policy(spec, pairs, encoding=encoding)
 
 
 def path_of(spec: str | Path) -> Path:
@@ -115,8 +117,11 @@ def path_of(spec: str | Path) -> Path:
     return as_path(script[1] if script else spec)
 
 
-def _load(spec: str, discount: float | None, options: SourceOptions, *, exact: bool, live: bool) -> Any:
+def _load(
+    spec: str, discount: float | None, options: SourceOptions, *, exact: bool, live: bool, fallback: float | None = None
+) -> Any:
     name, used = spec.partition(":")[0], {"start"}
+    given = fallback if discount is None else discount
     if name == "gym":
         source = _environment(spec.removeprefix("gym:"))
     elif script := _SCRIPT.fullmatch(spec):
@@ -135,14 +140,14 @@ def _load(spec: str, discount: float | None, options: SourceOptions, *, exact: b
         source, used = load_log(spec, options), set(FileOptions.__annotations__)
     else:
         model_options = {"start": options.start, "terminal": options.terminal, "normalize": options.normalize}
-        return tabrl.MDP.from_table(spec, discount=_needed(discount, spec), **model_options, **options.reading())
+        return tabrl.MDP.from_table(spec, discount=_needed(given, spec), **model_options, **options.reading())
 
     if "gymnasium" in sys.modules and isinstance(source, sys.modules["gymnasium"].Env):
         from tabrl.model.environment import table_fault
 
         if exact or not (live or table_fault(source)):
             ends = {"start": options.start, "terminal": options.terminal}
-            source, used = tabrl.MDP.from_gymnasium(source, discount=_needed(discount, spec), **ends), set(ends)
+            source, used = tabrl.MDP.from_gymnasium(source, discount=_needed(given, spec), **ends), set(ends)
     elif live:
         raise InputError(f"--live needs a Gymnasium environment, and {spec} is none.")
     if isinstance(source, tabrl.MDP):

@@ -13,10 +13,10 @@ from tabrl.display.style import EMPTY, literal
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
 
-HEADINGS = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
+HEADINGS: dict[str, tuple[float, float]] = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
 HEADINGS |= {
     f"{v}-{h}": (0.8 * HEADINGS[v][0], 0.8 * HEADINGS[h][1]) for v in ("up", "down") for h in ("left", "right")
-}  # type: ignore[misc]
+}
 MOST_TICKS = 25
 MOST_NUMBERS = 14  # cells along a side, for a number to fit in each
 MOST_MARKS = 60  # cells along a side, for an arrow to show in each
@@ -98,7 +98,7 @@ def chart_of(pairs: Pairs) -> Chart | None:
     on = np.array([isinstance(label, tuple) and len(label) == len(model) for label in labels])
     if len(model) < 2 or (pairs.live & ~on).any():
         return None
-    shown = [labels[s] for s in np.flatnonzero(on)]
+    shown = [labels[s] for s in np.flatnonzero(on).tolist()]
     is_grid = len(model) == 2 and all(action in HEADINGS for action in pairs.actions)
     is_grid = is_grid and all(type(part) is int for label in shown for part in label)
     (rows, row), (columns, column) = (_axis([label[i] for label in shown], is_grid) for i in (0, 1))

@@ -15,6 +15,7 @@ from tabrl.arrays import Floats
 from tabrl.display.charts import MOST_NUMBERS, chart_of
 from tabrl.display.style import COLOURS, EMPTY, SCALE, axes, finish, line_style, literal
 from tabrl.errors import InputError
+from tabrl.model.labels import text_of
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy, as_policy
 
@@ -55,7 +56,7 @@ def plot_convergence(errors: Mapping[Any, Any], ax: Axes | None = None, *, ylabe
     return ax
 
 
-def plot_values(pairs: Pairs, values: Any, policy: Any = None, ax: Axes | None = None, *, label: str = "value") -> Axes:
+def plot_values(pairs: Pairs, values: Any, policy: Any = None, ax: Axes | None = None, label: str = "value") -> Axes:
     """Draw (states,) values, and with them a policy's actions.
 
     A grid becomes a map with arrows, other states with several parts a heat map, a few named states bars, and
@@ -79,9 +80,9 @@ def plot_values(pairs: Pairs, values: Any, policy: Any = None, ax: Axes | None =
         for s in on[~np.isnan(values[on])]:
             chart.write(ax, s, f"{values[s] + 0.0:.3g}", ink[s], drop=0.32 if chart.is_grid else 0)
     elif policy is not None and not chart.is_grid and max(chart.shape) <= 3 * MOST_NUMBERS:
-        action = policy.indices
+        action, room = policy.indices, max(3, 80 // chart.shape[1])
         for s in on[pairs.live[on]]:
-            chart.write(ax, s, literal(pairs.actions[action[s]], 8), ink[s])
+            chart.write(ax, s, literal(text_of(pairs.actions[action[s]])[:room]), ink[s])
     return ax
 
 

@@ -88,12 +88,12 @@ def assemble(
     reward = np.zeros(given) if draft.reward is None else np.negative(draft.reward) if in_costs else draft.reward
     first, first_outcome = np.empty(states + 1, np.uint32), np.empty(given + 1, np.uint32)
     action, source, kept_reward = np.empty(given, np.uint32), np.empty(given, np.uint32), np.empty(given)
-    kept = lay_out_pairs(
+    arguments: Any = (
         *(_view(draft.state, np.int64), _view(draft.action, np.int64), len(draft.actions)),
         *(begin, _indices(draft.end), _view(reward), slack, next_state, probability, draft.pays()),
         *(is_terminal, (first, action, first_outcome, source), kept_reward),
     )
-    if kept < 0:
+    if (kept := lay_out_pairs(*arguments)) < 0:
         options = {"start": start, "terminal": named, "in_costs": in_costs, "normalize": normalize}
         return assemble(draft.in_order(), discount=discount, **options)
 
@@ -145,11 +145,12 @@ def _copy_in_threads(first_outcome: Indices, inputs: tuple[Any, ...], outputs: t
 
 def _finish(mdp: MDP, draft: Draft, source: Indices, is_terminal: Flags, any_zero: bool) -> MDP:
     """Drop the outcomes of probability 0, add what the draft says of single outcomes, and refuse dead ends."""
-    live, laid_out, possible = mdp.pairs.live, mdp.first_outcome, mdp.probability > 0 if any_zero else slice(None)
+    live, laid_out = mdp.pairs.live, mdp.first_outcome
+    possible: Any = mdp.probability > 0 if any_zero else slice(None)
     if not len(mdp.pairs):
         return mdp
     if any_zero:
-        counts = np.add.reduceat(possible, laid_out[:-1], dtype=np.uint32)  # type: ignore[call-overload]
+        counts = np.add.reduceat(possible, laid_out[:-1], dtype=np.uint32)
         first_outcome = np.insert(np.cumsum(counts, dtype=np.uint32), 0, 0)
         mdp = replace(
             mdp, first_outcome=first_outcome, next_state=mdp.next_state[possible], probability=mdp.probability[possible]

@@ -20,8 +20,10 @@ class Labels(Sequence[Any]):
     @classmethod
     def of(cls, items: Iterable[Any]) -> "Labels":
         """Return the user's values as labels, each made ``plain``."""
-        items = items if isinstance(items, range) else tuple(items)
-        kinds = {int} if isinstance(items, range) else set(map(type, items))
+        if isinstance(items, range):
+            return cls(items)
+        items = tuple(items)
+        kinds = set(map(type, items))
         kinds = set(map(type, chain.from_iterable(items))) if kinds == {tuple} else kinds
         return cls(items if kinds <= {int, str, bool, float} else map(plain, items))
 

@@ -54,7 +54,7 @@ class MDP(Printable, Stored):
 
         The columns are ``state, action, next_state, probability``, then ``reward`` or ``cost``, and optionally
         ``terminated`` and ``reward_std``. The options are ``start``, ``terminal`` and ``normalize``, as in
-        ``from_arrays``, and ``columns``, ``encoding`` and ``sheet``.
+        ``from_arrays``, and ``columns``, ``encoding``, ``sheet``, ``decimal`` and ``spellings``.
         """
         from tabrl.model.table import read_model
 

@@ -3,6 +3,8 @@
 Both read the caller's arrays, so they check every index before they use it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from tabrl.arrays import Flags, Floats, Indices, Integers
@@ -10,7 +12,7 @@ from tabrl.compiled import inline, kernel
 
 
 @inline
-def fits(total: float, slack: Floats, pair: int) -> bool:
+def fits(total: float, slack: Floats, pair: Any) -> bool:
     """Whether a pair's probabilities may be rescaled to sum to 1. ``slack`` has one entry, or one per pair."""
     return 0 < total < np.inf and abs(total - 1) <= slack[min(pair, len(slack) - 1)]
 
@@ -59,7 +61,7 @@ def lay_out_pairs(
                 idle = idle and fits(total, slack, i)
             i += 1
         if idle and kept > first[s]:
-            terminal[s], kept = True, np.int64(first[s])
+            terminal[s], kept = True, np.int64(first[s])  # type: ignore[assignment]
         first[s + 1] = kept
     return kept if i == len(state) else -1
 

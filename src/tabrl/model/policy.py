@@ -263,7 +263,8 @@ def _from_array(given: Any, pairs: Pairs | None) -> Policy:
     if array.shape == (len(states), len(actions)):
         stored = (array != 0) & live[:, None]
         stored[:, 0] |= live & ~stored.any(axis=1)  # a row of zeros is then refused for its sum
-        return policy_from_rows(states, actions, *stored.nonzero(), array[stored])
+        state, action = stored.nonzero()
+        return policy_from_rows(states, actions, state, action, array[stored])
     if array.shape != (len(states),):
         raise InputError(
             f"A policy given as an array must have shape {(len(states),)}, for action positions, or "
