@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from tabrl import MDP, Policy, problems
+from tabrl import MDP, Policy, ValueIteration, problems, solve
 from tabrl.display.plots import plot_convergence, plot_curves, plot_policy, plot_values
 
 
@@ -36,6 +36,12 @@ def test_labels_are_not_read_as_mathematics(ax):
     plot_curves([0, 1], {label: ([1, 2], [0, 1], [2, 3])}, ax, xlabel=label)
     ax.figure.savefig(io.BytesIO())
     assert len(ax.get_legend().get_texts()) == 1
+
+
+def test_convergence_of_a_solver_follows_the_discount(ax):
+    mdp = MDP.from_pairs([0, 1], [0, 0], np.eye(2), [1, -1], discount=0.5)
+    plot_convergence({"sweeps": solve(mdp, ValueIteration(), history=True)}, ax)
+    np.testing.assert_allclose(ax.lines[0].get_ydata()[:3], [1, 0.5, 0.25])
 
 
 def test_convergence_is_logarithmic_and_skips_zero(ax):

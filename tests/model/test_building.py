@@ -150,6 +150,11 @@ def test_bad_functions_are_explained(outcomes, message):
         MDP.from_function(0, lambda _: ["go"], outcomes, discount=1, max_states=50)
 
 
+def test_a_misspelt_terminal_state_is_refused():
+    with pytest.raises(InputError, match="terminal names 'ned'"):
+        MDP.from_function("end", lambda _: ["go"], lambda *_: [(1, "end", 1)], terminal="ned", discount=0.9)
+
+
 @pytest.mark.parametrize("suffix", [".csv", ".tabrl"])
 def test_a_saved_model_reads_back(tmp_path, suffix):
     mdp = tabrl.problems.maximization_bias()

@@ -7,7 +7,7 @@ import re
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -20,13 +20,14 @@ if TYPE_CHECKING:
     from tabrl.model.mdp import MDP
 
 user_files: set[Path] = set()  # the Python files that were run, so that errors inside them can be told from tabrl's
+Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, metavar="STR")]
 _SCRIPT = re.compile(r"(.+\.py)(?::(\w*))?")
 
 
 @Parameter(name="*", group="Input")
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
-    columns: tuple[str, ...] = ()
+    columns: Repeated = ()
     """Say which header holds a column, as in state=Condition or state=Age+Size. Repeat it for others."""
     encoding: str | None = None
     """The encoding of a text file that is not UTF-8, such as cp1252."""
@@ -55,7 +56,7 @@ class FileOptions:
 class SourceOptions(FileOptions):
     start: str | None = None
     """The state in which episodes start."""
-    terminal: tuple[str, ...] = ()
+    terminal: Repeated = ()
     """A state that ends the episode. Repeat it for others."""
     normalize: bool = False
     """Rescale each pair's probabilities to sum to 1, as counts need."""

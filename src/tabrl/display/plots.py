@@ -39,8 +39,12 @@ def plot_curves(
     return finish(ax, xlabel, ylabel)
 
 
-def plot_convergence(errors: Mapping[Any, Any], ax: Axes | None = None, *, ylabel: str = "error bound") -> Axes:
-    """Draw ``{name: error after each iteration}`` on a logarithmic scale. Errors of 0 or ∞ are left out."""
+def plot_convergence(errors: Mapping[Any, Any], ax: Axes | None = None, *, ylabel: str = "largest change") -> Axes:
+    """Draw ``{name: error after each iteration}`` on a logarithmic scale. Errors of 0 or ∞ are left out.
+
+    A solution or evaluation made with ``history=True`` stands for the largest change of a value in each iteration.
+    """
+    errors = {name: _changes(given) if hasattr(given, "history") else given for name, given in errors.items()}
     longest = max(map(len, errors.values()), default=0)
     table = np.full((len(errors), longest), np.nan)
     for row, history in zip(table, errors.values()):
@@ -163,6 +167,12 @@ def _positions(ax: Axes, pairs: Pairs, shown: Any) -> tuple[Any, str]:
         return shown, "state, by position"
     ax.set_xticks(range(len(shown)), [literal(label, 30) for label in labels], rotation=45, ha="right")
     return range(len(shown)), "state"
+
+
+def _changes(result: Any) -> list[float]:
+    if not result.history:
+        raise InputError("This result kept no history. Solve with history=True.")
+    return [iteration.change for iteration in result.history[1:]]
 
 
 def _thinned(states: Any) -> Any:

@@ -42,6 +42,8 @@ def from_function(
     stops = {*named, tuple(named)} if isinstance(terminal, tuple) and terminal else set(named)
     search.run((lambda state: () if plain(state) in stops else actions(state)) if stops else actions, outcomes)
     draft, live = search.draft()
+    if stops and not any(state in search.numbers for state in stops):
+        raise InputError(f"terminal names {listing(named)}, but the start leads to no such state.")
     start = start if isinstance(start, Mapping) else {plain(start): 1}
     return assemble(draft, start=start, terminal=~live, **options)
 
@@ -86,8 +88,12 @@ class _Search:
                 raise InputError(f"actions({state!r}) returned {legal!r}, but must return a list, empty at an ending.")
             for action in legal:
                 given = outcomes(state, action)
-                if given is None:
-                    raise InputError(f"outcomes({state!r}, {action!r}) returned None, but must yield {FORM}.")
+                try:
+                    given = iter(given)
+                except TypeError:
+                    raise InputError(
+                        f"outcomes({state!r}, {action!r}) returned {given!r}, but must yield {FORM}."
+                    ) from None
                 for outcome in given:
                     try:
                         if len(outcome) == 3:
