@@ -71,6 +71,7 @@ def test_a_table_without_probabilities_is_a_log(ask):
     ("command", "message"),
     [
         ("solve", "--help"),
+        ("slove", "Did you mean 'solve'"),
         ("solve clif-walking", "Did you mean 'cliff-walking'"),
         ("solve maintenance.csv", "--discount"),
         ("solve missing.csv --discount 1", "missing.csv"),

@@ -1,5 +1,6 @@
 """The ``tabrl`` command, and the one place where errors become messages and exit codes."""
 
+import gc
 import os
 import re
 import sys
@@ -11,7 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import tabrl
 from tabrl import progress
-from tabrl.errors import Error, InputError
+from tabrl.errors import Error, InputError, check_choice
 
 COMMANDS = {
     "solve": "Find the best policy of a model.",
@@ -54,13 +55,18 @@ _AS_FLAGS = [
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(200_000)  # importing Numba and polars makes many objects and no garbage
+    code = run(sys.argv[1:])
+    gc.freeze()  # which spares the interpreter one last search through them
+    sys.exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit code."""
     progress.always_notify = True
     try:
+        if arguments and not arguments[0].startswith("-"):  # cyclopts would import every command to say this
+            check_choice("The command", arguments[0], COMMANDS)
         code = app(list(arguments))
         sys.stdout.flush()
     except KeyboardInterrupt:

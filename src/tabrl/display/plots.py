@@ -84,7 +84,7 @@ def plot_values(pairs: Pairs, values: Any, policy: Any = None, ax: Axes | None =
         for s in on[~np.isnan(values[on])]:
             chart.write(ax, s, f"{values[s] + 0.0:.3g}", ink[s], drop=0.32 if chart.is_grid else 0)
     elif policy is not None and not chart.is_grid and max(chart.shape) <= 3 * MOST_NUMBERS:
-        action, room = policy.indices, max(3, 80 // chart.shape[1])
+        action, room = policy.indices, max(3, 110 // chart.shape[1])
         for s in on[pairs.live[on]]:
             chart.write(ax, s, literal(text_of(pairs.actions[action[s]])[:room]), ink[s])
     return ax
