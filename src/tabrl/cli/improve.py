@@ -14,7 +14,7 @@ def improve(
     *,
     discount: float,
     out: Path | None = None,
-    min_visits: int = 10,
+    min_visits: int = 5,
     holdout: float = 0.3,
     seed: int = 0,
     plot: Plot = None,

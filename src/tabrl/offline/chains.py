@@ -74,6 +74,20 @@ class Model:
         taken.eliminate_zeros()
         return Chain(taken @ tally.moves, reward)
 
+    def loops(self, weights: Floats, unseen: Floats) -> "Loops":
+        """Find the groups of states that a policy never leaves."""
+        tally, pairs, chain = self.tally, self.tally.pairs, self.chain(weights, unseen)
+        taken = (weights > 0) | (unseen[pairs.state] > 0)
+        count, group = csgraph.connected_components(chain.onward, connection="strong")
+        owner = group[pairs.state]
+        pair = np.repeat(np.arange(len(pairs)), np.diff(tally.moves.indptr))
+        stays = np.bincount(pair, tally.moves.data * (owner[pair] == group[tally.moves.indices]), len(pairs))
+        rows, kept, other_rows, others_kept = (
+            np.bincount(owner, counted * which, count) for which in (taken, ~taken) for counted in (tally.visits, stays)
+        )
+        luck = (other_rows > others_kept) * ((others_kept + 1) / (other_rows + 2)) ** rows
+        return Loops(chain, taken, (rows == kept)[group], (rows * (rows == kept))[group], luck[group])
+
     def backup(self, values: Floats) -> tuple[Floats, Floats]:
         """Return the (pairs,) value of each action and the (states,) value of each pool, given the states' values."""
         tally, pairs = self.tally, self.tally.pairs
@@ -101,14 +115,14 @@ class Chain:
         hops = csgraph.dijkstra(self.onward, indices=np.flatnonzero(start), unweighted=True, min_only=True)
         return np.asarray(np.isfinite(hops))
 
-    def closed_classes(self, exits: Flags) -> Integers:
-        """Number the groups of states that never leave and include none of ``exits``. Other states get −1."""
-        count, group = csgraph.connected_components(self.onward, connection="strong")
-        source = np.repeat(group, np.diff(self.onward.indptr))
-        is_open = np.zeros(count, np.bool_)
-        is_open[source[source != group[self.onward.indices]]] = True
-        is_open[group[exits]] = True
-        return np.where(is_open[group], -1, group).astype(np.int64)
+
+@dataclass(frozen=True)
+class Loops:
+    chain: Chain
+    taken: Flags  # (pairs,) the policy follows this pair's rows
+    inside: Flags  # (states,) in a group that those rows never leave
+    rows: Floats  # (states,) how many such rows the group has; 0 outside
+    luck: Floats  # (states,) the chance that all would stay, if they left as readily as the group's other rows
 
 
 def ratio(above: Floats, below: Floats | Integers) -> Floats:

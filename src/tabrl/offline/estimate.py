@@ -1,7 +1,7 @@
 """Judging a policy by a log."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ from tabrl.arrays import Floats
 from tabrl.errors import InputError, check_number
 from tabrl.model.checks import start_vector
 from tabrl.offline import diagnostics, importance
-from tabrl.offline.chains import Model
 from tabrl.offline.log import Log, as_log
 from tabrl.offline.marginal import Evidence, Scores, score, unseen_variance
 from tabrl.offline.policies import Logging, Target, own_policy
@@ -19,6 +18,8 @@ from tabrl.offline.results import ESTIMATORS, Estimate, Interval, Verdict
 from tabrl.offline.support import Blind, blind_spot, possible_values, unsupported
 
 __all__ = ["Estimate", "estimate"]
+
+WIDENING = 1.1  # the folds share their fitted models, so the spread of the scores understates the error a little
 
 
 def estimate(
@@ -81,7 +82,7 @@ def judge(log: Log, target: Target, logging: Logging, question: Question) -> Est
     """Estimate with checked arguments."""
     evidence = Evidence.of(log, question.discount, question.start)
     units, value_range = evidence.units, question.value_range
-    quantile = float(stdtrit(max(units - 1, 1), (1 + question.confidence) / 2))
+    quantile = WIDENING * float(stdtrit(max(units - 1, 1), (1 + question.confidence) / 2))
 
     # Probabilities that the counts refute would bias the headline, whereas counts suit any logging policy.
     refuted = None if logging.source == "counts" else logging.contradicted(log)
@@ -97,16 +98,19 @@ def judge(log: Log, target: Target, logging: Logging, question: Question) -> Est
     by_chance = new.visits[untried.state] * (untried.probability - excluded)
 
     def margin(scores: Floats, weight: Floats) -> float:
-        """Return the half-width that sampling calls for. Each pair missing by chance errs like one more row."""
+        """Return the half-width that sampling calls for, given the (2, units) scores and the (rows,) weights.
+
+        Each pair that is missing by chance errs like one more row, and the most visited of them may take any value.
+        """
         if units < 2:
             return math.inf
-        variance = scores.var(ddof=1) / units + unseen_variance(log, new.residual, weight) / units**2
+        variance = scores.var(axis=1, ddof=1).max() / units + unseen_variance(log, new.residual, weight) / units**2
         variance += by_chance @ by_chance * np.mean(new.residual**2)
-        worst_miss = min(by_chance.max(initial=0), 1) * (value_range[1] - value_range[0])
+        worst_miss = min(by_chance.max(), 1) * (value_range[1] - value_range[0]) if by_chance.any() else 0.0
         rounding = 1e-7 * max(np.abs(new.per_unit).max(), np.abs(old).max())
         return float(math.hypot(quantile * math.sqrt(variance), worst_miss) + rounding)
 
-    value, logged = float(new.per_unit.mean()), float(old.mean())
+    value, logged = float(new.per_unit[0].mean()), float(old[0].mean())
     gain = value - logged
     off, gain_off = margin(new.per_unit, new.weight), margin(new.per_unit - old, new.weight - new.weight.mean())
     low, high = value - off - blind.below, value + off + blind.above
@@ -154,25 +158,24 @@ def _logged_scores(evidence: Evidence, value_range: Interval, quantile: float) -
     """Score the logging policy: by each episode's own return if all are whole, and else like any other policy."""
     log = evidence.log
     if evidence.start_is_sampled and not log.truncated.any():
-        return evidence.returns(log.reward), Blind()
+        return evidence.returns(log.reward)[None], Blind()
     nothing = np.zeros(len(log.states))
     scores = score(evidence, log.frequencies, nothing, None)
     blind = blind_spot(evidence, scores, log.frequencies, nothing, nothing, value_range, quantile)
     if evidence.start_is_sampled:
         # Those scores take the logging policy to be the same at every step. Its own returns can show that it is not.
         returns = evidence.returns(scores.completed)
-        gap = returns - scores.per_unit
-        if (
-            abs(gap.mean())
-            > 4 * gap.std() / math.sqrt(len(gap)) + abs(np.mean(returns - evidence.returns(log.reward))) / 100
-        ):
-            return returns, blind
+        gap, supplied = returns - scores.per_unit[0], returns - evidence.returns(log.reward)
+        if abs(gap.mean()) > 4 * gap.std() / math.sqrt(len(gap)) + 0.01 * abs(supplied.mean()):
+            return returns[None], blind
     return scores.per_unit, blind
 
 
 def _model_value(evidence: Evidence, scores: Scores, target: Target) -> float:
     """Return the policy's value in the model of plain counts."""
-    model = Model(evidence.tally, evidence.discount, scores.model.fallback, scores.model.stuck)
+    model = replace(scores.model, shrinkage=0.0, leak=0.0)
+    if evidence.discount == 1:  # a loop that the counts never leave stands still at its fallback value
+        model = replace(model, stuck=model.loops(target.weights, target.unseen).inside)
     return float(evidence.start @ model.chain(target.weights, target.unseen).values())
 
 

@@ -1,9 +1,11 @@
 """The model that a log suggests."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 
+from tabrl.errors import listing
 from tabrl.model.build import from_outcomes
 from tabrl.model.checks import terminal_flags
 from tabrl.model.mdp import MDP
@@ -19,6 +21,14 @@ def fit_model(log: Any, *, discount: float, start: Any = None, terminal: Any = (
     """
     log = as_log(log, **options)
     pairs, size = log.pairs, len(log.states)
+    named = terminal_flags(log.states, terminal)
+    if (stranded := ~log.terminated & ~(pairs.live | named)[log.next_state]).any():
+        names = listing(log.states[s] for s in np.unique(log.next_state[stranded])[:9])
+        warnings.warn(
+            f"{stranded.sum():,} of the log's rows go on to states that it never acts in: {names}. The model ends "
+            "there, with the value 0. Name them in terminal= if that is right; tabrl.estimate allows for any value.",
+            stacklevel=3,
+        )
     key = (log.pair.astype(np.int64) * size + log.next_state) * 2 + log.terminated
     keys, outcome, count = np.unique(key, return_inverse=True, return_counts=True)
     pair, next_state = np.divmod(keys // 2, size)
@@ -37,6 +47,6 @@ def fit_model(log: Any, *, discount: float, start: Any = None, terminal: Any = (
         reward_std=np.sqrt(np.bincount(outcome, (log.reward - mean[outcome]) ** 2) / count),
         discount=discount,
         start=log.start if start is None and log.first_row is not None else start,
-        terminal=~pairs.live | terminal_flags(log.states, terminal),
+        terminal=~pairs.live | named,
         in_costs=log.in_costs,
     )

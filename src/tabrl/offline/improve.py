@@ -25,7 +25,7 @@ def improve(
     *,
     discount: float,
     behavior: Any = None,
-    min_visits: int = 10,
+    min_visits: int = 5,
     holdout: float = 0.3,
     start: Any = None,
     confidence: float = 0.95,

@@ -21,8 +21,10 @@ from tabrl.offline.log import Log
 
 FOLDS = 4
 SHRINKAGE = 10.0  # visits' worth of the state's pooled outcomes in each pair, for V and Q
-LIGHT_SHRINKAGE = 0.3  # the same for d: just enough that a loop seen once does not hold the policy for ever
+LIGHT_SHRINKAGE = 0.5  # the same for d: just enough that a loop seen once does not hold the policy for ever
 LEAK = 1e-6  # gives a value to a loop whose way out lies in another fold
+SURPRISES = 3  # an event that a log shows once may well be due this many times more
+LUCK = 0.01  # a loop that is likelier than this by chance is put down to chance
 ATTESTED = 20  # rows that must stay in a loop before it counts as endless
 FEWEST_EPISODES = 8  # fewer, if cut, give no useful spread, so that the rows stand in for them
 
@@ -70,14 +72,19 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Scores:
-    """What the estimator makes of one policy."""
+    """What the estimator makes of one policy.
 
-    per_unit: Floats  # (units,) their mean is the estimate
+    The mean of the cross-fitted scores is the estimate. Their spread can understate its error where shrinkage distorts
+    V, and that of the in-sample scores where pairs are rare, so an interval takes the larger of the two.
+    """
+
+    per_unit: Floats  # (2, units) cross-fitted, and in-sample
     start_value: float  # the cross-fitted model's part of the mean
     weight: Floats  # (rows,) w
     residual: Floats  # (rows,)
     completed: Floats  # (rows,) the reward, plus the discounted value of the next state where an episode was cut
     visits: Floats  # (states,) d
+    values: Floats  # (states,) in `model`
     model: Model  # of all rows, lightly shrunk
     lost: Flags  # (states,) the log does not show how the policy goes on from here
 
@@ -90,61 +97,69 @@ def score(evidence: Evidence, weights: Floats, unseen: Floats, rho: Floats | Non
     """
     log, discount, first = evidence.log, evidence.discount, evidence.first_row[:-1]
     model, lost = _settle(evidence, weights, unseen)
-    visits = model.chain(weights, unseen).visits(evidence.start)
+    chain = model.chain(weights, unseen)
+    visits, plain_values = chain.visits(evidence.start), chain.values()
     state_weight = evidence.units * ratio(visits * ~model.stuck, log.pairs.reduce(np.add, log.visits))
     weight = state_weight[log.pairs.state][log.pair]
     if rho is not None:
         weight *= rho
 
-    residual, completed, opening, values = np.empty(len(log)), log.reward.copy(), np.empty(evidence.units), None
+    def terms(fitted: Model, values: Floats, rows: Integers | slice, units: slice) -> tuple[Floats, Floats, Floats]:
+        """Return V(S₀) of some units, and the residuals and γ V(S') of their rows."""
+        q = values[log.pairs.state] if rho is None else fitted.backup(values)[0]
+        onward = (discount * values)[log.next_state[rows]] * ~log.terminated[rows]
+        opening = values[log.pairs.state[log.pair[first[units]]]]
+        if not evidence.start_is_sampled:
+            opening.fill(evidence.start @ values)
+        return opening, log.reward[rows] + onward - q[log.pair[rows]], onward
+
+    opening, residual, _ = terms(model, plain_values, slice(None), slice(None))
+    in_sample, completed, values = opening + evidence.per_unit(weight * residual), log.reward.copy(), plain_values
     for k, (rows, held_out) in enumerate(zip(evidence.rows, evidence.tallies)):
         fitted = replace(model, tally=evidence.tally - held_out, shrinkage=SHRINKAGE)
         values = fitted.chain(weights, unseen).values(guess=values)
-        q = values[log.pairs.state] if rho is None else fitted.backup(values)[0]
-        onward = discount * values[log.next_state[rows]] * ~log.terminated[rows]
-        residual[rows] = log.reward[rows] + onward - q[log.pair[rows]]
+        opening[k::FOLDS], residual[rows], onward = terms(fitted, values, rows, slice(k, None, FOLDS))
         cut = log.truncated[rows]
         completed[rows[cut]] += onward[cut]
-        first_states = log.pairs.state[log.pair[first[k::FOLDS]]]
-        opening[k::FOLDS] = values[first_states] if evidence.start_is_sampled else evidence.start @ values
-    per_unit = opening + evidence.per_unit(weight * residual)
-    return Scores(per_unit, float(opening.mean()), weight, residual, completed, visits, model, lost)
+    per_unit = np.stack([opening + evidence.per_unit(weight * residual), in_sample])
+    return Scores(per_unit, float(opening.mean()), weight, residual, completed, visits, plain_values, model, lost)
 
 
 def unseen_variance(log: Log, residual: Floats, weight: Floats) -> float:
     """Return the variance, summed over rows, that luck may have kept out of the weighted residuals.
 
     A few heavy rows can all miss a rare outcome. They then look both better and steadier than they are. So each is
-    charged its pair's variance shrunk towards its state's, and the state's towards the whole log's.
+    charged its pair's variance shrunk towards its state's, and the state's towards the whole log's. The largest
+    residual counts a few more times as well, which matters only where it is rare.
     """
     pairs, squared, heft = log.pairs, residual**2, weight**2
     of_pair = np.bincount(log.pair, squared, len(pairs))
     of_state = pairs.reduce(np.add, of_pair) + SHRINKAGE * squared.mean()
     of_state /= pairs.reduce(np.add, log.visits) + SHRINKAGE
     expected = (of_pair + SHRINKAGE * of_state[pairs.state]) / (log.visits + SHRINKAGE)
-    return max(0.0, float(np.bincount(log.pair, heft, len(pairs)) @ expected - heft @ squared))
+    shortfall = np.bincount(log.pair, heft, len(pairs)) @ expected - heft @ squared
+    return float(max(shortfall, 0.0) + SURPRISES * heft.mean() * squared.max())
 
 
 def _settle(evidence: Evidence, weights: Floats, unseen: Floats) -> tuple[Model, Flags]:
     """Return the model of all rows, and the states from which the log does not show the way on.
 
     Those are the states never acted in and, at discount 1, loops with no logged way out. A well-attested loop is
-    taken at its word: it is worth 0 if it pays nothing, and otherwise the policy has no finite value.
+    taken at its word: it is worth 0 if it pays nothing, and otherwise the policy has no finite value. A loop that
+    luck could explain is left to the shrinkage, which leads out by the other actions of its states.
     """
     log, tally, pairs = evidence.log, evidence.tally, evidence.log.pairs
     fallback = np.full(len(log.states), tally.typical_value(evidence.discount))
     model = Model(tally, evidence.discount, fallback, ~pairs.live)
     lost = model.stuck
     if evidence.discount == 1:
-        chain = model.chain(weights, unseen)
-        taken = (weights > 0) | (unseen[pairs.state] > 0)
-        exits = pairs.reduce(np.logical_or, taken & (tally.moves.sum(axis=1) < tally.visits), False)
-        loop = chain.closed_classes(exits) + 1
-        rows = np.bincount(loop, pairs.reduce(np.add, tally.visits * taken))
-        endless = (loop > 0) & (rows[loop] >= ATTESTED)
+        loops = model.loops(weights, unseen)
+        if (lucky := loops.inside & (loops.luck > LUCK) & (loops.rows < ATTESTED)).any():
+            loops = model.loops(weights, unseen + lucky)
+        endless = loops.rows >= ATTESTED
         if endless.any():
-            _refuse_paying_loops(log, endless & chain.reaches(evidence.start), taken)
-        model, lost = replace(model, stuck=loop > 0, fallback=fallback * ~endless), (loop > 0) & ~endless
+            _refuse_paying_loops(log, endless & loops.chain.reaches(evidence.start), loops.taken)
+        model, lost = replace(model, stuck=loops.inside, fallback=fallback * ~endless), loops.inside & ~endless
     return replace(model, shrinkage=LIGHT_SHRINKAGE, leak=LEAK), lost
 
 

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError, listing, suggestion
+from tabrl.model.checks import SLACK, as_numbers
 from tabrl.model.labels import Labels, text_of
 from tabrl.model.policy import Policy, as_policy
 from tabrl.offline.log import Log
@@ -103,12 +105,24 @@ def own_policy(policy: Any, log: Log) -> Policy:
         return Policy.uniform(log.pairs)
     if callable(policy) and not isinstance(policy, Policy):
         policy = {log.states[s]: policy(log.states[s]) for s in np.flatnonzero(log.pairs.live)}
-    own = as_policy(policy)
-    if not isinstance(policy, np.ndarray | list | tuple | range):
-        return own
-    # Positions in an array are the labels themselves if the log numbers things from 0, and else follow the log's order.
-    states, actions = own.pairs.states, own.pairs.actions
-    by_order = len(states) == len(log.states) and (states.positions(log.states) < 0).any()
+    is_array = isinstance(policy, np.ndarray | list | tuple | range)
+    return _from_array(as_numbers("A policy given as an array", policy), log) if is_array else as_policy(policy)
+
+
+def _from_array(array: NDArray[Any], log: Log) -> Policy:
+    """Take positions as the labels themselves if the log numbers things from 0, and else in the log's order."""
+    if array.ndim not in (1, 2):
+        raise InputError(f"A policy given as an array must have one or two axes, not the shape {array.shape}.")
+    states = Labels(range(len(array)))
+    by_order = len(states) == len(log.states) and bool((states.positions(log.states) < 0).any())
+    states = log.states if by_order else states
+    # A row that is no distribution is ignored, as at a terminal state, unless the log acts there.
+    acted_in = np.append(log.pairs.live, False)[log.states.positions(states)]
+    if array.ndim == 2:
+        own = as_policy(np.where((acted_in | (abs(array.sum(axis=1) - 1) < SLACK))[:, None], array, 0))
+    else:
+        own = as_policy(np.where(acted_in | (array >= 0), array, -1))
+    actions = own.pairs.actions
     if (by_order or not all(text_of(a).isdigit() for a in log.actions)) and len(actions) <= len(log.actions):
         actions = log.actions
-    return replace(own, pairs=replace(own.pairs, states=log.states if by_order else states, actions=actions))
+    return replace(own, pairs=replace(own.pairs, states=states, actions=actions))

@@ -61,12 +61,11 @@ def blind_spot(
     blind = np.where(scores.lost, 1.0, excluded * ~scores.model.stuck)
     if scores.visits @ blind < 1e-9:
         return Blind()
-    model = scores.model
+    model, values = scores.model, scores.values
     first_steps = model.chain(weights, unseen - excluded).visits(evidence.start) * blind
     share = min(float(first_steps.sum()), 1.0)
     if share < 1e-9:
         return Blind()
-    values = model.chain(weights, unseen).values()
     assumed = float(first_steps @ np.where(scores.lost, values, model.backup(values)[1]) / first_steps.sum())
     heft = max(float(scores.weight @ scores.weight / (scores.weight.sum() or 1.0)), 1.0)
     at_most = min(share + quantile * np.sqrt(share * (1 - share) * heft / evidence.units), 1.0)
@@ -78,7 +77,10 @@ def possible_values(log: Log, discount: float) -> tuple[float, float]:
     """Return the worst and best return that the logged rewards can be put together to make, widened to include 0.
 
     A return runs for as long as the longest episode or, if the task is discounted and went on unrecorded, for ever.
+    A log without any reward says nothing of their size.
     """
+    if not log.reward.any():
+        return -np.inf, np.inf
     if discount < 1 and (log.first_row is None or log.truncated.any()):
         steps = np.inf
     elif log.first_row is None:

@@ -14,7 +14,7 @@ from tabrl.tables.reader import Table, read_table
 
 COLUMNS = (
     Column("episode", "label", "episodes episode_id ep trajectory trajectory_id traj"),
-    Column("step", "number", "steps t time timestep"),
+    Column("step", "number", "steps t time timestep timestamp date"),
     STATE,
     ACTION,
     REWARD,
@@ -68,7 +68,7 @@ class _Rows:
         self.table, self.notes = table, list[str]()
         self.order: Integers | slice = slice(None)
         self.states: Labels
-        step = table.numbers("step") if "step" in table else None
+        step = table.moments("step") if "step" in table else None
         self.episode = table.ids("episode") if "episode" in table else None
         if self.episode is not None:
             self._sort(self.episode, step)
@@ -122,15 +122,21 @@ class _Rows:
 
     def endings(self) -> Flags:
         """Return which rows ended the task, as opposed to going on or being cut."""
+        length = np.zeros(len(self.last), np.int32)
+        length[self.last] = np.diff(np.flatnonzero(self.last), prepend=-1)
+        longest = length == length.max()
         if self.terminated is not None:
+            is_done = self.table.header("terminated").strip().casefold() == "done"  # which may also mark a time limit
+            if is_done and self.truncated is None and self.given_next is not None and length.max() > 1:
+                cut = self.terminated & self.acted_in[self.given_next]
+                if cut.sum() > 1 and longest[cut].all():
+                    self.notes.append(f"`done` is read as a time limit where it falls after {length.max():,} steps.")
+                    return np.asarray(self.terminated & ~cut)
             return self.terminated
         if self.truncated is not None and self.episode is not None:
             ended = self.last & ~self.truncated
             ended[-1] &= "episode" in self.table or self.given_next is None or not self.acted_in[self.given_next[-1]]
             return np.asarray(ended)
-        length = np.zeros(len(self.last), np.int64)
-        length[self.last] = np.diff(np.flatnonzero(self.last), prepend=-1)
-        longest = length == length.max()
         if self.given_next is None:
             limit = f" If a limit cut the {longest.sum():,} that have {length.max():,} steps, add a truncated column."
             self.notes.append("Each episode is taken to end at its last row." + limit * bool(longest.sum() > 1))
