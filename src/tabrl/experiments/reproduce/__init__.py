@@ -1,0 +1,70 @@
+"""The experiments of Sutton and Barto's *Reinforcement Learning: An Introduction*, rerun and checked.
+
+Each is a function that fills a ``Sheet`` through tabrl's public interface. What it must reach is in ``answers.json``:
+figures from the book, or from programs written apart from this library. A sampled one is ``[mean, sd, runs]``.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from tabrl.errors import InputError, check_count, listing, suggestion
+
+if TYPE_CHECKING:
+    from tabrl.experiments.reproduce.sheet import Sheet
+
+_CHAPTERS = {
+    "planning": {
+        "gridworld-5x5": "A random and an optimal policy (Figures 3.2 and 3.5)",
+        "gridworld-4x4": "Iterative policy evaluation (Figure 4.1)",
+        "car-rental": "Policy iteration on Jack's car rental (Figure 4.2)",
+        "gambler": "The gambler's problem (Figure 4.3)",
+    },
+    "monte_carlo": {
+        "blackjack": "Monte Carlo prediction and control (Figures 5.1 and 5.2)",
+        "blackjack-off-policy": "Ordinary and weighted importance sampling (Figure 5.3)",
+        "infinite-variance": "An estimate with infinite variance (Figure 5.4)",
+    },
+    "walks": {
+        "random-walk": "TD against Monte Carlo (Examples 6.2 to 6.4)",
+        "n-step": "n-step TD on the 19-state walk (Figure 7.2)",
+        "traces": "λ-returns and eligibility traces (Figures 12.3, 12.6 and 12.8)",
+    },
+    "control": {
+        "windy-gridworld": "SARSA in the wind (Example 6.5)",
+        "cliff-walking": "SARSA, Q-learning and Expected SARSA (Example 6.6, Figure 6.3)",
+        "dyna-maze": "Planning speeds up learning (Figure 8.2)",
+        "access-control": "Differential SARSA on a queue (Figure 10.5)",
+    },
+    "bias": {
+        "two-coins": "The larger of two estimates is too large",
+        "maximization-bias": "Q-learning against Double Q-learning (Figure 6.5)",
+        "noisy-grid": "Overestimation under noisy rewards (van Hasselt, 2010)",
+    },
+    "gradients": {"short-corridor": "Policy gradients (Example 13.1, Figures 13.1 and 13.2)"},
+    "demonstrations": {
+        "improvement": "ε-greedy improvement never lowers a value",
+        "glie": "GLIE with Robbins-Monro steps reaches q*, and constant settings do not",
+        "optimism": "Optimistic starts against plain ones",
+    },
+}
+EXPERIMENTS = {name: title for chapter in _CHAPTERS.values() for name, title in chapter.items()}
+
+
+def check_name(name: str) -> None:
+    if name not in EXPERIMENTS:
+        names = listing(EXPERIMENTS, len(EXPERIMENTS))
+        raise InputError(f"There is no experiment {name!r}.{suggestion(name, EXPERIMENTS)} There are {names}.")
+
+
+def reproduce(name: str, *, seed: int = 0, quick: bool = False) -> "Sheet":
+    """Run one of ``EXPERIMENTS``, and return its checks and its figure.
+
+    ``quick`` takes as few runs as the tolerances allow, and leaves out the longest Monte Carlo runs.
+    """
+    from tabrl.experiments.reproduce.sheet import Sheet
+
+    check_name(name)
+    [chapter] = (chapter for chapter, names in _CHAPTERS.items() if name in names)
+    sheet = Sheet(name, EXPERIMENTS[name], check_count("seed", seed, 0), quick)
+    getattr(importlib.import_module(f"{__name__}.{chapter}"), name.replace("-", "_"))(sheet)
+    return sheet

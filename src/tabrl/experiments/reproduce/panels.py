@@ -1,0 +1,68 @@
+"""The parts of an experiment's picture. Nothing is drawn, nor matplotlib imported, until the picture is asked for."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Panel = Callable[["Axes"], None]
+PANEL_INCHES = 4.6, 3.6
+
+
+def curves(title: str, x: Any, lines: Mapping[str, Any], levels: Mapping[str, float] = {}, **settings: Any) -> Panel:
+    """Draw (points,) lines, or the means of (runs, points) in 95% bands, and dotted ``levels``.
+
+    The ``settings`` are those of ``Axes.set``.
+    """
+
+    def band(line: Any) -> tuple[Any, Any, Any]:
+        if np.ndim(line) == 1:
+            return line, None, None
+        mean, margin = line.mean(axis=0), 1.96 * line.std(axis=0, ddof=1) / math.sqrt(len(line))
+        return mean, mean - margin, mean + margin
+
+    def panel(ax: "Axes") -> None:
+        from tabrl.display.plots import plot_curves
+
+        plot_curves(x, {name: band(line) for name, line in lines.items()}, ax)
+        for name, level in levels.items():
+            ax.axhline(level, color="gray", linestyle=":", linewidth=1)
+            ax.text(1, level, name, transform=ax.get_yaxis_transform(), ha="right", va="bottom", size="small")
+        if ax.get_legend():
+            ax.legend(frameon=False, fontsize="small", ncols=1 + (len(lines) > 6), labelspacing=0.2)
+        ax.set(title=title, **settings)
+
+    return panel
+
+
+def chart(title: str, mdp: Any, values: Any = None, policy: Any = None, **settings: Any) -> Panel:
+    """Draw a model's (states,) values, a policy, or both."""
+
+    def panel(ax: "Axes") -> None:
+        from tabrl.display.plots import plot_policy, plot_values
+
+        if values is None:
+            plot_policy(policy, ax)
+        else:
+            plot_values(mdp.pairs, values, policy, ax)
+        ax.set_title(title, pad=16 if any(text.get_va() == "bottom" for text in ax.texts) else None)  # type: ignore[attr-defined]
+        ax.set(**settings)
+
+    return panel
+
+
+def draw(title: str, panels: Sequence[Panel]) -> "Figure":
+    from matplotlib.figure import Figure
+
+    rows = math.ceil(len(panels) / 3)
+    columns, (width, height) = math.ceil(len(panels) / rows), PANEL_INCHES
+    figure = Figure(figsize=(width * max(columns, 1.5), height * rows + 0.3), layout="constrained")
+    figure.suptitle(title, weight="bold")
+    for position, panel in enumerate(panels, 1):
+        panel(figure.add_subplot(rows, columns, position))
+    return figure
