@@ -26,9 +26,10 @@ def solve_average(system: System, job: Job, start: Floats | None) -> Answer:
         answer = solve_groups(system, one_group, job, start)[0]
     else:
         answer = _solve_multichain(graph, label, inside, job, start)
-    assert answer.gain is not None
-    size = max(np.abs(answer.gain).max(), np.abs(answer.plan.values).max(), 1e12 * system.noise)
-    if answer.bound > job.tol * (size or np.abs(system.reward).max(initial=0)):
+    # Rewards can cancel to a gain near 0. The tolerance is then relative to the rewards.
+    paid = np.abs(system.reward[graph.taking(answer.plan.choice)]).max(initial=0)
+    size = paid or np.abs(system.reward).max(initial=0)
+    if answer.bound > job.tol * max(size, np.abs(answer.gain).max(), job.softness.temperature, 1e12 * system.noise):
         raise out_of_reach(job.tol)
     return answer
 

@@ -67,6 +67,7 @@ class Bellman:
         self.live = self.choice != NONE
         self.ends = not self.live.all()
         if self.soft:
+            self.floor = 1e-3 * max(self.floor, softness.temperature)
             self.unit += 4 * int(np.diff(system.first).max()) * ROUNDING
 
     @functools.cached_property

@@ -1,6 +1,5 @@
 """Find the exact value of a given policy."""
 
-import contextlib
 import functools
 import os
 from collections.abc import Mapping
@@ -49,7 +48,7 @@ def evaluate(
     warm_start
         Where to begin: (states,) values, or an earlier result.
     """
-    per_step = _per_step(policy, horizon)
+    per_step = _per_step(policy, mdp, horizon)
     if per_step and horizon is None:
         horizon = len(per_step)
     criterion, job = checked(
@@ -83,7 +82,7 @@ def evaluate(
     return Evaluation(mdp, criterion, values, policies[0], bound, iterations, gain, seen)
 
 
-def _per_step(policy: Any, horizon: Any) -> list[Any]:
+def _per_step(policy: Any, mdp: Any, horizon: Any) -> list[Any]:
     """Return the policy of each step, or nothing if there is one policy for all steps."""
     policy = getattr(policy, "policy", policy) if hasattr(policy, "error_bound") else policy
     if isinstance(policy, StepPolicy):
@@ -91,11 +90,11 @@ def _per_step(policy: Any, horizon: Any) -> list[Any]:
     if isinstance(policy, list | tuple) and policy and all(isinstance(one, Mapping) for one in policy):
         return list(policy)
     is_file = isinstance(policy, os.PathLike) or (isinstance(policy, str) and policy != "uniform")
-    if horizon is not None and (is_file or hasattr(policy, "columns")):
+    if horizon is not None and isinstance(mdp, MDP) and (is_file or hasattr(policy, "columns")):
         from tabrl.model.policy_table import read_policies
 
-        with contextlib.suppress(InputError):  # it has no steps, or a fault that reading it as one policy reports
-            return read_policies(policy)
+        policies = read_policies(policy, mdp.pairs)
+        return policies if len(policies) > 1 else []
     return []
 
 

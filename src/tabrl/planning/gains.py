@@ -80,7 +80,7 @@ def solve_groups(
                 history.append(Plan.of(values, bellman))
             stuck += span > before / 2 and horizon == HORIZONS[1]
             settled = sign_only and (low.max() > 0 or high.max() < 0)
-            hopeless = span <= 4 * bellman.slack or stuck > PATIENCE or (trial and span > before / 10)
+            hopeless = span <= 12 * bellman.slack or stuck > PATIENCE or (trial and span > before / 10)
             if bound <= allowed or settled or hopeless:
                 break
             if iteration > getattr(method, "max_iterations", math.inf):
@@ -95,7 +95,7 @@ def solve_groups(
                 rest = shifted(system, values, bellman.unit)
                 reward = rest.reward - ((low + high) / 2)[group].repeat(np.diff(system.first))
                 rest = rest.paying(reward, discount=1 - 1 / horizon, noise=0.0)
-                target = max(1e-4 * span, allowed / 4)
+                target = max(max(1e-4, 50 * bellman.unit * horizon) * span, allowed / 4, 6 * bellman.slack)
                 start_at = Plan(np.zeros(system.size), bellman.choice)
                 values = (
                     values + solve_discounted(rest, job._replace(history=False), start_at, target * horizon).plan.values
