@@ -1,0 +1,102 @@
+"""Plots of a study: curves with bands, and sensitivity to a setting."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from tabrl.display.plots import plot_curves
+from tabrl.display.style import axes, finish, line_style, literal
+from tabrl.errors import check_choice
+from tabrl.experiments.measures import label_of, score_of
+from tabrl.experiments.statistics import STATISTICS
+from tabrl.summary import cell
+
+if TYPE_CHECKING:
+    from tabrl.experiments.study import Study
+    from tabrl.experiments.trial import Trial
+
+NAMES = {"mean": "", "median": ", median", "iqm": ", interquartile mean"}
+MARKERS = "os^Dv<>P"
+
+
+def plot_study(study: "Study", ax: Axes | None, measure: str, statistic: str | None, every: bool) -> Axes:
+    trials, measure = study.trials if every else study.featured, score_of(measure, study.measures)[1]
+    statistic = _statistic(statistic, [trial.band(measure).value for trial in trials])
+    bands = np.array([_finite(trial.band(measure, statistic)) for trial in trials])
+    curves = {trial.label: band for trial, band in zip(trials, bands)}
+    ylabel = label_of(measure, study.in_costs) + NAMES[statistic]
+    ax = plot_curves(study.checkpoints, curves, ax, xlabel=study.unit, ylabel=ylabel)
+    ax.set_xlim(left=0)
+    if measure in ("value", "estimate") and study.true_value is not None:
+        ax.axhline(study.true_value, color="0.4", linestyle=":", linewidth=1, zorder=1)
+    if measure in ("return", "reward", "length"):
+        _look_past_the_start(ax, bands)
+    if np.isnan(bands[:, 0]).all():
+        ax.text(0.5, 0.5, "no finite values", ha="center", color="0.4", transform=ax.transAxes)
+    return ax
+
+
+def plot_sensitivity(study: "Study", ax: Axes | None, setting: str, score: str, statistic: str | None) -> Axes:
+    """Draw one line for each method and each combination of its other settings. One without the setting is level."""
+    ax, (when, measure) = axes(ax), score_of(score, study.measures)
+    found = {trial: trial.statistics(score) for trial in study.trials}
+    statistic = _statistic(statistic, [each["mean"].value for each in found.values()])
+    values = list(dict.fromkeys(trial.settings[setting] for trial in study.trials if setting in trial.settings))
+    place = _places(ax, values)
+    groups, handles = _lines(study.trials, setting), []
+    for position, trials in enumerate(groups.values()):
+        style, band = line_style(position), np.array([_finite(found[trial][statistic]) for trial in trials]).T
+        if setting not in trials[0].settings:
+            handles.append(ax.axhline(band[0, 0], linewidth=1.4, **style))
+            continue
+        x = np.array([place[trial.settings[setting]] for trial in trials])
+        x, (middle, low, high) = np.sort(x), band[:, np.argsort(x)]
+        handles += ax.plot(x, middle, marker=MARKERS[position % len(MARKERS)], markersize=5, linewidth=1.4, **style)
+        ax.vlines(x, low, high, color=style["color"], linewidth=1.4)
+    ax.legend(handles, list(map(literal, groups)), frameon=False)
+    ax.grid(alpha=0.25)
+    return finish(ax, setting, f"{when} {label_of(measure, study.in_costs)}{NAMES[statistic]}")
+
+
+def _lines(trials: Sequence["Trial"], setting: str) -> dict[str, list["Trial"]]:
+    groups: dict[str, list[Trial]] = {}
+    for trial in trials:
+        others = ", ".join(f"{name}={cell(value)}" for name, value in trial.settings.items() if name != setting)
+        groups.setdefault(f"{trial.method} ({others})" if others else trial.method, []).append(trial)
+    return groups
+
+
+def _places(ax: Axes, values: list[Any]) -> dict[Any, float]:
+    """Lay a setting's values along the x axis: by size if they are numbers, on a log scale if they spread widely."""
+    are_numbers = not any(isinstance(value, str) for value in values)
+    places = {value: value if are_numbers else position for position, value in enumerate(values)}
+    if are_numbers and 0 < 16 * min(values) <= max(values) and np.median(values) < 0.35 * max(values):
+        ax.set_xscale("log")
+        ax.minorticks_off()
+    if len(values) <= 10 or not are_numbers:
+        tilt: dict[str, Any] = {} if are_numbers else {"rotation": 20, "ha": "right"}
+        ax.set_xticks(list(places.values()), [literal(value, 30) for value in values], **tilt)
+    return places
+
+
+def _statistic(given: str | None, means: Any) -> str:
+    check_choice("statistic", given or "mean", STATISTICS)
+    return given or ("median" if np.isinf(means).any() else "mean")
+
+
+def _finite(numbers: Any) -> Any:
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _look_past_the_start(ax: Axes, bands: Any) -> None:
+    """Let the first episodes run off the axes, where they would flatten all the rest."""
+    later = bands[..., bands.shape[-1] // 8 :]
+    if np.isfinite(later).any():
+        low, high = np.nanmin(later), np.nanmax(later)
+        if 0 < 3 * (high - low) < np.nanmax(bands) - np.nanmin(bands):
+            room = high - low
+            ax.set_ylim(
+                max(np.nanmin(bands), low - room / 4) - room / 20, min(np.nanmax(bands), high + room / 4) + room / 20
+            )

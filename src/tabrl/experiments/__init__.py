@@ -1,0 +1,1 @@
+"""Comparisons of learning methods over many runs, with their statistics."""

@@ -1,0 +1,119 @@
+"""A name for everything that decides a result, so that saved work is reused only where it is still true.
+
+The user's functions count by their code and by all that they refer to. What cannot be read gets a name of its own each
+time, so is never reused.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import os
+import sys
+import sysconfig
+import types
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tabrl
+from tabrl.model.labels import Labels
+
+_PLAIN = {type(None), bool, int, float, complex, str, bytes, range, type(...)}
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+
+def fingerprint(*values: Any) -> str:
+    digest, seen, waiting = hashlib.sha256(), dict[int, tuple[int, Any]](), [values]
+    while waiting:
+        value: Any = waiting.pop()
+        if type(value) in _PLAIN or (type(value) in (list, tuple) and set(map(type, value)) <= _PLAIN):
+            digest.update(f"{value!r};".encode())
+        elif id(value) in seen:
+            digest.update(f"@{seen[id(value)][0]};".encode())
+        elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            digest.update(f"{value.dtype}{value.shape}".encode())
+            digest.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+        else:
+            if not isinstance(value, tuple):  # whether equal tuples are one object is an accident
+                seen[id(value)] = len(seen), value
+            parts = _parts(value)
+            digest.update(f"{type(value).__name__}({len(parts)})".encode())
+            waiting += parts
+    return digest.hexdigest()[:32]
+
+
+@functools.cache
+def own_code() -> str:
+    """Name the source of the parts of tabrl that compute a study."""
+    root = Path(tabrl.__file__).parent
+    folders = ("model", "planning", "learning", "learning/methods", "learning/sources", "experiments")
+    return fingerprint([path.read_text("utf-8") for folder in folders for path in sorted((root / folder).glob("*.py"))])
+
+
+def _parts(value: Any) -> list[Any]:
+    value = getattr(value, "py_func", value) if callable(value) else value
+    if isinstance(value, Labels):
+        return [repr(value.items)]
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(map(fingerprint, value))
+    if dataclasses.is_dataclass(value) and _is_tabrl(type(value).__module__):
+        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    if type(value) in (dict, types.MappingProxyType):
+        return list(value.items())
+    if isinstance(value, types.CodeType):
+        return [value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable]
+    if isinstance(value, types.ModuleType):
+        return _library(value.__name__) or _namespace(vars(value))
+    if isinstance(value, type):
+        return [value.__qualname__, *(_library(value.__module__) or [*value.__bases__, *_namespace(vars(value))])]
+    if isinstance(value, types.FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or () if cell != types.CellType()]
+        if library := _library(value.__module__):
+            return [value.__qualname__, *library, *cells]
+        used = [(name, value.__globals__[name]) for name in _names(value.__code__) if name in value.__globals__]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, vars(value), *cells, *used]
+    if isinstance(value, property | staticmethod | classmethod | functools.cached_property):
+        return [getattr(value, name, None) for name in ("fget", "__func__", "func")]
+    try:
+        reduced = value.__reduce_ex__(4)
+        if isinstance(reduced, str):
+            return [reduced, getattr(value, "__wrapped__", None)]
+        return [getattr(value, "__dict__", None), *(list(p) if isinstance(p, Iterator) else p for p in reduced)]
+    except Exception:
+        return [os.urandom(16)]
+
+
+def _is_tabrl(module: str) -> bool:
+    return module.partition(".")[0] == "tabrl"
+
+
+def _library(module: str | None) -> list[Any]:
+    """Return the name and version of an installed module, and nothing for one of the user's."""
+    package = (module or "").partition(".")[0]
+    home = sys.modules.get(package)
+    file = getattr(home, "__file__", None) or ""
+    if (
+        _is_tabrl(package)
+        or package in sys.stdlib_module_names
+        or (package != "__main__" and file.startswith(_INSTALLED))
+    ):
+        return [module, str(getattr(home, "__version__", ""))]
+    return []
+
+
+def _namespace(names: Mapping[str, Any]) -> list[Any]:
+    """Return what a module or class defines, without Python's own records of it."""
+    return [
+        (name, value)
+        for name, value in names.items()
+        if isinstance(value, types.FunctionType) or not name.startswith(("__", "_abc_"))
+    ]
+
+
+def _names(code: types.CodeType) -> list[str]:
+    inner = (name for item in code.co_consts if isinstance(item, types.CodeType) for name in _names(item))
+    return [*code.co_names, *inner]

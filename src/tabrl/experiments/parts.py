@@ -1,0 +1,120 @@
+"""A study's work, in parts that any thread, process or machine can do with the same result."""
+
+import contextlib
+import contextvars
+import itertools
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabrl.errors import Error
+from tabrl.experiments.fingerprint import own_code
+from tabrl.experiments.gauge import Gauge
+from tabrl.learning.job import Job
+from tabrl.learning.learn import learn
+from tabrl.learning.method import Learner
+from tabrl.learning.result import Learned
+
+Arrays = dict[str, NDArray[Any]]  # (checkpoints, runs) for each measure, and (runs,) "diverged" and "cut"
+EPISODES, STEPS, ENTRIES, MOST_RUNS = 2**17, 2**23, 2**21, 4096  # in one part
+IN_FLIGHT = 1024  # parts handed to an executor at a time
+_one_at_a_time = threading.Lock()
+_received: dict[str, "Part"] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some runs of one method."""
+
+    source: Any
+    method: Learner
+    options: dict[str, Any]  # for `learn`, with the checkpoints as a list
+    gauge: Gauge
+    in_threads: bool
+    code: str  # names the version of tabrl that planned the part
+    key: str  # names all of the above
+    runs: range
+
+    @property
+    def name(self) -> str:
+        return f"{self.key}-{self.runs.start}-{self.runs.stop}"
+
+    def learn(self, **options: Any) -> Learned:
+        numbers = {"first_run": self.runs.start, "runs": len(self.runs)}
+        with contextlib.nullcontext() if self.in_threads else _one_at_a_time:
+            return learn(self.source, self.method, threads=1, keep_diverged=True, **self.options | numbers | options)
+
+
+def runs_per_part(job: Job, runs: int) -> int:
+    """Return a power of two that makes parts brief, small in memory, and at least four."""
+    work = (STEPS if job.by_steps else EPISODES) // (1 if job.source.in_threads else 128) // job.budget
+    fit = ENTRIES // max(4 * job.source.known_states, 4 * len(job.checkpoints), 2**16 * job.source.discovers)
+    return 1 << max(1, min(work, fit, MOST_RUNS, runs // 3)).bit_length() - 1
+
+
+def measure(part: Part, stop: threading.Event | None = None) -> Arrays:
+    gauge, checkpoints = part.gauge, len(part.options["checkpoints"])
+    found = {name: np.full((checkpoints, len(part.runs)), np.nan) for name in gauge.measures}
+    memory: dict[str, Any] = {}  # of the one batch that is under way
+
+    def watch(checkpoint: int, now: Learned) -> None:
+        if stop is not None and stop.is_set():
+            raise CancelledError
+        if checkpoint == 0:
+            memory.clear()
+        first = now.first_run - part.runs.start
+        with np.errstate(all="ignore"):
+            for name, values in gauge.inside(now, memory).items():
+                if name in found:
+                    found[name][checkpoint, first : first + len(values)] = values
+
+    result = part.learn(watch=watch if gauge.looks_inside or checkpoints <= 100 else None)
+    found |= {name: values for name, values in gauge.online(result).items() if name in found}
+    return found | {"diverged": result.diverged, "cut": result.cut_episodes}
+
+
+def measure_elsewhere(part: Part) -> Arrays:
+    """Do a part on a worker. It keeps the first copy of the user's functions, so compiles them only once."""
+    if part.code != own_code():
+        raise Error("A worker has another version of tabrl. Install the same one on every machine.")
+    if len(_received) > 8:
+        _received.clear()
+    return measure(replace(_received.setdefault(part.key, part), runs=part.runs))
+
+
+def execute(
+    parts: Iterable[Part], threads: int, executor: Executor | None
+) -> Generator[tuple[Part, Arrays], None, None]:
+    """Give each part with its measures as it completes. Closing the iterator cancels the rest."""
+    if executor is not None:
+        yield from _completed(lambda part: executor.submit(measure_elsewhere, part), parts, IN_FLIGHT)
+    elif threads == 1:
+        yield from ((part, measure(part)) for part in parts)
+    else:
+        stop = threading.Event()
+        with ThreadPoolExecutor(threads) as pool:
+            try:  # the context tells each thread that a progress bar is already up
+                yield from _completed(
+                    lambda part: pool.submit(contextvars.copy_context().run, measure, part, stop), parts, 4 * threads
+                )
+            finally:
+                stop.set()
+
+
+def _completed(submit: Callable[[Part], Any], parts: Iterable[Part], most: int) -> Iterator[tuple[Part, Arrays]]:
+    waiting, running = iter(parts), dict[Any, Part]()
+    try:
+        while True:
+            running.update((submit(part), part) for part in itertools.islice(waiting, most - len(running)))
+            if not running:
+                return
+            for future in sorted(wait(running, 0.5, FIRST_COMPLETED).done, key=lambda done: bool(done.exception())):
+                yield running.pop(future), future.result()
+    finally:
+        for future in running:
+            future.cancel()

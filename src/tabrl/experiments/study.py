@@ -1,0 +1,145 @@
+"""What ``compare`` returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tabrl.arrays import Integers
+from tabrl.errors import InputError, check_choice, listing
+from tabrl.experiments import tabulate
+from tabrl.experiments.folder import ARCHIVE, Folder
+from tabrl.experiments.trial import Trial
+from tabrl.learning.result import Learned
+from tabrl.storage import PathLike, Stored
+from tabrl.storage.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES, as_path
+from tabrl.summary import ROWS_SHOWN, Printable, Summary
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Study(Printable, Stored):
+    """Every run of a comparison, in the source's units. All intervals are 95% intervals over runs.
+
+    A score is a measure's name, alone or after "final" (at the last checkpoint) or "overall" (over the whole run).
+    """
+
+    title: str
+    trials: tuple[Trial, ...]  # one for each method and point of its grid
+    fresh: tuple[Trial, ...]  # each method's best setting, on new seeds; none without a grid
+    checkpoints: Integers  # in episodes or steps
+    measures: tuple[str, ...]
+    select: str  # the score that chose the best settings
+    in_costs: bool
+    true_value: float | None  # of the start: optimal, or under the policy being evaluated
+    record: dict[str, Any]  # the settings, seed and versions
+    examples: dict[str, Learned]  # the first featured run of each method, where its states lie on a map
+    notes: tuple[str, ...] = ()
+
+    @property
+    def seed(self) -> int:
+        return int(self.record["seed"])
+
+    @property
+    def runs(self) -> int:
+        return len(self.trials[0].runs)
+
+    @property
+    def unit(self) -> str:
+        return "episodes" if "episodes" in self.record else "steps"
+
+    @property
+    def featured(self) -> tuple[Trial, ...]:
+        """The one trial by which to judge each method: with a grid, its best setting on fresh seeds."""
+        return self.fresh or self.trials
+
+    @property
+    def varied(self) -> list[str]:
+        """The settings that the grids vary."""
+        return list(dict.fromkeys(setting for trial in self.trials for setting in trial.settings))
+
+    def trial(self, method: str, **settings: Any) -> Trial:
+        """Return a method's trial at one point of its grid or, given no settings, its featured trial."""
+        check_choice("method", method, (trial.method for trial in self.featured))
+        own = [trial for trial in (self.trials if settings else self.featured) if trial.method == method]
+        wanted = {
+            name: value if isinstance(value, int | float | str) else repr(value) for name, value in settings.items()
+        }
+        for trial in own:
+            if not settings or trial.settings == wanted:
+                return trial
+        raise InputError(f"{method} was not run at {settings}. Its grid has {listing(t.settings for t in own)}.")
+
+    def summary(self, *scores: str) -> "pl.DataFrame":
+        """Return the mean, median and interquartile mean of each score, with intervals, for each method and setting."""
+        return tabulate.summary(self, self.trials, scores)
+
+    def best(self, *scores: str) -> "pl.DataFrame":
+        """Return the summary of each method's best setting, from fresh seeds that had no part in choosing it."""
+        return tabulate.summary(self, self.featured, scores)
+
+    def differences(self, *scores: str) -> "pl.DataFrame":
+        """Return the paired difference of each two methods. For each score, the intervals hold all at once."""
+        return tabulate.differences(self, scores)
+
+    def curves(self) -> "pl.DataFrame":
+        """Return the statistics of each measure at each checkpoint."""
+        return tabulate.curves(self)
+
+    def to_frame(self, *, curves: bool = False) -> "pl.DataFrame":
+        """Return one row for each run, with its scores; or with ``curves``, one for each run and checkpoint."""
+        return tabulate.runs(self, curves)
+
+    def describe(self, rows: int = ROWS_SHOWN) -> Summary:
+        return tabulate.headline(self, rows)
+
+    def plot(
+        self, ax: "Axes | None" = None, measure: str | None = None, *, statistic: str | None = None, every: bool = False
+    ) -> "Axes":
+        """Draw a measure over time, by default the first, for each method's best setting or for ``every`` setting.
+
+        ``statistic`` is "mean", "median" or "iqm". It is the mean by default, or the median if some mean is infinite.
+        """
+        from tabrl.display.studies import plot_study
+
+        if isinstance(ax, str):
+            raise InputError(f"plot takes the axes first. Write plot(measure={ax!r}).")
+        return plot_study(self, ax, measure or self.measures[0], statistic, every)
+
+    def plot_sensitivity(
+        self,
+        setting: str | None = None,
+        score: str | None = None,
+        *,
+        ax: "Axes | None" = None,
+        statistic: str | None = None,
+    ) -> "Axes":
+        """Draw a score, by default the one that selects, against a setting of the grid, by default the first."""
+        from tabrl.display.studies import plot_sensitivity
+
+        if not self.varied:
+            raise InputError('This study varies no setting. Give compare a grid, such as {"alpha": [0.1, 0.5]}.')
+        check_choice("setting", setting := setting or self.varied[0], self.varied)
+        return plot_sensitivity(self, ax, setting, score or self.select, statistic)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
+        """Write a folder with the tables, the figure, the HTML report and the study itself, for ``tabrl.load``.
+
+        Files that are not this study's are replaced only with ``overwrite``. A name that ends in .tabrl gives the
+        study alone, and one such as runs.csv the table of runs.
+        """
+        if as_path(path).suffix.lower() in (ARCHIVE_SUFFIX, *TABLE_SUFFIXES) and not as_path(path).is_dir():
+            return super().save(path)
+        from tabrl.display.report import write_figure, write_report
+        from tabrl.tables.writer import write_table
+
+        folder = Folder(path, self.record, overwrite=overwrite)
+        folder.write(ARCHIVE, super().save)
+        tables = {"summary": self.summary, "best": self.best, "differences": self.differences}
+        for name, table in (tables | {"curves": self.curves, "runs": self.to_frame}).items():
+            folder.write(f"{name}.csv", lambda file, table=table: write_table(table(), file))  # type: ignore[misc]
+        folder.write("figure.png", lambda file: write_figure(self, file))
+        folder.write("report.html", lambda file: write_report(self, file, folder.path / "figure.png"))
+        return folder.path
