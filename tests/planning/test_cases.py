@@ -199,7 +199,7 @@ def test_large_components_agree_with_elimination(reach, discount, average):
     found, direct = tabrl.solve(mdp, average=average), tabrl.solve(mdp, "policy-iteration", average=average)
     ours, theirs = (result.gain if average else result.values for result in (found, direct))
     assert np.abs(ours - theirs).max() <= found.error_bound + direct.error_bound
-    walk = tabrl.evaluate(mdp, "uniform", average=average, tol=1e-9)
+    walk = tabrl.evaluate(mdp, "uniform", average=average, tol=1e-8)
     earned = walk.visits @ mdp.pairs.reduce(np.add, walk.policy.weights * mdp.reward)
     score = score_policies(mdp, walk.policy.weights[None], average=average).values[0]
     assert (earned, score) == pytest.approx((walk.start_value, walk.start_value), rel=1e-7)
@@ -262,3 +262,14 @@ def test_table_shows_the_runner_up_in_costs():
 def test_bad_arguments(options, message):
     with pytest.raises(tabrl.InputError, match=message):
         tabrl.solve(problems.gridworld_5x5(), **options)
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_long_river_is_not_crossed_one_state_at_a_time(average):
+    def swim(s):
+        return [(p, min(max(s + step, 0), 2499), s == 2499) for step, p in ((-1, 0.05), (0, 0.35), (1, 0.6))]
+
+    table = {s: {"drift": [(1, max(s - 1, 0), 0.005 * (s == 0))], "swim": swim(s)} for s in range(2500)}
+    solution = tabrl.solve(model(table, discount=0.9999), average=average)
+    assert set(solution.policy.values()) == {"swim"} and solution.iterations < 20
+    assert not average or solution.gain == pytest.approx(11 / 12)

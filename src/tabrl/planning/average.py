@@ -26,6 +26,7 @@ def solve_average(system: System, job: Job, start: Floats | None) -> Answer:
         answer = solve_groups(system, one_group, job, start)[0]
     else:
         answer = _solve_multichain(graph, label, inside, job, start)
+    assert answer.gain is not None and answer.plan.choice is not None
     # Rewards can cancel to a gain near 0. The tolerance is then relative to the rewards.
     paid = np.abs(system.reward[graph.taking(answer.plan.choice)]).max(initial=0)
     size = paid or np.abs(system.reward).max(initial=0)

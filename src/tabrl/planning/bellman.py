@@ -80,13 +80,13 @@ class Bellman:
         rise, size = backups.move(values, self._last)
         margin, bulk = self.unit * size, 0.0
         if self.soft:
-            arguments = system, *self.softness, values, self.out, self.choice, self.weights, margin
-            parts, bulks = zip(*self.team.run(outcomes, backups.soft_backup, *arguments))
+            arrays = values, self.out, self.choice, self.weights
+            parts, bulks = zip(*self.team.run(outcomes, backups.soft_backup, system, *self.softness, *arrays, margin))
             bulk = max(bulks)
         else:
             self._drift += system.discount * rise + self.unit * (size + abs(rise) + abs(self._drift))
-            arguments = system, values, self.out, self.choice, self._ceiling, self._drift, margin
-            parts = tuple(self.team.run(outcomes, backups.backup, *arguments))
+            arrays = values, self.out, self.choice, self._ceiling
+            parts = tuple(self.team.run(outcomes, backups.backup, system, *arrays, self._drift, margin))
         lows, highs, bottoms, tops, changes = zip(*parts)
         self.low, self.high, self.bottom, self.top = min(lows), max(highs), min(bottoms), max(tops)
         self.changed = sum(changes)

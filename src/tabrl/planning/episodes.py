@@ -55,9 +55,9 @@ def ending(mdp: MDP, horizon: int | None, policy_at: Callable[[int], Policy]) ->
         return 1 - endless[:n], lengths[:n]
     chain = mixed(system, policy_at(0).weights)
     closed = closed_states(chain, components_of(chain))
-    chain, endless = stopped(chain, closed), reaches(chain, closed)
-    chances = np.where(endless, solved(chain.paying(1 - live)).clip(0, 1), 1.0) if endless.any() else np.ones(n)
-    return chances[:n], np.where(endless, np.inf, solved(chain.paying(live)))[:n]
+    chain, at_risk = stopped(chain, closed), reaches(chain, closed)
+    chances = np.where(at_risk, solved(chain.paying(1 - live)).clip(0, 1), 1.0) if at_risk.any() else np.ones(n)
+    return chances[:n], np.where(at_risk, np.inf, solved(chain.paying(live)))[:n]
 
 
 def start_score(chain: Chain, start: Floats, average: bool) -> tuple[float, bool]:
@@ -92,9 +92,9 @@ def reaches(chain: Chain, states: Flags) -> Flags:
     return graph.steer(states, graph.everything, np.empty(len(states), np.uint32))
 
 
-def solved(chain: Chain, lumping: float = linear.LUMPING) -> Floats:
+def solved(chain: Chain) -> Floats:
     values = np.zeros(len(chain.reward))
-    if not linear.solve_chain(chain, values, RESIDUAL * np.abs(chain.reward).max(), lumping):
+    if not linear.solve_chain(chain, values, RESIDUAL * np.abs(chain.reward).max()):
         raise ConvergenceError("Episodes last so long that rounding cannot tell them from endless ones.")
     return values
 
@@ -116,7 +116,7 @@ def _flow(chain: Chain, start: Floats, stops: Flags) -> Floats:
     back = sparse.hstack([back, rest], format="csr")
     offsets = np.append(back.indptr, back.nnz).astype(np.uint32)
     backward = Chain(offsets, back.indices.astype(np.uint32), back.data, np.append(start, 0.0), chain.discount)
-    return np.maximum(solved(backward, lumping=0.0)[:-1], 0.0)
+    return np.maximum(solved(backward)[:-1], 0.0)
 
 
 def _stationary(chain: Chain, closed: Flags, label: Indices) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tabrl.arrays import Flags, Floats, Indices
 from tabrl.planning.components import closed_states, components_of
-from tabrl.planning.system import NONE, Chain, System, frozen, loop, mixed, offsets_of, selected, unsigned, within
+from tabrl.planning.system import NONE, Chain, System, assembled, loop, mixed, offsets_of, selected, unsigned, within
 
 
 class Incoming(NamedTuple):
@@ -103,8 +103,7 @@ class Graph:
         kept = np.flatnonzero(np.append(~inside, np.ones(len(heads), np.bool_))).astype(np.uint32)
         owner = node[np.append(self.owner, heads)[kept]]
         kept = kept[np.argsort(owner, kind="stable")]
-        extended = System._make((*map(frozen, arrays), *system[5:]))
-        merged = selected(extended, kept, np.bincount(owner, minlength=n + 1))
+        merged = selected(assembled(arrays, *system[5:]), kept, np.bincount(owner, minlength=n + 1))
         return Collapse(merged, node[:n], np.where(kept < pairs, kept, np.uint32(NONE)))
 
     def restricted(self, pairs: Flags) -> tuple[System, Indices]:

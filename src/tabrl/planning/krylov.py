@@ -1,8 +1,8 @@
-"""BiCGSTAB on one component of a chain, preconditioned by a modified incomplete LU factorisation.
+"""BiCGSTAB on one component of a chain, preconditioned by a diagonal incomplete LU factorisation.
 
 The component's equations are (Δ − L − U) x = b, with Δ the diagonal. The preconditioner (D − L) D⁻¹ (D − U) takes the
-diagonal D that gives it nearly the same row sums, so that smooth errors, which sweeps remove slowest, go first.
-Eisenstat's trick makes one preconditioned product cost one pass over the matrix.
+D that gives it the same diagonal, so it is exact on a line of states. Eisenstat's trick makes one preconditioned
+product cost one pass over the matrix.
 """
 
 import math
@@ -13,6 +13,8 @@ import numpy as np
 from tabrl.arrays import Floats, Indices
 from tabrl.compiled import inline
 from tabrl.planning.system import Chain, loop, unsigned, within
+
+SHORT = 6  # entries in the longest row that is searched for the way back
 
 
 class Triangle(NamedTuple):
@@ -38,16 +40,7 @@ def blank_block(states: int, outcomes: int) -> Block:
 
 
 @loop
-def factor(
-    chain: Chain,
-    members: Indices,
-    place: Indices,
-    low: int,
-    values: Floats,
-    lumping: float,
-    block: Block,
-    reach: Floats,
-) -> float:
+def factor(chain: Chain, members: Indices, place: Indices, low: int, values: Floats, block: Block) -> float:
     """Fill in the block of some states, whose places run from ``low``. Return the largest residual of the values."""
     lower, upper, diagonal, residual = block
     below = above = unsigned(0)
@@ -55,7 +48,7 @@ def factor(
     worst = 0.0
     for row in range(unsigned(len(members))):
         s = members[row]
-        own, gap, lumped, ahead = 1.0, chain.reward[s] - values[s], 0.0, 0.0
+        own, gap, fill = 1.0, chain.reward[s] - values[s], 0.0
         for j in within(chain.first_outcome, s):
             to, p = chain.next_state[j], chain.discount * chain.probability[j]
             gap += p * values[to]
@@ -63,19 +56,20 @@ def factor(
                 column = unsigned(place[to] - low)
                 if column < row:
                     lower.column[below], lower.entry[below], below = column, p, below + unsigned(1)
-                    lumped += p * reach[column]
+                    if len(within(upper.first, column)) <= SHORT:
+                        for k in within(upper.first, column):
+                            fill += p * upper.entry[k] * (upper.column[k] == row)
                 elif column > row:
                     upper.column[above], upper.entry[above], above = column, p, above + unsigned(1)
-                    ahead += p
                 else:
                     own -= p
-        scale = 1 / (own - lumping * lumped)
+        scale = 1 / (own - fill)
         lower.first[row + unsigned(1)], upper.first[row + unsigned(1)] = below, above
         for j in within(lower.first, row):
             lower.entry[j] *= scale
         for j in within(upper.first, row):
             upper.entry[j] *= scale
-        diagonal[row], residual[row], reach[row] = own * scale, gap * scale, ahead * scale
+        diagonal[row], residual[row] = own * scale, gap * scale
         worst = max(worst, abs(gap))
     return worst
 

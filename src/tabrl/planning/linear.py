@@ -11,12 +11,11 @@ from tabrl.planning.components import Components, components_of, eliminate
 from tabrl.planning.system import ROUNDING, Chain, loop, unsigned, within
 
 DENSE = 64  # states in the largest component that is solved by dense elimination
-LUMPING = 0.97  # share of the dropped fill that the preconditioner moves to its diagonal
 WORK = 2e8  # outcomes that one compiled call may read, so that Ctrl-C is heard
 COUNT: dict[str, float] = {"krylov": 0, "factor": 0}
 
 
-def solve_chain(chain: Chain, values: Floats, target: float, lumping: float = LUMPING) -> bool:
+def solve_chain(chain: Chain, values: Floats, target: float) -> bool:
     """Solve component by component: small ones exactly, large ones by BiCGSTAB, and by sparse LU should that stall.
 
     Return whether the chain ends or is discounted. If not, the values mean nothing.
@@ -29,16 +28,16 @@ def solve_chain(chain: Chain, values: Floats, target: float, lumping: float = LU
             return False
         if k == count:
             return True
-        if not solve_component(chain, found, k, values, target, lumping):
+        if not solve_component(chain, found, k, values, target):
             return False
         k += 1
 
 
-def solve_component(chain: Chain, found: Components, k: int, values: Floats, target: float, lumping: float) -> bool:
+def solve_component(chain: Chain, found: Components, k: int, values: Floats, target: float) -> bool:
     """Solve one component, whose successors are solved. Return False if it is closed and undiscounted."""
     low, high = int(found.first[k]), int(found.first[k + 1])
     members = found.order[low:high]
-    members[:] = members[np.argsort(-values[members])]  # value flows from the better states to the worse
+    members[:] = members[_best_first(values[members])]  # value flows from the better states to the worse
     found.place[members] = np.arange(low, high, dtype=np.uint32)
     outcomes, leaving = _count_outcomes(chain, members, found.place, low)
     if chain.discount == 1 and not leaving:
@@ -46,7 +45,7 @@ def solve_component(chain: Chain, found: Components, k: int, values: Floats, tar
     block, work = krylov.blank_block(len(members), outcomes), np.empty((8, len(members)))
     most, before, stalls = int(min(max(WORK / outcomes, 20), 200)), math.inf, 0
     while True:
-        residual = krylov.factor(chain, members, found.place, low, values, lumping, block, work[0])
+        residual = krylov.factor(chain, members, found.place, low, values, block)
         COUNT["factor"] += len(members)
         if residual <= target:
             return True
@@ -61,8 +60,6 @@ def solve_component(chain: Chain, found: Components, k: int, values: Floats, tar
         COUNT["krylov"] += used * len(members)
         if reached < 1e3 * residual and math.isfinite(work[0].sum()):
             values[members] += work[0]
-        else:
-            lumping = 0.0
 
 
 def solve_directly(chain: Chain, values: Floats) -> bool:
@@ -83,6 +80,13 @@ def matrix_of(rows: Any, states: int) -> Any:
     end, first = rows.first_outcome[-1], rows.first_outcome.view(np.int32)
     arrays = rows.probability[:end], rows.next_state[:end].view(np.int32), first
     return csr_array(arrays, shape=(len(first) - 1, states), copy=True)
+
+
+def _best_first(values: Floats) -> Indices:
+    """Return the order of falling values. Near ties keep their order, which is that of the search along the chain."""
+    depth = values.max() - values
+    rank = (depth / (depth.max() or 1) * (2**32 - 1)).astype(np.uint64)
+    return np.sort(rank << 32 | np.arange(len(values), dtype=np.uint64)).astype(np.uint32)
 
 
 def _eliminate_sparse(chain: Chain, members: Indices, values: Floats) -> bool:

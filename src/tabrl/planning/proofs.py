@@ -92,11 +92,11 @@ class Total(Proof):
         self.bound = float(np.max(guess - lower))
         if self.bound > self.allowed:
             return None
-        plan = Plan.of(bellman.out.copy(), bellman)
+        plan, choice = Plan.of(bellman.out.copy(), bellman), bellman.choice.copy()
         linear.solve_chain(chain, plan.values, max(self.residual / 2, bellman.slack))
         upper = self._upper(guess, bonus, lower + self.allowed)
         if upper is None:
-            bellman.choice[:] = plan.choice
+            bellman.choice[:] = choice
             bellman.apply(values)
             self.bound = math.inf
             return None

@@ -117,7 +117,7 @@ class Values(Printable, Stored):
         return float(self.values[self.mdp.states.index(state)])
 
     def policy_at(self, step: int) -> Policy:
-        return self.policy[step] if isinstance(self.policy, StepPolicy) else self.policy  # type: ignore[no-any-return]
+        return self.policy[step] if isinstance(self.policy, StepPolicy) else self.policy
 
     def pair_values_at(self, step: int) -> Floats:
         """Return (pairs,) action values at one step of the horizon."""

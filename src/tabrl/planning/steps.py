@@ -1,5 +1,7 @@
 """What each method does between two Bellman backups."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable
 
@@ -12,13 +14,14 @@ from tabrl.planning.bellman import Bellman
 from tabrl.planning.graph import Graph
 from tabrl.planning.job import Job
 from tabrl.planning.methods import LinearProgram, ModifiedPolicyIteration, PolicyIteration, ValueIteration
-from tabrl.planning.system import Chain, System
+from tabrl.planning.system import Chain, System, followed
 
 Step = Callable[[Floats, float, float], Floats]  # (values, their residual, the residual needed) → better values
 
 FORCING = 0.1  # share of the residual that evaluating a policy may leave while the policy still changes
 SLOW = 0.85  # a sweep that leaves more of the residual than this is slow
 TRIAL = 6  # sweeps over which that is judged
+CREEP = 4  # steps in a row that each change about as many actions as the last, before a shortcut is tried
 
 
 def step_of(job: Job, bellman: Bellman) -> Step:
@@ -39,28 +42,38 @@ class Automatic:
 
     def __init__(self, bellman: Bellman, small: bool) -> None:
         self.bellman, self.small = bellman, small
-        self.slow = small or bellman.system.discount == 1
-        self.steered = bellman.system.discount == 1
-        self.least, self.setbacks, self.steps = math.inf, 0, 0
+        self.slow, self.steered = small or bellman.system.discount == 1, bellman.system.discount == 1
+        self.least, self.setbacks = math.inf, 0  # the least residual so far, and the steps that did not lower it
+        self.changed, self.creeping, self.patience = 0, 0, CREEP
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        return Graph(self.bellman.system)
 
     def __call__(self, values: Floats, residual: float, needed: float) -> Floats:
-        bellman = self.bellman
-        self.setbacks += residual >= self.least
-        self.least, self.steps = min(self.least, residual), self.steps + 1
-        chain = bellman.chain()
-        forcing = min(FORCING, chain.first_outcome[-1] / len(bellman.system.next_state)) / (1 + self.setbacks / 4)
+        bellman, chain = self.bellman, self.bellman.chain()
         target = max(needed / 2, bellman.slack - bellman.system.noise)
-        if not self.small and (self.steps == 1 or bellman.changed):
-            target = max(target, forcing * residual)
+        self.setbacks += residual >= self.least
+        if not self.small and (bellman.changed or self.least == math.inf):
+            forcing = min(FORCING, chain.first_outcome[-1] / len(bellman.system.next_state))
+            target = max(target, forcing * residual / (1 + self.setbacks / 4))
+        self.least = min(self.least, residual)
+        self.creeping = self.creeping + 1 if bellman.changed > 0.8 * self.changed else 0
+        self.changed = bellman.changed
         if not self.slow:
-            values, self.slow = self._swept(chain, target)
+            swept, self.slow = self._swept(chain, target)
             if not self.slow:
-                return values
-            bellman.out[:] = values
+                return swept
+            bellman.out[:] = swept
         if not self.steered:
             self.steered = True
             chain = bellman.chain() if self._steer() else chain
-        return evaluated(bellman, chain, target / 2, "krylov")
+        better = evaluated(bellman, chain, target / 2, "krylov")
+        if self.creeping >= self.patience and not bellman.soft:
+            self.creeping, self.patience = 0, 2 * self.patience
+            with contextlib.suppress(ConvergenceError):  # the shortcut need not end
+                return np.maximum(better, evaluated(bellman, self._shortcut(values), target / 2, "krylov"))
+        return better
 
     def _swept(self, chain: Chain, target: float) -> tuple[Floats, bool]:
         """Sweep until the span of the changes is the target. Return the values, and whether progress was too slow."""
@@ -79,9 +92,14 @@ class Automatic:
         flat = bellman.live & (bellman.out <= bellman.out.min() + 4 * bellman.slack)
         if bellman.soft or len(bellman.system.reward) <= len(flat) or not len(flat) / 4 < flat.sum() < len(flat):
             return False
-        graph = Graph(bellman.system)
-        graph.steer(~flat, graph.everything, bellman.choice)
+        self.graph.steer(~flat, self.graph.everything, bellman.choice)
         return True
+
+    def _shortcut(self, values: Floats) -> Chain:
+        """Return a guess at where a front of changes is heading: all states that are worse off make for it."""
+        out, choice = self.bellman.out, self.bellman.choice.copy()
+        self.graph.steer(out >= out[np.argmax(out - values)], self.graph.everything, choice)
+        return followed(self.bellman.system, choice)
 
 
 def evaluated(bellman: Bellman, chain: Chain, target: float, how: str, start: Floats | None = None) -> Floats:

@@ -73,13 +73,17 @@ def frozen(array: Any) -> Any:
     return array
 
 
+def assembled(arrays: tuple[Any, ...], discount: float, noise: float = 0.0, terms: int = 0) -> System:
+    return System._make((*map(frozen, arrays), discount, noise, terms))
+
+
 def system_of(mdp: "MDP", discount: float) -> System:
     """Return a model's system. Outcomes that end the episode in a live state go to one extra, last state."""
     first, next_state = mdp.pairs.first, mdp.next_state
     if mdp.ends is not None:
         next_state = np.where(mdp.ends & mdp.pairs.live[next_state], np.uint32(len(first) - 1), next_state)
         first = np.append(first, first[-1])
-    return System(*map(frozen, (first, mdp.first_outcome, next_state, mdp.probability, mdp.reward)), discount)
+    return assembled((first, mdp.first_outcome, next_state, mdp.probability, mdp.reward), discount)
 
 
 def offsets_of(counts: Any) -> Indices:
@@ -112,7 +116,7 @@ def selected(system: System, pairs: Indices, counts: Any) -> System:
     """Return the system of some pairs, of which state ``s`` owns the next ``counts[s]``."""
     first_outcome, next_state, probability, reward, _ = followed(system, pairs)
     arrays = offsets_of(counts), first_outcome, next_state[: first_outcome[-1]], probability[: first_outcome[-1]]
-    return System(*map(frozen, (*arrays, reward)), system.discount, system.noise, system.terms)
+    return assembled((*arrays, reward), *system[5:])
 
 
 def without_choice(chain: Chain, noise: float = 0.0, terms: int = 0) -> System:
@@ -120,7 +124,7 @@ def without_choice(chain: Chain, noise: float = 0.0, terms: int = 0) -> System:
     live, end = chain.live, chain.first_outcome[-1]
     first_outcome = np.append(chain.first_outcome[:-1][live], end)
     arrays = offsets_of(live), first_outcome, chain.next_state[:end], chain.probability[:end], chain.reward[live]
-    return System(*map(frozen, arrays), chain.discount, noise, terms)  # type: ignore[call-arg, arg-type]
+    return assembled(arrays, chain.discount, noise, terms)
 
 
 @inline
