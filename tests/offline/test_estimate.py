@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tabrl
@@ -87,6 +87,36 @@ def test_intervals_cover_and_the_logging_policy_is_a_tie(behavior, limit):
         )
         assert np.ptp(new.interval) < 1.5
     assert np.mean(hits, axis=0).min() >= 0.92
+
+
+STEPS = st.tuples(st.integers(0, 3), st.integers(0, 1), st.sampled_from([0.0, 1.0, -2.0]))
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(
+        st.tuples(st.lists(STEPS, min_size=1, max_size=5), st.integers(0, 4), st.booleans()), min_size=1, max_size=10
+    ),
+    st.lists(st.integers(0, 2), min_size=5, max_size=5),
+    st.sampled_from([0.0, 0.9, 1.0]),
+)
+def test_any_tiny_log_gives_numbers_inside_their_intervals(episodes, policy, discount):
+    rows = [
+        (e, *step, end if t == len(steps) - 1 else steps[t + 1][0], ends and t == len(steps) - 1, 0.5)
+        for e, (steps, end, ends) in enumerate(episodes)
+        for t, step in enumerate(steps)
+    ]
+    log = log_of(rows)
+    try:
+        results = [tabrl.estimate(log, dict(enumerate(policy)), discount=discount)]
+        results += [tabrl.improve(log, discount=discount, min_visits=1).estimate] if len(log) > 1 else []
+    except InputError as error:
+        assert discount == 1 and "never ends" in str(error)
+        return
+    for result in results:
+        assert np.isfinite([x for x in result.estimators.values() if x is not None]).all()
+        assert covers(result.interval, result.value) and covers(result.difference_interval, result.difference)
+        assert "nan" not in str(result)
 
 
 def test_blackjack_off_policy():

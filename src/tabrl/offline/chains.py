@@ -64,7 +64,7 @@ class Model:
         """Follow a policy that puts (pairs,) ``weights`` on logged pairs, and (states,) ``unseen`` on others."""
         tally, pairs = self.tally, self.tally.pairs
         own = ratio(weights, tally.visits + self.shrinkage)
-        pooled = pairs.reduce(np.add, weights - own * tally.visits) + unseen
+        pooled = pairs.reduce(np.add, weights * (1 - ratio(tally.visits, tally.visits + self.shrinkage))) + unseen
         per_pooled_row = ratio(pooled, pairs.reduce(np.add, tally.visits) + self.leak)
         per_row = (own + per_pooled_row[pairs.state]) * ~self.stuck[pairs.state]
         stops = pairs.reduce(np.add, weights) + unseen - pairs.reduce(np.add, per_row * tally.visits)

@@ -93,7 +93,7 @@ def judge(log: Log, target: Target, logging: Logging, question: Question) -> Est
 
     untried = target.untried
     excluded = unsupported(log, target, trusted, new.visits, rho)
-    by_state = np.bincount(untried.state, excluded, len(log.states)).clip(max=target.unseen)
+    by_state = untried.per_state(excluded, log)
     blind = blind_spot(evidence, new, target.weights, target.unseen, by_state, value_range, quantile)
     by_chance = new.visits[untried.state] * (untried.probability - excluded)
 
@@ -105,7 +105,7 @@ def judge(log: Log, target: Target, logging: Logging, question: Question) -> Est
         if units < 2:
             return math.inf
         variance = scores.var(axis=1, ddof=1).max() / units + unseen_variance(log, new.residual, weight) / units**2
-        variance += by_chance @ by_chance * np.mean(new.residual**2)
+        variance += float(by_chance @ by_chance * np.mean(new.residual**2))
         worst_miss = min(by_chance.max(), 1) * (value_range[1] - value_range[0]) if by_chance.any() else 0.0
         rounding = 1e-7 * max(np.abs(new.per_unit).max(), np.abs(old).max())
         return float(math.hypot(quantile * math.sqrt(variance), worst_miss) + rounding)
@@ -175,7 +175,7 @@ def _model_value(evidence: Evidence, scores: Scores, target: Target) -> float:
     """Return the policy's value in the model of plain counts."""
     model = replace(scores.model, shrinkage=0.0, leak=0.0)
     if evidence.discount == 1:  # a loop that the counts never leave stands still at its fallback value
-        model = replace(model, stuck=model.loops(target.weights, target.unseen).inside)
+        model = replace(model, stuck=model.stuck | model.loops(target.weights, target.unseen).inside)
     return float(evidence.start @ model.chain(target.weights, target.unseen).values())
 
 

@@ -46,6 +46,8 @@ def improve(
     logging = Logging.of(log, "counts") if refuted else logging
     baseline = _baseline(log, logging)
     is_held, held = _hold_out(log, holdout, check_count("seed", seed, 0))
+    if question.start is None and held.first_row is None:
+        question = replace(question, start=log.start)
 
     def judged(policy: Policy) -> Estimate:
         # The split is random, so whatever the baseline does and the held-out rows lack is missing by chance.

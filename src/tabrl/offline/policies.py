@@ -23,6 +23,9 @@ class Untried:
     action: Integers  # (untried,)
     probability: Floats  # (untried,)
 
+    def per_state(self, mass: Floats, log: Log) -> Floats:
+        return np.bincount(self.state, mass, len(log.states)).astype(np.float64)
+
     def taken_by(self, policy: Policy, log: Log) -> Flags:
         own = policy.pairs
         pair = own.find(own.states.positions(log.states)[self.state], own.actions.positions(self.actions)[self.action])
@@ -48,7 +51,7 @@ class Target:
         shown = pair >= 0
         weights = np.bincount(pair[shown], probability[shown], len(pairs)).astype(np.float64)
         untried = Untried(own.actions, state[~shown], action[~shown], probability[~shown])
-        unseen = np.bincount(untried.state, untried.probability, len(pairs.states)).astype(np.float64)
+        unseen = untried.per_state(untried.probability, log)
 
         total = pairs.reduce(np.add, weights) + unseen
         if (twice := total > 1.5).any():
