@@ -71,7 +71,7 @@ def compare(
         measures: Some of return, reward, length, value, regret, online_regret, never_ends, value_error,
             overestimation and estimate, with commas between. The default is all that suit the source.
         select: The measure that picks the best setting. The default is the exact value, given a model.
-        checkpoints: At how many points of the budget to measure. The default is 50.
+        checkpoints: At how many points of the budget to measure. The default is 25.
         policy: A policy whose values to learn: a file, my_file.py:name, uniform or optimal.
         behavior: A policy that acts in place of each method's own.
         model: A model with which to score a log, a simulator or a live environment.
@@ -144,7 +144,7 @@ def _executor(address: str | None) -> Iterator[Any]:
         yield None
         return
     try:
-        import cloudpickle
+        import cloudpickle  # type: ignore[import-untyped]
         from distributed import Client
     except ImportError:
         raise InputError("--cluster needs Dask. Install it with: pip install 'tabrl[dask]'") from None

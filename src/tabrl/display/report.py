@@ -86,15 +86,19 @@ def _figure(panels: Sequence[Panel], *, maps: bool = False) -> Figure:
     """Lay out panels at fixed margins, since an automatic layout would draw everything twice."""
     across, wide = (min(len(panels), 2), 1.5 * WIDTH) if maps else (min(len(panels), ACROSS), WIDTH)
     down = math.ceil(len(panels) / across)
-    figure = Figure((wide * across, HEIGHT * down))
-    left, right, top = (0.6, 0.9, 0.35) if maps else (0.85, 0.15, 0.15)
+    figure, beside = Figure((wide * across, HEIGHT * down)), list[str]()
+    left, right, top = (0.6, 1.1, 0.35) if maps else (0.85, 0.15, 0.15)
     for position, panel in enumerate(panels):
         row, column = divmod(position, across)
         x, y = (column + left / wide) / across, (down - 1 - row + 0.6 / HEIGHT) / down
         ax = figure.add_axes((x, y, (1 - (left + right) / wide) / across, (1 - (0.6 + top) / HEIGHT) / down))
         panel(ax=ax)
-        for text in legend.get_texts() if (legend := ax.get_legend()) else ():
-            text.set_fontsize(9)
+        if legend := ax.get_legend():
+            names = [text.get_text() for text in legend.get_texts()]
+            for text in legend.get_texts():
+                text.set_fontsize(9)
+            legend.set_visible(column == 0 or names != beside)
+            beside = names
     return figure
 
 

@@ -43,7 +43,7 @@ def compare(
     seed: int = 0,
     measures: Sequence[str] | None = None,
     select: str | None = None,
-    checkpoints: int | Sequence[int] = 50,
+    checkpoints: int | Sequence[int] = 25,
     policy: Any = None,
     behavior: Any = None,
     model: Any = None,

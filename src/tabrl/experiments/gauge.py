@@ -29,7 +29,7 @@ class Gauge:
     measures: tuple[str, ...]
     model: MDP | None
     average: bool  # whether policies are scored by their reward per step
-    start: Floats | None  # (states,) probabilities: the model's, or else those of a log's first states
+    start: Any  # (states,) probabilities: the model's, or else those of a log's first states
     values: Floats | None = None  # (states,) optimal, or those of the policy being evaluated
     start_value: float | None = None
 

@@ -45,7 +45,7 @@ class Part:
         return f"{self.key}-{self.runs.start}-{self.runs.stop}"
 
     def learn(self, **options: Any) -> Learned:
-        numbers = {"first_run": self.runs.start, "runs": len(self.runs)}
+        numbers: dict[str, Any] = {"first_run": self.runs.start, "runs": len(self.runs)}
         with contextlib.nullcontext() if self.in_threads else _one_at_a_time:
             return learn(self.source, self.method, threads=1, keep_diverged=True, **self.options | numbers | options)
 

@@ -88,7 +88,7 @@ def _keys(study: "Study", trials: Sequence[Trial], repeat: int) -> "pl.DataFrame
     columns = [pl.Series("method", [trial.method for trial in trials])]
     for name in study.varied:
         kinds = {type(trial.settings[name]) for trial in study.trials if name in trial.settings}
-        kind = str if str in kinds else float if float in kinds else int
+        kind: Any = str if str in kinds else float if float in kinds else int
         values = [kind(trial.settings[name]) if name in trial.settings else None for trial in trials]
         columns.append(pl.Series(name, values, kind))
     return pl.DataFrame(columns)[np.repeat(np.arange(len(trials)), repeat)]
@@ -176,6 +176,8 @@ def with_margin(interval: Interval) -> str:
     half = (interval.high - interval.low) / 2
     if not (math.isfinite(half) and half > 1e-9 * abs(interval.value)):
         return number(interval.value)
+    if not math.isclose(interval.high - interval.value, half, rel_tol=0.01):
+        return "{:.3g} ({:.3g} to {:.3g})".format(*interval)
     digits = 1 - math.floor(math.log10(half))
     if not -4 < digits < 8:
         return f"{interval.value:.4g} ± {half:.2g}"

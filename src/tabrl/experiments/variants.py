@@ -38,9 +38,8 @@ def expand(methods: Any, grid: Grid | None) -> list[Variant]:
     for name, (method, own) in named.items():
         has = setting_names(method)
         if unknown := [setting for setting in own if setting not in has]:
-            raise InputError(
-                f"{name} has no setting {unknown[0]!r}.{suggestion(unknown[0], has)} Its settings are {listing(has, 40)}."
-            )
+            hint = suggestion(unknown[0], has) or f" Its settings are {listing(has, 40)}."
+            raise InputError(f"{name} has no setting {unknown[0]!r}.{hint}")
         axes = {setting: values for setting, values in shared.items() if setting in has} | own
         if len(variants) + math.prod(map(len, axes.values())) > MOST_VARIANTS:
             raise InputError(f"The grids have more than {MOST_VARIANTS:,} points. Try fewer values of each setting.")

@@ -1,0 +1,92 @@
+"""Real processes that die midway."""
+
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+import tabrl
+from tabrl.cli.main import run
+
+STUDY = ["compare", "cliff-walking", "q-learning:epsilon=0.1", "--alpha", "0.1,0.2,0.3,0.4,0.5", "--episodes", "500"]
+STUDY += ["--runs", "200", "--measures", "return,value"]
+PARTS = 24
+
+
+def wait_for(condition):
+    for _ in range(100_000):
+        if condition():
+            return
+        time.sleep(0.002)
+    pytest.fail("The wait did not end.")
+
+
+def finished(folder):
+    return {file: file.stat().st_mtime_ns for file in (folder / "parts").glob("*.tabrl")}
+
+
+@pytest.fixture(scope="module")
+def expected(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    assert run([*STUDY, "--out", str(folder), "--threads", "1"]) == 0
+    assert len(finished(folder)) == PARTS
+    return tabrl.load(folder).to_frame(curves=True)
+
+
+def test_a_killed_study_resumes(tmp_path, expected):
+    arguments = [*STUDY, "--out", str(tmp_path)]
+    with subprocess.Popen([sys.executable, "-m", "tabrl", *arguments, "--threads", "1"]) as process:
+        try:
+            wait_for(lambda: len(finished(tmp_path)) >= 3 or process.poll() is not None)
+        finally:
+            process.kill()
+    before = finished(tmp_path)
+    assert 3 <= len(before) < PARTS
+    assert run([*arguments, "--threads", "2"]) == 0
+    assert before.items() <= finished(tmp_path).items()
+    assert tabrl.load(tmp_path).to_frame(curves=True).equals(expected)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A scheduler and two worker processes, on this machine alone."""
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with distributed.LocalCluster(n_workers=0, **local) as scheduler:
+        command = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address, "--host", "127.0.0.1"]
+        command += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        workers = [subprocess.Popen([*command, "--local-directory", tmp_path / "dask"]) for _ in range(2)]
+        try:
+            wait_for(lambda: len(scheduler.scheduler.workers) == 2)
+            yield scheduler, workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(tmp_path, expected, cluster):
+    (scheduler, workers), folder, done_at_death = cluster, tmp_path / "study", []
+
+    def kill_one():
+        wait_for(lambda: len(finished(folder)) >= 3)
+        workers[0].kill()
+        done_at_death.append(len(finished(folder)))
+
+    threading.Thread(target=kill_one, daemon=True).start()
+    assert run([*STUDY, "--out", str(folder), "--cluster", scheduler.scheduler_address]) == 0
+    assert done_at_death[0] < PARTS and len(scheduler.scheduler.workers) == 1
+    assert tabrl.load(folder).to_frame(curves=True).equals(expected)
+
+    (script := tmp_path / "code" / "coin.py").parent.mkdir()  # which the workers cannot import
+    script.write_text(
+        "import tabrl\n"
+        "def step(state, action, rng): return state, rng.normal() + action, True\n"
+        "coin = tabrl.Simulator(lambda rng: (0,), step, 2, discount=1, compiled=False)\n"
+    )
+    own = ["compare", f"{script}:coin", "q-learning", "--episodes", "20", "--runs", "6", "--out"]
+    assert run([*own, str(tmp_path / "here")]) == 0
+    assert run([*own, str(tmp_path / "there"), "--cluster", scheduler.scheduler_address]) == 0
+    assert tabrl.load(tmp_path / "here").to_frame().equals(tabrl.load(tmp_path / "there").to_frame())
