@@ -97,7 +97,9 @@ class Ledger:
         self.clock["bits"] = stream_starts(job.seed, runs)
         self.clock["pause"] = 0 if job.method.plans else NEVER
         self.clock["width"] = 1 if job.by_steps else math.ceil(job.budget / points)
-        self.curves = Curves(*np.zeros((2, count, points)), np.zeros((count, len(job.checkpoints), 3)))
+        self.curves = Curves(
+            np.zeros((count, points)), np.zeros((count, points)), np.zeros((count, len(job.checkpoints), 3))
+        )
 
     def batch(self, rows: slice, tick: Callable[[], None]) -> Batch:
         return Batch(self.job, self.clock[rows], Curves(*(array[rows] for array in self.curves)), tick)

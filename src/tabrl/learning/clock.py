@@ -78,7 +78,7 @@ class Random(NamedTuple):
         return ((self.bits() >> U(32)) * U(n)) >> U(32)
 
     def uniform(self) -> float:
-        return np.int64(self.bits() >> U(11)) * 2.0**-53  # type: ignore[return-value]
+        return np.int64(self.bits() >> U(11)) * 2.0**-53
 
     def normal(self) -> float:
         return math.sqrt(-2 * math.log(1 - self.uniform())) * math.cos(2 * math.pi * self.uniform())

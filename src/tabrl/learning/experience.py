@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
 
 TRIED = record(tries="i8", head="u8")
-OUTCOME = record(times="i8", reward="f8", squares="f8", pair="u4", next_state="u4", link="u4", ends="?")
+OUTCOME = record(times="i8", reward="f8", pair="u4", next_state="u4", link="u4", ends="?")
 USED = record(outcomes="u8")
 
 
@@ -20,7 +20,7 @@ class Experience(NamedTuple):
     """Each pair heads a linked list of its distinct outcomes. Position 0 is no outcome, and ends a list."""
 
     pairs: NDArray[Any]
-    outcomes: NDArray[Any]  # `reward` is the mean, and `squares` the sum of squares about it
+    outcomes: NDArray[Any]  # `reward` is the mean
     used: Record
 
     def observe(self, step: Step) -> None:
@@ -41,9 +41,8 @@ class Experience(NamedTuple):
             if i + U(1) == U(len(self.outcomes)):
                 ask_for_room(step.rng.clock)
         outcome = self.outcomes[i]
-        own.tries, outcome.times, surprise = own.tries + 1, outcome.times + 1, step.reward - outcome.reward
-        outcome.reward += surprise / outcome.times
-        outcome.squares += surprise * (step.reward - outcome.reward)
+        own.tries, outcome.times = own.tries + 1, outcome.times + 1
+        outcome.reward += (step.reward - outcome.reward) / outcome.times
 
     def recall(self, pair: int, rng: Random) -> Record:
         """Draw one of a tried pair's outcomes, as often as it was seen."""

@@ -42,7 +42,7 @@ class Softmax(NamedTuple):
     temperature: Rate
     shares: Floats  # (actions,) π in the state last weighed, by position among its legal actions
 
-    def weigh(self, q: ActionValues, state: int, temperature: float) -> None:
+    def weigh(self, q: Any, state: int, temperature: float) -> None:
         (first, end), shares = q.span(state), self.shares
         top, total = -np.inf, 0.0
         for i in range(end - first):

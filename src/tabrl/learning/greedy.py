@@ -4,7 +4,7 @@ import numpy as np
 
 from tabrl.arrays import Floats, Indices
 from tabrl.compiled import kernel
-from tabrl.learning.clock import shared
+from tabrl.learning.clock import U, shared
 from tabrl.model.pairs import Pairs
 
 
@@ -19,8 +19,8 @@ def greedy_weights(q: Floats, pairs: Pairs) -> Floats:
 def _mark_best(q: Floats, first: Indices, weights: Floats) -> None:
     for run in range(len(q)):
         for state in range(len(first) - 1):
-            best, top = np.uint64(first[state]), -np.inf
-            for pair in range(best, np.uint64(first[state + 1])):
+            best, top = U(first[state]), -np.inf
+            for pair in range(best, U(first[state + 1])):
                 best, top = (pair, q[run, pair]) if q[run, pair] > top else (best, top)
             if first[state] < first[state + 1]:
                 weights[run, best] = 1

@@ -34,14 +34,14 @@ def read(batch: Batch) -> Reading:
 
 def course_of(job: Job, clock: NDArray[Any], curves: Curves, *, with_curves: bool) -> Course:
     sign, empty = job.source.sign, np.empty((len(clock), 0))
-    counts = (clock[name].copy() for name in ("steps", "episodes", "cut"))
+    steps, episodes, cut = (clock[name].copy() for name in ("steps", "episodes", "cut"))
     totals = curves.totals[:, : clock["checkpoint"][0]] * (1, 1, sign)
     points = (means(curves.returns, clock, sign), means(curves.lengths, clock)) if with_curves else (empty, empty)
-    return Course(*counts, totals, *points, int(clock["width"].max()))  # type: ignore[call-arg]
+    return Course(steps, episodes, cut, totals, *points, int(clock["width"].max()))
 
 
 def assemble(job: Job, readings: Sequence[Reading], course: Course, runs: int | None, first_run: int) -> Learned:
-    source, visited, notes = job.source, None, ()
+    source, visited, notes = job.source, None, tuple[str, ...]()
     if isinstance(source, OpenSource):
         pairs, estimates, visited = _united(job, source, readings)
     else:

@@ -9,7 +9,15 @@ import numpy as np
 
 from tabrl.learning.job import Job
 from tabrl.learning.method import Estimates, Learner
-from tabrl.learning.methods import TD, DoubleQLearning, DynaQ, ModelBased, MonteCarloPrediction, QLearning, Sarsa
+from tabrl.learning.methods import (
+    TD,
+    DoubleQLearning,
+    DynaQ,
+    ExpectedSarsa,
+    ModelBased,
+    MonteCarloPrediction,
+    QLearning,
+)
 from tabrl.learning.methods.monte_carlo import SAMPLE_MEAN
 from tabrl.learning.sources.replay import LogSource
 from tabrl.model.policy import Policy
@@ -30,10 +38,8 @@ def solved_limit(job: Job) -> Estimates | None:
     from tabrl.planning.solve import solve
 
     source, method = job.source, job.method
-    if not (
-        isinstance(source, LogSource)
-        and isinstance(method, TD | Sarsa | QLearning | DoubleQLearning | DynaQ | ModelBased)
-    ):
+    solvable = TD | ExpectedSarsa if job.evaluated is not None else QLearning | DoubleQLearning | DynaQ | ModelBased
+    if not (isinstance(source, LogSource) and isinstance(method, solvable)):
         return None
     log, model = source.log, fit_model(source.log, discount=job.discount)
     kept = model.pairs.live[log.pairs.state]  # the model drops a pair that only loops for nothing

@@ -9,14 +9,13 @@ import numpy as np
 from tabrl.arrays import Flags, Floats
 from tabrl.errors import InputError
 from tabrl.learning.exploration import Acting, EpsilonGreedy, Softmax
-from tabrl.learning.schedules import Linear, PerVisit, Schedule, check_schedule
+from tabrl.learning.schedules import Exponential, Linear, PerVisit, Schedule, check_schedule
 from tabrl.settings import Settings
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
 
-DEFAULT_ALPHA = PerVisit(0.55)
-DEFAULT_EPSILON = Linear(1.0, 0.05)
+DEFAULT_EPSILON = Exponential(1, 0.1)
 
 
 class Agent(NamedTuple):
@@ -99,7 +98,7 @@ class Control(Learner):
     ``initial`` is a number or an array of shape (states,) or (states, actions), in the model's units.
     """
 
-    alpha: float | Schedule = DEFAULT_ALPHA
+    alpha: float | Schedule = PerVisit(0.6)
     epsilon: float | Schedule = DEFAULT_EPSILON
     temperature: float | Schedule | None = None
     initial: Any = 0.0
@@ -116,3 +115,13 @@ class Control(Learner):
         if self.temperature is None:
             return EpsilonGreedy(kit.rate(self.epsilon, kit.states))
         return Softmax(kit.rate(self.temperature, kit.states), kit.per_run(kit.world.most_actions))
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class OnPolicyControl(Control):
+    """A method whose targets include its own exploration. So by default that fades, and old targets are forgotten."""
+
+    alpha: float | Schedule = Linear(0.3, 0)
+    epsilon: float | Schedule = Exponential(1, 0.002)
+
+    evaluates = True

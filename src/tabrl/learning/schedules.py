@@ -1,4 +1,4 @@
-"""Settings that change as learning goes on. ``alpha``, ``epsilon`` and ``temperature`` each take a number or one of these."""
+"""Settings that change as learning goes on: a schedule can stand for ``alpha``, ``epsilon`` or ``temperature``."""
 
 import functools
 import math

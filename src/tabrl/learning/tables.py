@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.arrays import Floats, Indices
-from tabrl.inlined import compiled
+from tabrl.inlined import compiled, inline
 from tabrl.learning.clock import Random, U, record
 from tabrl.learning.schedules import Rate
 
@@ -39,14 +39,7 @@ class StateValues(NamedTuple):
         self.values[U(visit.state)] = value
 
     def move(self, visit: Visit, target: float) -> None:
-        """``X ← X + α (target − X)``."""
-        self.move_weighted(visit, target, 1.0)
-
-    def move_weighted(self, visit: Visit, target: float, weight: float) -> None:
-        """``X ← X + α · weight · (target − X)``."""
-        entry = self.entry(visit)
-        value = self.values[entry]
-        self.put(visit, value + self.alpha.visit(entry) * weight * (target - value))
+        move_weighted(self, visit, target, 1.0)
 
     def export(self) -> Floats:
         return self.values
@@ -61,10 +54,18 @@ class ActionValues(NamedTuple):
     first: Indices  # (states + 1,)
     rankings: NDArray[Any]  # (states,)
 
-    get, move, move_weighted, export = StateValues.get, StateValues.move, StateValues.move_weighted, StateValues.export
-
     def entry(self, visit: Visit) -> int:
         return U(visit.pair)
+
+    def get(self, entry: int) -> float:
+        return self.values[entry]
+
+    def move(self, visit: Visit, target: float) -> None:
+        """``Q ← Q + α (target − Q)``."""
+        move_weighted(self, visit, target, 1.0)
+
+    def export(self) -> Floats:
+        return self.values
 
     def span(self, state: int) -> tuple[int, int]:
         """Return the first pair of a state and the one past its last."""
@@ -128,3 +129,11 @@ class ActionValues(NamedTuple):
 
 
 Table = StateValues | ActionValues
+
+
+@inline
+def move_weighted(table: Table, visit: Visit, target: float, weight: float) -> None:
+    """``X ← X + α · weight · (target − X)``."""
+    entry = table.entry(visit)
+    value = table.values[entry]
+    table.put(visit, value + table.alpha.visit(entry) * weight * (target - value))

@@ -72,7 +72,7 @@ def summary(result: "Learned", rows: int) -> Summary:
     return Summary(result.method + f", {runs:,} runs" * (runs > 1), facts, columns, table, len(taken), notes)
 
 
-def _mean(values: Floats) -> str:
+def _mean(values: Any) -> str:
     values = values[~np.isnan(values)]
     mean = float(values.mean()) if len(values) else np.nan
     text = f"{mean:,.0f}" if abs(mean) >= 10_000 else f"{mean:.5g}"

@@ -21,14 +21,15 @@ from tabrl.learning.features import as_weights, softmax
 from tabrl.learning.memory import Memory
 from tabrl.learning.method import Agent, Estimates, Learner
 from tabrl.learning.methods.monte_carlo import BOOTSTRAP, ON_CUT, OnCut, is_usable
-from tabrl.learning.schedules import Constant, Linear, PerVisit, Rate, Schedule, check_schedule
-from tabrl.learning.tables import ActionValues, Visit
+from tabrl.learning.schedules import Constant, Linear, Rate, Schedule, check_schedule
+from tabrl.learning.tables import Visit
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
 
 SPREAD = record(visits="i8", square="f8")
 WEIGHT = record(value="f8")
+PACE = Linear(0.03, 0)  # the default step, in units of the errors' root mean square
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -52,19 +53,19 @@ class _PolicyGradient(Learner):
             if getattr(self, name) is not None:
                 check_schedule(name, getattr(self, name), positive=True)
 
-    def actor(self, kit: "Kit", decay: float | None, pace: float | Schedule) -> "Actor":
+    def actor(self, kit: "Kit", decay: float | None) -> "Actor":
         if self.features is None and np.ndim(self.theta) and not kit.job.source.discovers:
             theta = _function(kit, None, kit.pairs, as_weights(self.theta, kit.world.pairs(), None), decay)
         else:
             theta = _function(kit, kit.world.pair_features(self.features), kit.pairs, self.theta, decay)
         policy = Softmax(Constant(1.0), kit.per_run(kit.world.most_actions))
         spread = kit.per_run(0 if self.alpha is not None else kit.states if self.features is None else 1, SPREAD)
-        alpha = self.alpha if self.alpha is not None else pace if self.features is None else LINEAR_PACE
+        alpha = self.alpha or PACE
         return Actor(theta, kit.world.first, policy, kit.rate(alpha, kit.states), spread)
 
     def critic(self, kit: "Kit", decay: float | None) -> tuple[Any, Rate]:
         if self.critic_features is None:
-            start, alpha = kit.starting_values(self.initial, per_pair=False), self.critic_alpha or PerVisit(0.55)
+            start, alpha = kit.starting_values(self.initial, per_pair=False), self.critic_alpha or Linear(0.3, 0)
         elif self.critic_alpha is None:
             raise InputError("critic_features needs a critic_alpha that suits their scale, such as 0.01.")
         else:
@@ -77,9 +78,6 @@ class _PolicyGradient(Learner):
         policy = softmax(theta.export()[:, : len(pairs)], pairs)
         weights = None if self.features is None else theta.weights.export()
         return Estimates(v=agent.rule.v.export(), policy=policy, theta=weights)
-
-
-LINEAR_PACE = Linear(0.01, 0.0)
 
 
 def _function(kit: "Kit", features: Floats | None, entries: int, start: Any, decay: float | None) -> Any:
@@ -122,7 +120,8 @@ class Actor(NamedTuple):
     alpha: Rate
     spread: NDArray[Any]  # the mean square error in each state, or in all; empty where the caller set alpha
 
-    span = ActionValues.span
+    def span(self, state: int) -> tuple[int, int]:
+        return U(self.first[state]), U(self.first[state + U(1)])
 
     def get(self, entry: int) -> float:
         return self.theta.get(entry)
@@ -163,13 +162,9 @@ class Reinforce(_PolicyGradient):
 
     def build(self, kit: "Kit") -> Agent:
         held = 1.0 if self.summed else None  # traces that never decay hold all changes until the episode's end
-        actor, (v, critic_alpha) = self.actor(kit, held, RPACE), self.critic(kit, held)
+        actor, (v, critic_alpha) = self.actor(kit, held), self.critic(kit, held)
         rule = ReinforceRule(actor, v, critic_alpha, kit.memory(), bool(self.baseline), ON_CUT.index(self.on_cut))
         return Agent(rule, actor.policy, actor)
-
-
-RPACE = Linear(0.03, 0.0)
-APACE = Linear(0.1, 0.0)
 
 
 @compiled
@@ -220,7 +215,7 @@ class ActorCritic(_PolicyGradient):
 
     def build(self, kit: "Kit") -> Agent:
         decay, critic_decay = (kit.job.discount * lam if lam else None for lam in (self.lam, self.critic_lam))
-        actor, (v, critic_alpha) = self.actor(kit, decay, APACE), self.critic(kit, critic_decay)
+        actor, (v, critic_alpha) = self.actor(kit, decay), self.critic(kit, critic_decay)
         return Agent(ActorCriticRule(actor, v, critic_alpha, kit.per_run((), WEIGHT)), actor.policy, actor)
 
 

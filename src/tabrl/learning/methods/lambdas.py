@@ -13,8 +13,8 @@ from tabrl.inlined import compiled, inline
 from tabrl.learning.clock import Record, Step, U, record
 from tabrl.learning.eligibility import TracedValues, Traces, traces
 from tabrl.learning.memory import Memory
-from tabrl.learning.method import Agent, Control, Prediction
-from tabrl.learning.schedules import PerVisit, Rate, Schedule
+from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
+from tabrl.learning.schedules import Rate, Schedule
 from tabrl.learning.tables import StateValues
 
 if TYPE_CHECKING:
@@ -145,7 +145,6 @@ class TrueOnlineRule(NamedTuple):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class _LambdaControl(Control):
-    alpha: float | Schedule = PerVisit(0.6)
     lam: float = 0.8
     trace: Literal["replacing", "accumulating"] = "replacing"
 
@@ -164,13 +163,16 @@ class _LambdaControl(Control):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class SarsaLambda(_LambdaControl):
+class SarsaLambda(_LambdaControl, OnPolicyControl):
     """SARSA(λ): SARSA's error, passed back along eligibility traces.
 
     ``δ = R + γ Q(S',A') − Q(S,A)``, then ``Q(s,a) ← Q(s,a) + α δ z(s,a)`` for every pair.
     """
 
-    evaluates, off_policy = True, False
+    alpha: float | Schedule = OnPolicyControl.alpha
+    epsilon: float | Schedule = OnPolicyControl.epsilon
+
+    off_policy = False
 
     def build(self, kit: "Kit") -> Agent:
         return self.agent(kit, SarsaLambdaRule)

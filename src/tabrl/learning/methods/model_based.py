@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Floats
 from tabrl.errors import Error, check_number
-from tabrl.inlined import compiled
+from tabrl.inlined import compiled, inline
 from tabrl.learning.clock import Record, Step, U, record
 from tabrl.learning.experience import Experience, experience
 from tabrl.learning.exploration import GREEDY
@@ -20,9 +19,9 @@ if TYPE_CHECKING:
     from tabrl.model.mdp import MDP
     from tabrl.model.pairs import Pairs
 
-REWARDS = record(low="f8", high="f8")
+SCALE = record(low="f8", high="f8", caution="f8")  # the extremes of 0 and the rewards seen; the bonus per unit of them
 LONGEST_VIEW = 0.999  # exploring uses at most this discount, or a loop's bonuses would have no bound
-C1, C2 = 1.0, 0.3
+BONUS = 0.1
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -30,9 +29,9 @@ class ModelBased(Learner):
     """Learn a model by counting, and solve it exactly: the fewest steps to a good policy.
 
     While learning it is greedy in optimistic values. Untried pairs count as the best possible, and a pair tried ``N``
-    times earns a bonus of ``optimism · (σ / √N + range / N)``, from the spread ``σ`` of its targets and the range of
-    the rewards seen. Each step backs up the pair just taken, and the exact solver replans ever more rarely. The
-    result is the solution of the counted model, without bonuses and over the tried actions.
+    times in ``t`` steps earns a bonus of ``optimism · 0.1 · range · ln(t) / N``, where ``range`` is that of the rewards
+    seen. Each step backs up the pair just taken, and the exact solver replans ever more rarely. The result is the
+    solution of the counted model, without bonuses and over the tried actions.
     """
 
     optimism: float = 1.0
@@ -44,8 +43,7 @@ class ModelBased(Learner):
 
     def build(self, kit: "Kit") -> Agent:
         q, discount = kit.action_values(0.0, 1.0), min(kit.job.discount, LONGEST_VIEW)
-        rewards = kit.per_run((), REWARDS)
-        rule = OptimisticRule(q, experience(kit), kit.per_run(kit.pairs), rewards, discount, float(self.optimism))
+        rule = OptimisticRule(q, experience(kit), kit.per_run((), SCALE), discount)
         return Agent(rule, kit.behavior(GREEDY), q)
 
     def plan(self, agent: Agent, kit: "Kit", run: int) -> int:
@@ -53,11 +51,13 @@ class ModelBased(Learner):
         from tabrl.planning.solve import solve
 
         rule, pairs, steps = agent.rule, kit.world.layout(), int(kit.clock["steps"][run])
-        low, high = rule.rewards[run].tolist()
-        hope = (high + (high - low or 1.0) * self.optimism) / (1 - rule.discount)
+        scale = rule.scale[run]
+        scale["caution"] = self.optimism * BONUS * math.log(steps + 10)
+        bonus = first_bonus(scale)
+        hope = (scale["high"] + bonus) / (1 - rule.discount)
         rule.q.values[run], rule.q.rankings[run] = hope, (hope, hope, 2**32 - 1, 0)
         if steps:
-            model = _counted(rule.model, run, pairs, rule.discount, rule.bonus[run], hope)
+            model = _counted(rule.model, run, pairs, rule.discount, bonus, hope)
             overwrite(rule.q, run, solve(model, tol=1e-4, threads=1).pair_values, pairs)
         return steps + max(steps // 4, len(pairs) // 4, 50)
 
@@ -67,16 +67,19 @@ class ModelBased(Learner):
         for run, steps in enumerate(kit.clock["steps"].tolist()):
             tried = agent.rule.model.pairs["tries"][run, : len(pairs)] > 0
             solution = _best_plan(_counted(agent.rule.model, run, pairs, kit.job.discount), steps)
+            known = solution.mdp.pairs.live  # it lacks states seen only to loop for nothing
+            tried &= known[pairs.state]
             q[run, tried], policy[run, tried] = solution.pair_values, solution.policy.weights
-            known = pairs.reduce(np.logical_or, tried)
             worst = pairs.reduce(np.minimum, np.where(tried, q[run], np.inf))
             q[run] = np.where(known[pairs.state] & ~tried, np.nextafter(worst, -np.inf)[pairs.state], q[run])
             policy[run, pairs.first[:-1][pairs.live & ~known]] = 1
         return Estimates(q=q, policy=policy)
 
 
-def _counted(seen: Experience, run: int, pairs: "Pairs", discount: float, bonus: Any = None, hope: float = 0) -> "MDP":
-    """Return one run's counted model. Given bonuses, untried pairs are in it too, and end with the reward ``hope``."""
+def _counted(
+    seen: Experience, run: int, pairs: "Pairs", discount: float, bonus: float | None = None, hope: float = 0
+) -> "MDP":
+    """Return one run's counted model. Given a bonus, untried pairs are in it too, and end with the reward ``hope``."""
     from tabrl.model.build import from_outcomes
 
     outcomes = seen.outcomes[run, 1 : int(seen.used["outcomes"][run]) + 1]
@@ -85,7 +88,7 @@ def _counted(seen: Experience, run: int, pairs: "Pairs", discount: float, bonus:
     columns = [pair, next_state, outcomes["times"] / tries[pair], reward, ends]
     if bonus is not None:
         new = np.flatnonzero(tries == 0)
-        columns[3] = reward + bonus[pair]
+        columns[3] = reward + bonus / tries[pair]
         extra = new, pairs.state[new], np.ones(len(new)), np.full(len(new), hope), np.ones(len(new), np.bool_)
         columns = [np.concatenate(both) for both in zip(columns, extra)]
     pair, next_state, probability, reward, ends = columns
@@ -114,26 +117,27 @@ def _best_plan(model: "MDP", steps: int) -> Any:
         return solve(model.with_discount(min(model.discount, 1 - 1 / min(steps + 1, 10**5))), threads=1)
 
 
+@inline
+def first_bonus(scale: Record) -> float:
+    """Return the bonus of a pair that has been tried once."""
+    return scale["caution"] * (scale["high"] - scale["low"] if scale["high"] > scale["low"] else 1.0)
+
+
 @compiled
 class OptimisticRule(NamedTuple):
     q: ActionValues
     model: Experience
-    bonus: Floats  # (pairs,)
-    rewards: Record  # the extremes seen, and 0
+    scale: Record
     discount: float
-    optimism: float
 
     def update(self, step: Step) -> None:
-        q, rewards, own = self.q, self.rewards, self.model.pairs[step.pair]
+        """``Q(S,A) ← bonus + Σ p̂(outcome) (r̂ + γ max_a Q(S',a))``."""
+        q, scale, own = self.q, self.scale, self.model.pairs[step.pair]
         self.model.observe(step)
-        rewards.low, rewards.high = min(rewards.low, step.reward), max(rewards.high, step.reward)
-        mean, squares, i, old = 0.0, 0.0, own.head, q.get(step.pair)
+        scale.low, scale.high = min(scale.low, step.reward), max(scale.high, step.reward)
+        total, i = first_bonus(scale), own.head
         while i:
             outcome = self.model.outcomes[i]
-            error = outcome.reward + (0.0 if outcome.ends else self.discount * q.max(U(outcome.next_state))) - old
-            mean, squares = mean + outcome.times * error, squares + outcome.times * error**2 + outcome.squares
-            i = U(outcome.link)
-        mean, variance = mean / own.tries, max(squares / own.tries - (mean / own.tries) ** 2, 0.0)
-        reach = rewards.high - rewards.low if rewards.high > rewards.low else 1.0
-        self.bonus[step.pair] = self.optimism * (C1 * math.sqrt(variance / own.tries) + C2 * reach / own.tries)
-        q.put(step, old + mean + self.bonus[step.pair])
+            ahead = 0.0 if outcome.ends else self.discount * q.max(U(outcome.next_state))
+            total, i = total + outcome.times * (outcome.reward + ahead), U(outcome.link)
+        q.put(step, total / own.tries)

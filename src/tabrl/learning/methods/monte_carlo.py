@@ -265,19 +265,20 @@ class OffPolicyMonteCarlo(Learner):
             kit.behavior(EpsilonGreedy(kit.rate(self.epsilon, kit.states))),
         )
         return Agent(
-            OffPolicyRule(weighted_mean(kit, q), behavior, kit.memory(), ON_CUT.index(self.on_cut)), behavior, q
+            OffPolicyRule(q, weighted_mean(kit, q), behavior, kit.memory(), ON_CUT.index(self.on_cut)), behavior, q
         )
 
 
 @compiled
 class OffPolicyRule(NamedTuple):
+    q: ActionValues
     mean: WeightedMean
     behavior: Acting
     past: Memory
     on_cut: int
 
     def update(self, step: Step) -> None:
-        q, past = self.mean.table, self.past
+        q, past = self.q, self.past
         past.remember(step, 1 / self.behavior.probability(q, step.state, step.pair))
         if is_usable(step, self.on_cut):
             past.sum_returns(step, q.max(step.next_state) if self.on_cut == BOOTSTRAP else 0.0)
@@ -286,5 +287,5 @@ class OffPolicyRule(NamedTuple):
                 visit = past.at(t)
                 self.mean.include(visit, visit.reward, W)
                 W = self.mean.extend(W, q.greedy_share(U(visit.state), U(visit.pair)) * visit.ratio)
-                if W == -np.inf:
+                if -np.inf == W:
                     break

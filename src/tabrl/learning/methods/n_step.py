@@ -12,9 +12,9 @@ from tabrl.inlined import compiled
 from tabrl.learning.clock import Step, U
 from tabrl.learning.exploration import GREEDY, Acting, Importance, OnPolicy, Sampling
 from tabrl.learning.memory import Memory
-from tabrl.learning.method import Agent, Control, Prediction
-from tabrl.learning.schedules import PerVisit, Schedule
-from tabrl.learning.tables import ActionValues, StateValues
+from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
+from tabrl.learning.schedules import Schedule
+from tabrl.learning.tables import ActionValues, StateValues, move_weighted
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
@@ -51,12 +51,11 @@ class NStepTDRule(NamedTuple):
         v, past = self.v, self.past
         past.remember(step, self.sampling.ratio(v, step.state, step.pair))
         for t in past.due(step, self.n):
-            v.move_weighted(past.at(t), past.return_from(t, step, v.get(step.next_state)), past.ratio_from(t, step))
+            move_weighted(v, past.at(t), past.return_from(t, step, v.get(step.next_state)), past.ratio_from(t, step))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class _NStepControl(Control):
-    alpha: float | Schedule = PerVisit(0.6)
     n: int = 4
 
     multi_step = True
@@ -70,16 +69,16 @@ class _NStepControl(Control):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class NStepSarsa(_NStepControl):
+class NStepSarsa(_NStepControl, OnPolicyControl):
     """n-step SARSA, or with ``expected=True`` n-step Expected SARSA.
 
     Moves ``Q(S_t,A_t)`` towards ``G_{t:h}`` with ``B = Q(S_h,A_h)`` or ``B = Σ_a π(a|S_h) Q(S_h,a)``. When another
     policy acts, the step is weighted by the ratios of all the later actions that the return uses.
     """
 
+    alpha: float | Schedule = OnPolicyControl.alpha
+    epsilon: float | Schedule = OnPolicyControl.epsilon
     expected: bool = False
-
-    evaluates = True
 
     def follows_behavior(self) -> bool:
         return not self.expected
@@ -102,7 +101,7 @@ class NStepSarsaRule(NamedTuple):
         q, past = self.q, self.past  # each moment holds the ratio of the action after it
         past.remember(step, 1.0 if step.terminated else self.sampling.ratio(q, step.next_state, step.next_pair))
         for t in past.due(step, self.n):
-            q.move_weighted(past.at(t), past.return_from(t, step, q.get(step.next_pair)), past.ratio_from(t, step))
+            move_weighted(q, past.at(t), past.return_from(t, step, q.get(step.next_pair)), past.ratio_from(t, step))
 
 
 @compiled
@@ -117,7 +116,7 @@ class NStepExpectedRule(NamedTuple):
         past.remember(step, self.sampling.ratio(q, step.state, step.pair))
         for t in past.due(step, self.n):
             G = past.return_from(t, step, self.sampling.target.expected(q, step.next_state))
-            q.move_weighted(past.at(t), G, past.ratio_from(t + 1, step))
+            move_weighted(q, past.at(t), G, past.ratio_from(t + 1, step))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

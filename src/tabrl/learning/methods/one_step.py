@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from tabrl.inlined import compiled
 from tabrl.learning.clock import Step, U
 from tabrl.learning.exploration import Acting, Sampling
-from tabrl.learning.method import Agent, Control, Prediction
-from tabrl.learning.tables import ActionValues, StateValues
+from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
+from tabrl.learning.tables import ActionValues, StateValues, move_weighted
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
@@ -35,18 +35,18 @@ class TDRule(NamedTuple):
 
     def update(self, step: Step) -> None:
         ratio = self.sampling.ratio(self.v, step.state, step.pair)
-        self.v.move_weighted(step, step.reward + step.discount * self.v.get(step.next_state), ratio)
+        move_weighted(self.v, step, step.reward + step.discount * self.v.get(step.next_state), ratio)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Sarsa(Control):
+class Sarsa(OnPolicyControl):
     """SARSA: the action values of the policy that acts, exploration included.
 
     Moves ``Q(S,A)`` towards ``R + γ Q(S',A')``, where ``A'`` is drawn before the update and then taken. It reaches
     ``q*`` under GLIE exploration.
     """
 
-    evaluates, off_policy = True, False
+    off_policy = False
 
     def build(self, kit: "Kit") -> Agent:
         q = kit.action_values(self.initial, self.alpha)
@@ -62,13 +62,11 @@ class SarsaRule(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class ExpectedSarsa(Control):
+class ExpectedSarsa(OnPolicyControl):
     """Expected SARSA: SARSA without the noise of the next action.
 
     Moves ``Q(S,A)`` towards ``R + γ Σ_a π(a|S') Q(S',a)``. It reaches ``q_π`` whichever policy acts.
     """
-
-    evaluates = True
 
     def build(self, kit: "Kit") -> Agent:
         q, (sampling, behavior) = kit.action_values(self.initial, self.alpha), kit.sampling(self.exploration(kit))

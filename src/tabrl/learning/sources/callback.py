@@ -27,7 +27,7 @@ class Callback(NamedTuple):
     address: int
     answer: Floats  # (1, 2) a reward, and 4 × the state + 2 × terminated + cut; the last stays −1 if Python failed
 
-    def ask(self, question: int) -> int:
+    def ask(self, question: Any) -> int:
         self.answer[1] = -1
         call(self.address, question)
         if self.answer[1] < 0:

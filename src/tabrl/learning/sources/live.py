@@ -48,7 +48,7 @@ class LiveSource(OpenSource):
         self._masked |= mask is not None
         actions: Sequence[Any] = self.actions.items
         if not isinstance(space, spaces.Discrete):
-            actions = [np.array(action, space.dtype).reshape(space.shape) for action in actions]  # type: ignore[arg-type]
+            actions = [np.array(action, space.dtype).reshape(space.shape) for action in actions]
         return PythonWorld(
             self, clock, lambda: opening.pop() if opening else env.reset(), env.step, actions, self._label, mask
         )
