@@ -52,9 +52,6 @@ def windy_gridworld(sheet: Sheet) -> None:
     )
 
 
-CLIFF_METHODS = {"SARSA": tabrl.Sarsa, "Q-learning": tabrl.QLearning, "Expected SARSA": tabrl.ExpectedSarsa}
-
-
 def cliff_walking(sheet: Sheet) -> None:
     mdp, known = problems.cliff_walking(), ANSWERS["cliff"]
     best, soft = tabrl.solve(mdp, tol=1e-9), tabrl.solve(mdp, epsilon=EPSILON, tol=1e-9)
@@ -65,12 +62,14 @@ def cliff_walking(sheet: Sheet) -> None:
     sheet.near("return of the best ε-soft policy", soft.start_value, known["return_best_eps_soft"])
     sheet.near("steps of its greedy path", steps_of(mdp, soft.policy.indices), 15)
 
+    methods = {"SARSA": tabrl.Sarsa, "Q-learning": tabrl.QLearning, "Expected SARSA": tabrl.ExpectedSarsa}
+
     def run(name: str, alpha: float, episodes: int, runs: int) -> Any:
-        method = CLIFF_METHODS[name](alpha=alpha, epsilon=EPSILON)
+        method = methods[name](alpha=alpha, epsilon=EPSILON)
         return sheet.learn(mdp, method, episodes=episodes, runs=runs, max_episode_steps=NO_LIMIT)
 
     online, interim, limit = {}, {}, {}
-    for name in CLIFF_METHODS:
+    for name in methods:
         key = name.lower().replace(" ", "_").replace("-", "_")
         for alpha in (0.1, 0.5):
             learned, expected = run(name, alpha, 500, sheet.runs(1000)), known["example_6_6"][f"{key} {alpha}"]

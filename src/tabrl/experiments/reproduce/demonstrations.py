@@ -12,7 +12,8 @@ from tabrl.experiments.reproduce.sheet import NO_LIMIT, Sheet, decades
 
 def improvement(sheet: Sheet) -> None:
     """From the uniform policy, ε-greedy improvement climbs in every state to the best ε-soft policy."""
-    epsilon, rounds = 0.1, 8
+    epsilon, rounds = 0.1, 5
+    axes: dict[str, Any] = {"ylabel": "gap to the best ε-soft value", "yscale": "log", "ylim": (1e-6, 200)}
     tasks = {
         "5×5 gridworld": problems.gridworld_5x5(),
         "Maze": problems.dyna_maze(),
@@ -26,9 +27,9 @@ def improvement(sheet: Sheet) -> None:
         best, fall = tabrl.solve(mdp, epsilon=epsilon, tol=1e-10), -np.diff(values, axis=0).min()
         sheet.near(f"{name}: largest fall of any value", max(fall, 0), 0)
         sheet.near(f"{name}: last values, against the best ε-soft", values[-1], best.values)
-        gaps = (best.values - values)[:, mdp.pairs.live]
+        gaps = (best.values - values)[:, mdp.pairs.live].clip(min=1e-9)
         lines = {"furthest state": gaps.max(axis=1), "mean": gaps.mean(axis=1), "nearest state": gaps.min(axis=1)}
-        sheet.show(curves(name, range(rounds + 1), lines, xlabel="improvements", ylabel="gap to the best ε-soft value"))
+        sheet.show(curves(name, range(rounds + 1), lines, xlabel="improvements", **axes))
 
 
 def glie(sheet: Sheet) -> None:
@@ -63,7 +64,12 @@ def glie(sheet: Sheet) -> None:
     sheet.near(
         "constant ε: error, against the exact ε-soft bias", errors["constant ε"][:, -1].mean(), bias, 0.02 * bias
     )
-    axes = {"xlabel": "episodes", "ylabel": "root mean square of Q − q*", "xscale": "log", "yscale": "log"}
+    axes: dict[str, Any] = {
+        "xlabel": "episodes",
+        "ylabel": "root mean square of Q − q*",
+        "xscale": "log",
+        "yscale": "log",
+    }
     sheet.show(curves("SARSA on a slippery 3×3 grid", episodes, errors, **axes))
 
 

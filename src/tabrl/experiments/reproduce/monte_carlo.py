@@ -84,7 +84,7 @@ def blackjack_off_policy(sheet: Sheet) -> None:
             sheet.mean(f"{name}: squared error at episode {n:,}", errors[name][:, episodes.index(n)], expected)
     theory = KNOWN["example_5_4_ordinary_is_variance"] / 10_000, KNOWN["off_policy_mse"]["ordinary"]["10000"][1]
     sheet.mean("ordinary: 10.1562 / n at episode 10,000", errors["ordinary"][:, -1], (*theory, math.inf))
-    axes = {"xlabel": "episodes", "ylabel": "mean squared error", "xscale": "log", "yscale": "log"}
+    axes: dict[str, Any] = {"xlabel": "episodes", "ylabel": "mean squared error", "xscale": "log", "yscale": "log"}
     sheet.show(curves("One blackjack state, from random play", episodes, errors, **axes))
 
 

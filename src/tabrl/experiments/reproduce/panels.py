@@ -50,8 +50,10 @@ def chart(title: str, mdp: Any, values: Any = None, policy: Any = None, **settin
             plot_policy(policy, ax)
         else:
             plot_values(mdp.pairs, values, policy, ax)
-        ax.set_title(title, pad=16 if any(text.get_va() == "bottom" for text in ax.texts) else None)  # type: ignore[attr-defined]
+        has_headings = len(mdp.states[0]) > 2  # a third part of the state splits the chart into headed blocks
+        ax.set_title(title, pad=16 if has_headings else None)
         ax.set(**settings)
+        ax.tick_params(labelsize=7)
 
     return panel
 
@@ -61,7 +63,7 @@ def draw(title: str, panels: Sequence[Panel]) -> "Figure":
 
     rows = math.ceil(len(panels) / 3)
     columns, (width, height) = math.ceil(len(panels) / rows), PANEL_INCHES
-    figure = Figure(figsize=(width * max(columns, 1.5), height * rows + 0.3), layout="constrained")
+    figure = Figure(figsize=(width * max(columns, 1.7), height * rows + 0.3), layout="constrained")
     figure.suptitle(title, weight="bold")
     for position, panel in enumerate(panels, 1):
         panel(figure.add_subplot(rows, columns, position))

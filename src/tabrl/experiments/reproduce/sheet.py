@@ -53,6 +53,8 @@ class Check(NamedTuple):
     def allowed(self) -> str:
         if self.expected is not None:
             return f"± {self.high - self.expected:.2g}"
+        if self.low == self.high:
+            return f"= {self.low:.4g}"
         if math.isinf(self.high - self.low):
             return f"≥ {self.low:.4g}" if self.high == math.inf else f"≤ {self.high:.4g}"
         return f"{self.low:.4g} to {self.high:.4g}"
@@ -70,6 +72,7 @@ class Sheet(Printable):
     panels: list[Panel] = field(default_factory=list)
 
     def runs(self, full: int, fewest: int = FEWEST_RUNS) -> int:
+        """Return how many runs to take."""
         return max(full // 10, fewest) if self.quick else full
 
     def learn(self, source: Any, method: Any, **options: Any) -> Any:
@@ -94,7 +97,7 @@ class Sheet(Printable):
         measured, expected = np.broadcast_arrays(np.asarray(measured, float), np.asarray(expected, float))
         worst = np.abs(measured - expected).argmax()  # a NaN counts as the worst
         label += f" (worst of {measured.size})" * (measured.size > 1)
-        wanted = expected.item(worst)
+        wanted, tolerance = expected.item(worst), float(tolerance)
         self.checks.append(Check(label, wanted, wanted - tolerance, wanted + tolerance, measured.item(worst)))
 
     def between(self, label: str, measured: Any, low: float = -math.inf, high: float = math.inf) -> None:
@@ -106,8 +109,12 @@ class Sheet(Printable):
         self.near(label, np.mean(samples), mean, STANDARD_ERRORS * sd * math.sqrt(1 / len(samples) + 1 / runs))
 
     def share(self, label: str, happened: Any, share: float, runs: float) -> None:
-        """Check in what share of (runs,) something happened, against its share of another program's ``runs``."""
-        self.mean(label, happened, (share, math.sqrt(share * (1 - share)), runs))
+        """Check in what share of (runs,) something happened, against its share of another program's ``runs``.
+
+        All of those runs, or none, does not make it certain: that gets the spread of a single exception.
+        """
+        rare = max(min(share, 1 - share), 1 / runs)
+        self.mean(label, happened, (share, math.sqrt(rare * (1 - rare)), runs))
 
     def show(self, *panels: Panel) -> None:
         self.panels.extend(panels)

@@ -41,7 +41,7 @@ def random_walk(sheet: Sheet) -> None:
         for n in checked:
             sheet.mean(f"{name}: error after {n} episodes", online[name][:, n - 1], known[key][str(n)])
 
-    limits, sizes, runs = {"TD": td(), "MC": mc(visit="every")}, (2, 5, *checked), sheet.runs(150)
+    limits, sizes, runs = {"TD": td(), "MC": mc(visit="every")}, (5, *checked), sheet.runs(150)
     batch = {name: np.empty((runs, len(sizes))) for name in limits}
     for run, k in np.ndindex(runs, len(sizes)):
         log = tabrl.collect(mdp, "uniform", episodes=sizes[k], seed=sheet.seed * runs + run)
@@ -53,7 +53,7 @@ def random_walk(sheet: Sheet) -> None:
             sheet.mean(f"batch {name}: error after {n} episodes", batch[name][:, sizes.index(n)], expected)
     _be_the_predictor(sheet)
 
-    learned = {f"{n} episodes": sheet.learn(mdp, td(alpha=0.1), episodes=n).values[1:-1] for n in (1, 10, 100)}
+    learned = {f"after episode {n}": sheet.learn(mdp, td(alpha=0.1), episodes=n).values[1:-1] for n in (1, 10, 100)}
     sheet.show(
         curves("One run of TD", list("ABCDE"), learned | {"true": truth}, xlabel="state", ylabel="value"),
         curves("Online, by step size", range(1, 101), online, xlabel="episodes", ylabel=RMS, ylim=(0, 0.3)),
@@ -84,14 +84,15 @@ def sweep(sheet: Sheet, title: str, symbol: str, make: Callable[..., Any], known
         expected = {float(alpha): answer for alpha, answer in answers.get("by_alpha", {}).items()}
         expected[answers["best_alpha"]] = answers["best"]
         error = {
-            alpha: errors(sheet, mdp, truth, make(float(setting), alpha), 10, sheet.runs(100)).mean(axis=1)
+            alpha: errors(sheet, mdp, truth, make(float(setting), alpha), 10, sheet.runs(300)).mean(axis=1)
             for alpha in {*expected, *([] if sheet.quick else ALPHAS)}
         }
         for alpha in sorted(expected):
             sheet.mean(f"{title}, {name}, α = {alpha}", error[alpha], expected[alpha])
         alphas = sorted(error)
-        lines[name] = np.interp(ALPHAS, alphas, [min(np.nan_to_num(error[a].mean(), nan=2), 2) for a in alphas])
-    return curves(title, ALPHAS, lines, xlabel="α", ylabel=f"{RMS}, first 10 episodes", ylim=(0.13, 0.55))
+        means = np.fmin([error[alpha].mean() for alpha in alphas], 2)  # divergence is drawn as leaving the top
+        lines[name] = np.interp(ALPHAS, alphas, means)
+    return curves(title, ALPHAS, lines, xlabel="α", ylabel="RMS error, first 10 episodes", ylim=(0.13, 0.55))
 
 
 def n_step(sheet: Sheet) -> None:
@@ -115,7 +116,7 @@ def traces(sheet: Sheet) -> None:
     for lam in map(float, known["accumulating"]):
         unstable[f"Summed λ-return, λ = {lam}, α = 0.4"] = tabrl.LambdaReturn(lam=lam, alpha=0.4, summed=True)
     for name, method in unstable.items():
-        sheet.between(name, errors(sheet, mdp, truth, method, 10, 1000).mean(), low=1)
+        sheet.between(f"{name}: error", errors(sheet, mdp, truth, method, 10, 1000).mean(), low=1)
 
 
 def _td_lambda(trace: str, lam: float, alpha: float) -> Any:
