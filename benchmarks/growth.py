@@ -43,7 +43,7 @@ def draw(result):
 
 
 def doors(states, folder):
-    """Yield each door's name and a call through it, in an order in which later ones can read what earlier ones wrote."""
+    """Yield each door's name and a call through it. Later ones read what earlier ones wrote."""
     frame = table(states)
     mdp = MDP.from_table(frame, discount=0.95)
     pairs, solution, steps = mdp.pairs, tabrl.solve(mdp), 15 * states

@@ -38,7 +38,8 @@ class Stored:
 
 
 def load(path: PathLike) -> Any:
-    """Return the model, policy, log or result that ``save`` wrote to a .tabrl file. No code in the file can run."""
+    """Return what ``save`` wrote to a .tabrl file, or to a study's folder. No code in the file can run."""
     from tabrl.storage.archive import read_archive
 
-    return read_archive(as_path(path))
+    path = as_path(path)
+    return read_archive(path / "study.tabrl" if path.is_dir() else path)
