@@ -144,3 +144,9 @@ def test_runs_that_overflow_lose_and_are_reported(tmp_path):
 def test_bad_input_is_explained(options, message):
     with pytest.raises(tabrl.InputError, match=message):
         tabrl.compare(CLIFF, **{"methods": Q, "episodes": 5} | options)
+
+
+def test_no_setting_is_called_best_by_a_measure_without_a_direction():
+    study = tabrl.compare(CLIFF, Q, grid={"alpha": [0.1, 0.5]}, episodes=5, runs=3, measures=["overestimation"])
+    assert not study.fresh and study.best().height == 2
+    assert study.differences().select("minus", "better").row(0) == ("q-learning (alpha=0.5)", None)

@@ -135,3 +135,12 @@ def test_an_environment_is_named_by_its_contents():
     assert fingerprint(first) == fingerprint(second) != fingerprint(icy)
     second.unwrapped.P[0][0] = [(1.0, 1, 5.0, False)]
     assert fingerprint(first) != fingerprint(second)
+
+
+def test_a_policy_file_counts_by_its_contents(tmp_path):
+    file, mdp = tmp_path / "acts.csv", tabrl.problems.gridworld_4x4()
+    tabrl.Policy.uniform(mdp).save(file)
+    run(tmp_path / "out", mdp, tabrl.TD(alpha=0.05), policy=file)
+    tabrl.solve(mdp).policy.save(file)
+    with pytest.raises(tabrl.InputError, match="other inputs"):
+        run(tmp_path / "out", mdp, tabrl.TD(alpha=0.05), policy=file)

@@ -145,7 +145,7 @@ def _executor(address: str | None) -> Iterator[Any]:
         return
     try:
         import cloudpickle  # type: ignore[import-untyped]
-        from distributed import Client
+        from distributed import Client, comm
     except ImportError:
         raise InputError("--cluster needs Dask. Install it with: pip install 'tabrl[dask]'") from None
     folders = {file.parent for file in user_files}
@@ -153,6 +153,7 @@ def _executor(address: str | None) -> Iterator[Any]:
         if Path(getattr(module, "__file__", None) or "/").parent in folders and module.__name__ in sys.modules:
             cloudpickle.register_pickle_by_value(module)
     try:
+        comm.get_address_host_port(address)  # a client with a malformed address cannot even be closed
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None

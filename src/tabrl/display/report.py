@@ -76,7 +76,10 @@ def _panels(study: "Study") -> list[Panel]:
     """List a study's plots, the most telling first. Regret is left out beside the value that it mirrors."""
     scores = tabulate.main_scores(study)
     main = list(dict.fromkeys(score.split()[1] for score in scores))
-    others = [m for m in study.measures if m not in main and not (m == "regret" and "value" in study.measures)]
+    dull = {"regret"} if "value" in study.measures else set()
+    if "never_ends" in study.measures and not any(trial.overall["never_ends"].any() for trial in study.featured):
+        dull.add("never_ends")
+    others = [name for name in study.measures if name not in {*main, *dull}]
     sensitivity = [partial(study.plot_sensitivity, name, score) for score in scores for name in study.varied[:3]]
     main_curves, other_curves = ([partial(study.plot, measure=name) for name in names] for names in (main, others))
     return [*main_curves, *sensitivity, *other_curves]

@@ -1,5 +1,6 @@
 """Plots of a study: curves with bands, and sensitivity to a setting."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,9 @@ def plot_sensitivity(study: "Study", ax: Axes | None, setting: str, score: str, 
     values = list(dict.fromkeys(trial.settings[setting] for trial in study.trials if setting in trial.settings))
     place = _places(ax, values)
     groups, handles = _lines(study.trials, setting), []
+    if len(groups) > len(MARKERS) and study.fresh:  # too many to read, so keep those through the best settings
+        best = {trial.label for trial in study.fresh}
+        groups = {name: trials for name, trials in groups.items() if any(trial.label in best for trial in trials)}
     for position, trials in enumerate(groups.values()):
         style, band = line_style(position), np.array([_finite(found[trial][statistic]) for trial in trials]).T
         if setting not in trials[0].settings:
@@ -75,9 +79,12 @@ def _places(ax: Axes, values: list[Any]) -> dict[Any, float]:
     if are_numbers and 0 < 16 * min(values) <= max(values) and np.median(values) < 0.35 * max(values):
         ax.set_xscale("log")
         ax.minorticks_off()
-    if len(values) <= 10 or not are_numbers:
-        tilt: dict[str, Any] = {} if are_numbers else {"rotation": 20, "ha": "right"}
-        ax.set_xticks(list(places.values()), [literal(value, 30) for value in values], **tilt)
+    shown = np.sort(ax.xaxis.get_transform().transform(np.array(list(places.values()), float)))
+    if not are_numbers or np.diff(shown).min() > np.ptp(shown) / 12:  # there is room to name each value
+        ax.set_xticks(list(places.values()), [re.sub(r"\b\w+=", "", literal(value)) for value in values])
+    if not are_numbers:
+        ax.margins(x=0.5 / len(values))
+        ax.tick_params("x", labelsize="small", labelrotation=15 * (len(values) > 3))
     return places
 
 

@@ -1,8 +1,9 @@
 """Compare learning methods over grids of settings and many runs."""
 
+import os
 import platform
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -24,6 +25,8 @@ from tabrl.experiments.variants import Grid, Variant, expand
 from tabrl.learning.job import Job, make_job
 from tabrl.learning.result import Learned
 from tabrl.machine import check_memory, thread_count
+from tabrl.model.mdp import MDP
+from tabrl.model.policy import as_policy
 from tabrl.progress import progress
 from tabrl.storage import PathLike
 
@@ -83,6 +86,9 @@ def compare(
     variants, runs, threads = expand(methods, grid), check_count("runs", runs), thread_count(threads)
     if executor is not None and not isinstance(executor, Executor):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}. Dask has get_executor().")
+    if isinstance(source, MDP) and discount is not None:
+        source = source.with_discount(discount)  # once, rather than in each part
+    policy, behavior = (_read(each, source) for each in (policy, behavior))
     options: dict[str, Any] = {"episodes": episodes, "steps": steps, "passes": passes, "discount": discount}
     options |= {"max_episode_steps": max_episode_steps, "policy": policy, "behavior": behavior, "seed": seed}
     jobs = [make_job(source, variant.method, checkpoints=checkpoints, **options) for variant in variants]
@@ -123,7 +129,7 @@ def compare(
         featured = range(runs, 2 * runs) if len(chosen) < len(searched) else range(runs)
         if featured.start:
             fresh = stage.run([(variants[i], wholes[i]) for i in chosen], featured)
-    maps = {variants[i].name: _first_run(wholes[i], featured) for i in chosen[:MOST_MAPS] if _is_mapped(job)}
+    maps = {searched[i].label: _first_run(wholes[i], featured) for i in chosen[:MOST_MAPS] if _is_mapped(job)}
     study = Study(
         *(str(title), tuple(searched), tuple(fresh), job.checkpoints, gauge.measures, " ".join(score), in_costs),
         *(gauge.start_value, record, maps, tuple(notes)),
@@ -142,7 +148,7 @@ class _Stage:
     executor: Executor | None
     folder: Folder | None
     keep_curves: bool
-    report: Any
+    report: Callable[[int], None]
     done: int = 0
 
     def run(self, entries: list[tuple[Variant, Part]], runs: range) -> list[Trial]:
@@ -178,6 +184,13 @@ class _Stage:
                     self.folder.keep(part.name, arrays)
                 take(part, arrays)
         return [trials[index] for index in range(len(entries))]
+
+
+def _read(policy: Any, source: Any) -> Any:
+    """Read a policy file, so that the study is named by its contents and workers need not see it."""
+    if isinstance(policy, str | os.PathLike) and policy != "uniform":
+        return as_policy(policy, source.pairs) if isinstance(source, MDP) else as_policy(policy)
+    return policy
 
 
 def _selection(gauge: Gauge, select: str | None) -> tuple[str, str]:

@@ -21,7 +21,7 @@ import tabrl
 from tabrl.model.labels import Labels
 
 _PLAIN = {type(None), bool, int, float, complex, str, bytes, range, type(...)}
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 
 
 def fingerprint(*values: Any) -> str:
@@ -60,7 +60,7 @@ def _parts(value: Any) -> list[Any]:
         return list(value)
     if isinstance(value, set | frozenset):
         return sorted(map(fingerprint, value))
-    if dataclasses.is_dataclass(value) and _is_tabrl(type(value).__module__):
+    if dataclasses.is_dataclass(value) and type(value).__module__.startswith("tabrl."):
         return [getattr(value, field.name) for field in dataclasses.fields(value)]
     if type(value) in (dict, types.MappingProxyType):
         return list(value.items())
@@ -87,22 +87,13 @@ def _parts(value: Any) -> list[Any]:
         return [os.urandom(16)]
 
 
-def _is_tabrl(module: str) -> bool:
-    return module.partition(".")[0] == "tabrl"
-
-
 def _library(module: str | None) -> list[Any]:
-    """Return the name and version of an installed module, and nothing for one of the user's."""
+    """Return the name of an installed module with the time of its installation, and nothing for one of the user's."""
     package = (module or "").partition(".")[0]
-    home = sys.modules.get(package)
-    file = getattr(home, "__file__", None) or ""
-    if (
-        _is_tabrl(package)
-        or package in sys.stdlib_module_names
-        or (package != "__main__" and file.startswith(_INSTALLED))
-    ):
-        return [module, str(getattr(home, "__version__", ""))]
-    return []
+    file = getattr(sys.modules.get(package), "__file__", None) or ""
+    if package not in ("tabrl", "__main__") and file.startswith(_INSTALLED):
+        return [module, Path(file).stat().st_mtime_ns]
+    return [module] if package == "tabrl" or (package in sys.stdlib_module_names and not file) else []
 
 
 def _namespace(names: Mapping[str, Any]) -> list[Any]:

@@ -19,6 +19,7 @@ from tabrl.model.policy import Policy
 from tabrl.planning.scores import score_policies
 
 OF_POLICY, OF_VALUES = {"value", "regret", "never_ends"}, {"value_error", "overestimation", "estimate"}
+ONLINE = {"return", "reward", "length", "online_regret"}
 AGAINST_TRUTH = {"regret", "online_regret", "value_error", "overestimation"}
 
 
@@ -94,7 +95,7 @@ def make_gauge(jobs: Sequence[Job], model: MDP | None, wanted: Any) -> tuple[Gau
     predicts, obstacles = all(job.evaluated is not None for job in jobs), _obstacles(job, model, start, average)
     if wanted is None:
         idle = {"reward"} if not job.by_steps else {"return", "length"}
-        idle |= OF_POLICY | {"online_regret"} if predicts else set()
+        idle |= OF_POLICY | ONLINE if predicts and model is not None else set()  # the same for every method
         idle |= {"estimate"} if model is not None else set()
         idle |= {"never_ends"} if model is not None and model.ends is None and model.pairs.live.all() else set()
         measures = [name for name in MEASURES if name not in idle and name not in obstacles]
@@ -126,7 +127,7 @@ def _obstacles(job: Job, model: MDP | None, start: Floats | None, average: bool)
         (OF_VALUES, average, "differential values are fixed only up to a constant"),
         ({"estimate"}, start is None, "it needs a model, or a log with episodes"),
         (OF_POLICY | AGAINST_TRUTH, model is None, "it needs a model, as the source or as model="),
-        ({"return", "reward", "length", "online_regret"}, isinstance(job.source, LogSource), "a log is only replayed"),
+        (ONLINE, isinstance(job.source, LogSource), "a log is only replayed"),
     ]
     return {name: reason for names, applies, reason in rules if applies for name in names}
 
@@ -137,7 +138,8 @@ def _truth(model: MDP, policy: Any, average: bool) -> tuple[Floats, float]:
 
     options: dict[str, Any] = {"tol": 1e-8, "average": average, "threads": 1}
     exact = solve(model, **options) if policy is None else evaluate(model, policy, **options)
-    return exact.values, float(exact.start_value)
+    is_zero = abs(exact.start_value) <= 1e-14 * np.abs(exact.values).max()  # but for rounding
+    return exact.values, 0.0 if is_zero else float(exact.start_value)
 
 
 def _log_start(job: Job) -> Floats | None:

@@ -68,7 +68,7 @@ class Study(Printable, Stored):
             name: value if isinstance(value, int | float | str) else repr(value) for name, value in settings.items()
         }
         for trial in own:
-            if not settings or trial.settings == wanted:
+            if trial.settings == wanted or (not settings and len(own) == 1):
                 return trial
         raise InputError(f"{method} was not run at {settings}. Its grid has {listing(t.settings for t in own)}.")
 

@@ -38,7 +38,7 @@ def differences(study: "Study", scores: Sequence[str]) -> "pl.DataFrame":
     import polars as pl
 
     rows = [
-        (a.method, b.method, measure, when, *gap.mean, gap.median, gap.above, gap.below, better)
+        (a, b, measure, when, *gap.mean, gap.median, gap.above, gap.below, better)
         for when, measure in _scores(study, scores)
         for a, b, gap, better in _pairs(study, f"{when} {measure}")
     ]
@@ -98,7 +98,7 @@ def _scores(study: "Study", scores: Sequence[str]) -> list[tuple[str, str]]:
     return [score_of(score, study.measures) for score in scores or study.measures]
 
 
-def _pairs(study: "Study", score: str) -> Iterator[tuple[Trial, Trial, Paired, str | None]]:
+def _pairs(study: "Study", score: str) -> Iterator[tuple[str, str, Paired, str | None]]:
     """Give each two methods, their difference, and the name of the better if it is clear."""
     trials, direction = study.featured, MEASURES[score.split()[1]].direction(study.in_costs)
     pairs = list(
@@ -106,7 +106,8 @@ def _pairs(study: "Study", score: str) -> Iterator[tuple[Trial, Trial, Paired, s
     )
     for a, b in pairs:
         gap = paired(a.scores(score), b.scores(score), RISK / len(pairs))
-        yield a, b, gap, {1: a.method, 0: None, -1: b.method}[direction * gap.sign]
+        first, second = (trial.method if study.fresh else trial.label for trial in (a, b))
+        yield first, second, gap, {1: first, 0: None, -1: second}[direction * gap.sign]
 
 
 def main_scores(study: "Study") -> list[str]:
@@ -147,7 +148,7 @@ def verdicts(study: "Study") -> list[str]:
     sentences = []
     for score in main_scores(study):
         for a, b, gap, better in _pairs(study, score):
-            flipped = better == b.method
+            flipped = better == b
             first, second, wins, losses = (b, a, gap.below, gap.above) if flipped else (a, b, gap.above, gap.below)
             if math.isfinite(gap.mean.value):
                 mean, low, high = gap.mean
@@ -155,7 +156,7 @@ def verdicts(study: "Study") -> list[str]:
             else:
                 evidence = f"higher in {wins:,} runs, lower in {losses:,}"
             verb = "beats" if better else "differs from" if gap.sign else "is not clearly different from"
-            sentences.append(f"By {score}, {cell(first.method)} {verb} {cell(second.method)}: {evidence}.")
+            sentences.append(f"By {score}, {cell(first)} {verb} {cell(second)}: {evidence}.")
     return sentences
 
 

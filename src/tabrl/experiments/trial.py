@@ -74,7 +74,12 @@ def _weighted_mean(values: Floats, widths: Integers) -> Floats:
 
 
 def best_trials(trials: Sequence[Trial], score: tuple[str, str], in_costs: bool) -> list[Trial]:
-    """Return each method's best trial by a score. The overall online return breaks ties, and then the grid's order."""
+    """Return each method's best trial by a score. The overall online return breaks ties, and then the grid's order.
+
+    By a score of which neither more nor less is better, no trial can be left out.
+    """
+    if not MEASURES[score[1]].better:
+        return list(trials)
     scores = [score, *(("overall", name) for name in ("return", "reward") if name in trials[0].final)]
 
     def rank(trial: Trial) -> list[Any]:
