@@ -1,0 +1,62 @@
+# The public names. Type checkers read this file, and `__init__.py` imports each name from it on first use.
+
+from . import problems as problems
+from .errors import ConvergenceError as ConvergenceError, Error as Error, InputError as InputError
+from .experiments.compare import compare as compare
+from .experiments.study import Study as Study
+from .learning.gradient import policy_gradient as policy_gradient
+from .learning.learn import learn as learn
+from .learning.methods import (
+    TD as TD,
+    ActorCritic as ActorCritic,
+    DifferentialQLearning as DifferentialQLearning,
+    DifferentialSarsa as DifferentialSarsa,
+    DoubleQLearning as DoubleQLearning,
+    DynaQ as DynaQ,
+    ExpectedSarsa as ExpectedSarsa,
+    LambdaReturn as LambdaReturn,
+    ModelBased as ModelBased,
+    MonteCarloControl as MonteCarloControl,
+    MonteCarloPrediction as MonteCarloPrediction,
+    NStepQLearning as NStepQLearning,
+    NStepSarsa as NStepSarsa,
+    NStepTD as NStepTD,
+    OffPolicyMonteCarlo as OffPolicyMonteCarlo,
+    QLambda as QLambda,
+    QLearning as QLearning,
+    Reinforce as Reinforce,
+    Rule as Rule,
+    Sarsa as Sarsa,
+    SarsaLambda as SarsaLambda,
+    TDLambda as TDLambda,
+    TreeBackup as TreeBackup,
+)
+from .learning.result import Learned as Learned
+from .learning.schedules import (
+    Exponential as Exponential,
+    Linear as Linear,
+    PerEpisode as PerEpisode,
+    PerVisit as PerVisit,
+)
+from .learning.simulator import Simulator as Simulator
+from .model.mdp import MDP as MDP
+from .model.policy import Policy as Policy
+from .offline.collect import collect as collect
+from .offline.estimate import Estimate as Estimate, estimate as estimate
+from .offline.improve import Improvement as Improvement, improve as improve
+from .offline.log import Log as Log
+from .planning.evaluate import evaluate as evaluate
+from .planning.improve import improve_greedily as improve_greedily
+from .planning.methods import (
+    LinearProgram as LinearProgram,
+    ModifiedPolicyIteration as ModifiedPolicyIteration,
+    PolicyIteration as PolicyIteration,
+    ValueIteration as ValueIteration,
+)
+from .planning.results import Evaluation as Evaluation, Solution as Solution
+from .planning.solve import solve as solve
+from .storage import load as load
+
+__version__: str
+
+__all__: list[str]
