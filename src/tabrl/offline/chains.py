@@ -5,14 +5,16 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import csgraph
 
 from tabrl.arrays import Flags, Floats, Integers
+from tabrl.errors import ConvergenceError
 from tabrl.model.pairs import Pairs
 from tabrl.offline.log import Log
+from tabrl.planning import system
+from tabrl.planning.linear import solve_chain
 
-SMALL = 250  # states up to which a direct solve is the quicker
-TOLERANCE = 1e-10
+TOLERANCE = 1e-10  # of each linear solve, relative to its largest reward
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ class Chain:
 
     def visits(self, start: Floats) -> Floats:
         """Solve d = start + γ Pᵀ d for the discounted visits of each state in one episode."""
-        return np.maximum(_solve(self.onward.T, start, None), 0)
+        return np.maximum(_solve(self.onward.T.tocsr(), start, None), 0)
 
     def reaches(self, start: Floats) -> Flags:
         """Return which states some path leads to from a possible start."""
@@ -130,16 +132,12 @@ def ratio(above: Floats, below: Floats | Integers) -> Floats:
     return np.divide(above, below, out=np.zeros(len(below)), where=below > 0)
 
 
-def _solve(onward: sparse.sparray, source: Floats, guess: Floats | None) -> Floats:
-    """Solve x = source + onward · x. Chains that mix fast suit a Krylov method, and the others factor sparsely."""
-    scale = float(np.abs(source).max()) or 1.0
-    if len(source) > SMALL:
-        system = linalg.LinearOperator(onward.shape, lambda x: x - onward @ x, dtype=np.float64)
-        # An uneven guess keeps the method from breaking down where the source is a single state.
-        x = np.cos(np.arange(len(source))) / len(source) if guess is None else guess / scale
-        for method, rounds in (linalg.bicgstab, 200), (linalg.lgmres, 10):
-            with np.errstate(all="ignore"):
-                found, failed = method(system, source / scale, x, rtol=TOLERANCE, maxiter=rounds)
-                if not failed and np.abs(system @ found - source / scale).max() < 1e-7:
-                    return np.asarray(found * scale)
-    return np.asarray(linalg.splu(sparse.csc_array(sparse.eye_array(len(source)) - onward)).solve(source))
+def _solve(onward: sparse.csr_array, source: Floats, guess: Floats | None) -> Floats:
+    """Solve x = source + onward · x, as the values of a chain whose rows sum to 1 by a step into one more state."""
+    rows = sparse.hstack([onward, sparse.csr_array(1 - onward.sum(axis=1)[:, None])], format="csr")
+    offsets = np.append(rows.indptr, rows.nnz).astype(np.uint32)
+    chain = system.Chain(offsets, rows.indices.astype(np.uint32), rows.data, np.append(source, 0.0), 1.0)
+    x = np.zeros(len(source) + 1) if guess is None else np.append(guess, 0.0)
+    if not solve_chain(chain, x, TOLERANCE * float(np.abs(source).max())):
+        raise ConvergenceError("By this log, episodes last so long that rounding cannot tell them from endless ones.")
+    return x[:-1]
