@@ -31,6 +31,7 @@ UNTESTABLE = (
     "No log can test two assumptions: that nothing unrecorded swayed both the actions and their outcomes, and that "
     "the state holds all of the past that matters."
 )
+PLENTY = 100  # effective episodes, below which importance sampling is expected to stray
 _SOURCES = {"log": "from the log", "policy": "from the given policy", "counts": "estimated from counts"}
 
 
@@ -106,7 +107,7 @@ class Estimate(Printable, Stored):
     @property
     def notes(self) -> list[str]:
         """The diagnostics, in plain words."""
-        said = [*self.remarks, *self.support.words(), f"The headline {self.step_weights.words('steps')}."]
+        said = [*self.remarks, *self.support.words(), f"The headline, {HEADLINE}, {self.step_weights.words('steps')}."]
         if self.episode_weights is None:
             said.append("The six estimators that weight whole episodes need episodes, and their own start states.")
         else:
@@ -114,10 +115,10 @@ class Estimate(Printable, Stored):
             said.append(f"Importance sampling {self.episode_weights.words('episodes')}.{capped}")
         low, high = self.interval
         if apart := [name for name, x in self.estimators.items() if x is not None and not low <= x <= high]:
-            said.append(
-                f"Outside the headline's interval: {', '.join(apart)}. Uneven weights or rare pairs explain that; "
-                "with plenty of data, suspect the state or the behaviour probabilities."
-            )
+            cause = "Uneven weights or rare pairs explain that"
+            if self.episode_weights is None or self.episode_weights.effective >= PLENTY:
+                cause += "; with plenty of data, suspect the state or the behaviour probabilities"
+            said.append(f"Outside the headline's interval: {', '.join(apart)}. {cause}.")
         return [*said, UNTESTABLE]
 
     def to_frame(self) -> "pl.DataFrame":
