@@ -65,3 +65,12 @@ def test_a_saved_policy_reads_back(tmp_path, suffix):
     mdp = problems.cliff_walking()
     policy = Policy.uniform(mdp)
     assert as_policy(policy.save(tmp_path / f"policy{suffix}"), mdp.pairs) == policy
+
+
+@pytest.mark.parametrize("name", ["policy.csv", "policy.xlsx", "policy.tabrl"])
+@pytest.mark.parametrize("actions", [(-1, 2), ((0, 1), (1, 0)), ("007", "7")])
+def test_a_saved_policy_acts_on_observations(tmp_path, name, actions):
+    as_policy({((1, 2, 3, 4), 0): actions[0], ((1, 2, 3, 4), 1): actions[1]}).save(tmp_path / name)
+    policy, board = Policy.load(tmp_path / name), np.array([[1, 2], [3, 4]])
+    assert policy.act({"turn": np.int64(1), "board": board}) == actions[1]
+    assert policy.act((board, 0)) == actions[0]

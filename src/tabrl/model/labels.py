@@ -1,7 +1,7 @@
 """The user's names for states and actions."""
 
 import functools
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -59,8 +59,11 @@ class Labels(Sequence[Any]):
         return dict(zip(map(text_of, self.items), range(len(self))))
 
     def find(self, label: Any) -> int:
-        """Return the position of a label, or −1."""
-        label = plain(label)
+        """Return the position of a label, or −1. An environment's observation finds the label that it was given."""
+        position = self._find(plain(label))
+        return position if position >= 0 or type(label) in (int, str) else self._find(_observed(label))
+
+    def _find(self, label: Any) -> int:
         if isinstance(self.items, range) and isinstance(label, int):
             return self.items.index(label) if label in self.items else -1
         position = self._by_value.get(label, -1) if isinstance(label, Hashable) else -1
@@ -87,6 +90,15 @@ def plain(label: Any) -> Any:
     if isinstance(label, np.generic | np.ndarray):
         return plain(label.tolist())
     return tuple(map(plain, label)) if type(label) in (tuple, list) else label
+
+
+def _observed(value: Any) -> Any:
+    """Return the label of an observation: an array is flattened, and a dict gives its values by sorted key."""
+    if isinstance(value, Mapping):
+        return tuple(_observed(value[key]) for key in sorted(value, key=str))
+    if isinstance(value, np.ndarray) and value.ndim:
+        return plain(value.ravel())
+    return tuple(map(_observed, value)) if type(value) in (tuple, list) else plain(value)
 
 
 def as_labels(given: Iterable[Any] | None, count: int, name: str) -> Labels:

@@ -1,6 +1,8 @@
 """A policy from a table with one row per state, or per state and action."""
 
+import ast
 import os
+import re
 from typing import Any, Unpack
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from tabrl.arrays import Floats
 from tabrl.errors import InputError
 from tabrl.model.checks import group
+from tabrl.model.labels import Labels
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy, as_policy, policy_from_rows
 from tabrl.storage import load
@@ -16,6 +19,8 @@ from tabrl.tables.columns import ACTION, PROBABILITY, STATE, Column, ReadOptions
 from tabrl.tables.reader import Table, read_table
 
 COLUMNS = (STATE, ACTION, PROBABILITY)
+_INTEGER = r"(?:0|-?[1-9][0-9]{0,17})"
+_NUMBERED = re.compile(rf"{_INTEGER}|\({_INTEGER}(?:, {_INTEGER})+\)")
 
 
 def read_policy(source: Any, pairs: Pairs | None = None, **options: Unpack[ReadOptions]) -> Policy:
@@ -57,6 +62,8 @@ def _policies(table: Table, pairs: Pairs | None, step: Floats) -> list[Policy]:
         is_terminal = np.append(~pairs.live, False)[pairs.states.positions(states)][state]
         table, state, step = table.without(is_terminal), state[~is_terminal], step[~is_terminal]
     actions, (action,) = table.labels("action")
+    if pairs is None and table.cells.by_hand and all(_NUMBERED.fullmatch(str(label)) for label in actions):
+        actions = Labels(ast.literal_eval(str(label)) for label in actions)  # an environment takes 1, never "1"
     stage = np.unique(step, return_inverse=True)[1].astype(np.int32)
     p, rounding = table.probabilities("probability", stage, state) if "probability" in table else (None, None)
     order, offsets = group(stage.astype(np.int64))
