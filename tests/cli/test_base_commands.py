@@ -109,3 +109,65 @@ def test_help_and_list_stay_light():
     words = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert {"cliff-walking", "q-learning"} <= words
     assert not words & {"numba", "polars", "scipy", "matplotlib"}
+
+
+@pytest.fixture
+def workbook():
+    import xlsxwriter
+
+    with xlsxwriter.Workbook("plan.xlsx") as book:
+        for name, file in ("Model", "maintenance.csv"), ("Today", "current_rule.csv"):
+            sheet = book.add_worksheet(name)
+            for i, line in enumerate(Path(file).read_text().replace("state", "Condition", 1).splitlines()):
+                sheet.write_row(i, 0, line.split(","))
+    return "--columns state=Condition --discount 0.95"
+
+
+@pytest.mark.parametrize(
+    "files", ["plan.xlsx plan.xlsx:Today", "plan.xlsx:Model plan.xlsx:Today", "plan.xlsx current_rule.csv"]
+)
+def test_a_rule_may_share_the_models_workbook_and_headers(ask, workbook, files):
+    assert ask(f"evaluate {files} {workbook}") == ask("evaluate maintenance.csv current_rule.csv --discount 0.95")
+
+
+def test_a_sheet_is_asked_for_and_its_workbook_is_not_overwritten(workbook, capsys):
+    assert run(f"evaluate plan.xlsx plan.xlsx {workbook}".split()) == 2
+    assert "book.xlsx:Sheet" in capsys.readouterr().err
+    assert run(f"solve plan.xlsx:Model {workbook} --out plan.xlsx".split()) == 2
+    assert "overwrite" in capsys.readouterr().err
+
+
+def test_the_saving_and_the_start_are_explained(ask, capsys):
+    command = "evaluate maintenance.csv current_rule.csv --discount 0.95"
+    fields = ask(command)
+    run(command.split())
+    text = capsys.readouterr().out
+    assert f"{100 * (1 - fields['optimal_start_value'] / fields['start_value']):.1f}% less" in text
+    assert "any of the 4 states" in text
+    run([*command.split(), "--start", "good"])
+    assert "any of" not in capsys.readouterr().out
+
+
+def test_an_update_function_is_a_method(ask):
+    Path("own_rule.py").write_text("def greedy(q, s):\n    q.move(s, s.reward + s.discount * q.max(s.next_state))\n")
+    Path("e.toml").write_text(
+        'source="gridworld-4x4"\nepisodes=5\nruns=2\n[grid]\nalpha=0.5\n[methods.M]\nmethod="own_rule.py:greedy"'
+    )
+    assert ask("learn gridworld-4x4 own_rule.py:greedy --steps 50000 --seed 0")["start_value"] == pytest.approx(-2)
+    assert run(["compare", "e.toml"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("solve cliff-walking --horizon 2.5", "whole number"),
+        ("learn cliff-walking --seed 0.5", "whole number"),
+        ("evaluate cliff-walking mine.py:bad", "takes a state"),
+        ("learn cliff-walking mine.py:tabrl", "must be a learning method"),
+        ("solve quits.py:model", "line 1: SystemExit"),
+    ],
+)
+def test_near_misses_are_refused(command, message, capsys):
+    Path("quits.py").write_text("raise SystemExit\n")
+    assert run(command.split()) == 2
+    assert message in capsys.readouterr().err

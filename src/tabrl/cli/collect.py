@@ -1,9 +1,10 @@
 """``tabrl collect``."""
 
 from pathlib import Path
+from typing import Annotated
 
 import tabrl
-from tabrl.cli.output import Count, Json, Rows, check_out, report
+from tabrl.cli.output import WHOLE, Count, Json, Rows, check_out, report
 from tabrl.cli.sources import SourceOptions, load_policy, load_source
 from tabrl.errors import InputError
 
@@ -17,7 +18,7 @@ def collect(
     episodes: Count = None,
     steps: Count = None,
     max_episode_steps: Count = None,
-    seed: int = 0,
+    seed: Annotated[int, WHOLE] = 0,
     discount: float | None = None,
     live: bool = False,
     rows: Rows = 10,

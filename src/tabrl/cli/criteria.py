@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from tabrl.cli.output import by_state
+from tabrl.cli.output import WHOLE, by_state
 from tabrl.cli.sources import SourceOptions, load_model
 from tabrl.errors import InputError
 
@@ -14,7 +14,7 @@ from tabrl.errors import InputError
 @Parameter(name="*", group="Criterion")
 @dataclass(frozen=True, kw_only=True)
 class CriterionOptions:
-    horizon: int | None = None
+    horizon: Annotated[int | None, WHOLE] = None
     """Count only this many steps. A table's discount is then 1 unless given."""
     terminal_values: str | None = None
     """A table of state and value: what each state is worth after the horizon."""
@@ -30,22 +30,32 @@ class CriterionOptions:
     def model(self, spec: str, discount: float | None, options: SourceOptions | None) -> Any:
         return load_model(spec, discount, options, fallback=1.0 if self.average or self.horizon is not None else None)
 
-    def keywords(self) -> dict[str, Any]:
+    def keywords(self, options: SourceOptions | None) -> dict[str, Any]:
         """Return the options as ``solve`` and ``evaluate`` take them."""
-        return vars(self) | {"terminal_values": self.terminal_values and _read_values(self.terminal_values)}
+        values = self.terminal_values and _read_values(self.terminal_values, options or SourceOptions())
+        return vars(self) | {"terminal_values": values}
 
 
-def _read_values(path: str) -> dict[Any, float]:
+def _read_values(spec: str, options: SourceOptions) -> dict[Any, float]:
     from tabrl.tables.columns import STATE, Column
     from tabrl.tables.reader import read_table
 
-    table = read_table(path, [STATE, Column("value", "number", "values cost reward", required=True)])
+    file, reading = options.beside(spec, "state")
+    table = read_table(file, [STATE, Column("value", "number", "values cost reward", required=True)], **reading)
     states, (state,) = table.labels("state")
     values: dict[Any, float] = {}
     for row, (s, value) in enumerate(zip(state.tolist(), table.numbers("value").tolist())):
         if values.setdefault(states[s], value) != value:
             raise InputError(f"{table.where(row)}: state {states[s]!r} already has another value.")
     return values
+
+
+def start_notes(result: Any) -> list[str]:
+    """Say so if the start value is a plain mean over the states, as it is for a table without ``--start``."""
+    chances = result.mdp.start[result.mdp.pairs.live]
+    if result.gain is not None or len(chances) < 2 or not chances.min() == chances.max() > 0:
+        return []
+    return [f"The start is any of the {len(chances):,} states with equal chance. Choose one with --start."]
 
 
 def fields_of(result: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import tabrl
-from tabrl.cli.criteria import CriterionOptions, fields_of
+from tabrl.cli.criteria import CriterionOptions, fields_of, start_notes
 from tabrl.cli.output import ROWS, Discount, Json, Plot, Rows, Threads, by_state, check_out, check_plot, report
 from tabrl.cli.sources import SourceOptions, load_policy
 from tabrl.cli.specs import exact_method
@@ -38,25 +38,26 @@ def evaluate(
     criterion, chosen = criterion or CriterionOptions(), exact_method(method) if method else None
     check_out(out, model, policy, criterion.terminal_values)
     check_plot(plot)
-    mdp, keywords = criterion.model(model, discount, options), criterion.keywords() | {"threads": threads}
+    mdp = criterion.model(model, discount, options)
+    keywords: dict[str, Any] = criterion.keywords(options) | {"threads": threads}
     if policy == "optimal":  # the best policy, to which evaluating then adds any ε
-        given = tabrl.solve(mdp, **keywords | {"epsilon": None}).policy
+        given = tabrl.solve(mdp, **dict(keywords, epsilon=None)).policy
     else:
         given = load_policy(policy, mdp, options, per_step=criterion.horizon is not None)
     result = tabrl.evaluate(mdp, given, chosen, **keywords)
 
     extra: dict[str, Any] = {}
-    notes = []
+    notes = start_notes(result)
     try:
         best = tabrl.solve(mdp, **keywords)
     except Error as error:  # a policy can have a value where the best has none
         notes.append(f"There is no best policy to compare with. {error}")
     else:
         gap = mdp.sign * (best.start_value - result.start_value)
-        extra["optimal_start_value"] = best.start_value
-        extra["possible_saving" if mdp.in_costs else "possible_gain"] = (
-            gap if gap > best.error_bound + result.error_bound else 0.0
-        )
+        gap = gap if gap > best.error_bound + result.error_bound else 0.0
+        extra = {"optimal_start_value": best.start_value, "possible_saving" if mdp.in_costs else "possible_gain": gap}
+        if mdp.in_costs and 0 < gap <= result.start_value:
+            notes.insert(0, f"The best policy costs {100 * gap / result.start_value:.3g}% less. See `tabrl solve`.")
     if visits:
         extra |= {"ending_chance": result.ending_chance, "episode_length": result.episode_length}
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tabrl.cli.sources import path_of
-from tabrl.cli.specs import parse_settings, parse_spec, parse_value
+from tabrl.cli.sources import load_method, path_of
+from tabrl.cli.specs import parse_settings, parse_value
 from tabrl.errors import InputError, listing, suggestion
 from tabrl.storage.paths import as_path
 
@@ -35,19 +35,12 @@ def from_flags(specs: Sequence[str]) -> dict[str, Any]:
         if values:
             raise InputError(f"The settings of {spec!r} need names, as in q-learning:alpha=0.5.")
         kind = match[2] or spec
-        found.append((match[1], kind, spec, (_method(kind), settings)))
+        found.append((match[1], kind, spec, (load_method(kind), settings)))
     kinds = Counter(kind for _, kind, _, _ in found)
     methods = {name or (kind if kinds[kind] == 1 else spec): entry for name, kind, spec, entry in found}
     if len(methods) < len(specs):
         raise InputError("Two of the methods have the same name. Leave one out, or name it, as in Other=sarsa.")
     return methods
-
-
-def _method(kind: str) -> Any:
-    from tabrl.cli.sources import load_policy
-    from tabrl.learning.methods import METHODS
-
-    return load_policy(kind) if ".py:" in kind else parse_spec(kind, METHODS, "method")
 
 
 def read_experiment(file: str) -> Experiment:
@@ -82,7 +75,7 @@ def read_experiment(file: str) -> Experiment:
 def _from_table(name: str, table: dict[str, Any], folder: Path, faults: list[str]) -> Any:
     key = f"methods.{name}" + ".method" * ("method" in table)
     try:
-        method = _method(_beside(folder, str(table.pop("method", name))))
+        method = load_method(_beside(folder, str(table.pop("method", name))))
     except InputError as error:
         faults.append(f"{key}: {error}")
         return None

@@ -1,10 +1,11 @@
 """``tabrl improve``."""
 
 from pathlib import Path
+from typing import Annotated, Any
 
 import tabrl
 from tabrl.cli.estimate import Judging, fields_of
-from tabrl.cli.output import Json, Plot, Rows, check_out, check_plot, report
+from tabrl.cli.output import WHOLE, Json, Plot, Rows, check_out, check_plot, report
 from tabrl.cli.sources import FileOptions, load_log
 
 
@@ -14,9 +15,9 @@ def improve(
     *,
     discount: float,
     out: Path | None = None,
-    min_visits: int = 5,
+    min_visits: Annotated[int, WHOLE] = 5,
     holdout: float = 0.3,
-    seed: int = 0,
+    seed: Annotated[int, WHOLE] = 0,
     plot: Plot = None,
     rows: Rows = 20,
     json: Json = False,
@@ -36,7 +37,7 @@ def improve(
     judging = judging or Judging()
     check_out(out, log, judging.behavior)
     check_plot(plot)
-    settings = {"min_visits": min_visits, "holdout": holdout, "seed": seed} | judging.keywords(options)
+    settings: dict[str, Any] = {"min_visits": min_visits, "holdout": holdout, "seed": seed} | judging.keywords(options)
     result = tabrl.improve(load_log(log, options), discount=discount, **settings)
     own = {"policy": result.policy, "changed": result.changed, "notes": [*result.remarks, *result.estimate.notes]}
     report(result, lambda: fields_of(result.estimate) | own, json=json, out=out, plot=plot, rows=rows)

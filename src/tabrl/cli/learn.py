@@ -1,12 +1,24 @@
 """``tabrl learn``."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import tabrl
-from tabrl.cli.output import ROWS, Count, Discount, Json, Plot, Rows, Threads, by_state, check_out, check_plot, report
-from tabrl.cli.sources import SourceOptions, load_policy, load_source
-from tabrl.cli.specs import learning_method
+from tabrl.cli.output import (
+    ROWS,
+    WHOLE,
+    Count,
+    Discount,
+    Json,
+    Plot,
+    Rows,
+    Threads,
+    by_state,
+    check_out,
+    check_plot,
+    report,
+)
+from tabrl.cli.sources import SourceOptions, load_method, load_policy, load_source
 
 
 def learn(
@@ -17,7 +29,7 @@ def learn(
     steps: Count = None,
     passes: Count = None,
     runs: Count = None,
-    seed: int | None = None,
+    seed: Annotated[int | None, WHOLE] = None,
     discount: Discount = None,
     policy: str | None = None,
     behavior: str | None = None,
@@ -34,7 +46,7 @@ def learn(
 
     Args:
         source: A model's or log's table, a .tabrl file, a built-in name, gym:ID or my_model.py:name.
-        method: Such as q-learning:alpha=0.5,epsilon=linear(1,0.05). `tabrl list` shows them all.
+        method: Such as q-learning:alpha=0.5,epsilon=linear(1,0.05), or my_rules.py:name. See `tabrl list`.
         episodes: The budget of each run in episodes.
         steps: The budget of each run in steps.
         passes: How often to replay a log. By default it is learned to convergence.
@@ -46,7 +58,7 @@ def learn(
         live: Step a Gymnasium environment itself, even if it has a transition table.
         out: Save the policy and its values as a table (.csv, .tsv, .xlsx, .parquet), or everything (.tabrl).
     """
-    chosen = learning_method(method) if method else None
+    chosen = load_method(method) if method else None
     check_out(out, source, policy, behavior)
     check_plot(plot)
     loaded = load_source(source, discount, options, live=live)

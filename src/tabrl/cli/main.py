@@ -45,6 +45,7 @@ for position, (name, purpose) in enumerate(COMMANDS.items()):
 
 _KEYWORDS = "discount|terminal|start|columns|encoding|sheet|decimal|spellings|horizon|tol|episodes|steps|runs|policy"
 _AS_FLAGS = [
+    (r"Choose one with sheet=", "Name one after the file, as in book.xlsx:Sheet"),
     (r"\b(normalize|average)=True\b", r"--\1"),
     (r"\bcolumns=\{'(\w+)': None\}", r"--columns \1="),
     (r"\bcolumns=\{'(\w+)': ('[^']*')\}", r"--columns \1=\2"),
@@ -77,7 +78,7 @@ def run(arguments: Sequence[str]) -> int:
     except CycloptsError as error:
         command = [argument for argument in arguments[:1] if argument in COMMANDS]
         return _fail(f"Error: {error} See `{' '.join(['tabrl', *command])} --help`.", BAD_INPUT)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if blame := _in_users_code(error):
             return _fail(f"Error: {blame}", BAD_INPUT)
         if isinstance(error, OSError):
@@ -102,7 +103,7 @@ def _as_flags(message: str) -> str:
     return message
 
 
-def _in_users_code(error: Exception) -> str | None:
+def _in_users_code(error: BaseException) -> str | None:
     """Describe an error that passed through one of the user's Python files, at the last line there that it passed."""
     from tabrl.cli.sources import user_files
 

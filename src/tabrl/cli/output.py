@@ -1,5 +1,6 @@
 """Results on standard output, as a table or as JSON, and in files."""
 
+import contextlib
 import json
 import math
 import os
@@ -9,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 from tabrl.cli.sources import path_of
 from tabrl.errors import InputError, check_count, listing
@@ -17,11 +18,25 @@ from tabrl.storage.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES
 
 ROWS = 40
 Json = Annotated[bool, Parameter(help="Print one JSON object in place of the table.", show_default=False)]
-Rows = Annotated[int, Parameter(help="The most rows of the table to print.")]
 Discount = Annotated[float | None, Parameter(help="The discount per step, from 0 to 1. Built-in problems have one.")]
-Threads = Annotated[int | None, Parameter(help="The most threads to use. The default is one for each core.")]
 Plot = Annotated[Path | None, Parameter(help="Draw the result in a .png, .svg or .pdf file.")]
 Count = Annotated[float | None, Parameter(metavar="N")]  # a float, so that 1e6 is read; the library checks it
+
+
+def _whole(_: type, tokens: Sequence[Token]) -> int:
+    """Read an integer. Left to itself, cyclopts would round 2.5."""
+    text = tokens[0].value
+    with contextlib.suppress(ValueError):
+        return int(text)
+    with contextlib.suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise InputError(f"{tokens[0].keyword} must be a whole number, not {text!r}.")
+
+
+WHOLE = Parameter(converter=_whole)
+Rows = Annotated[int, WHOLE, Parameter(help="The most rows of the table to print.")]
+Threads = Annotated[int | None, WHOLE, Parameter(help="The most threads to use. The default is one for each core.")]
 
 
 def check_out(

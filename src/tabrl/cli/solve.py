@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import tabrl
-from tabrl.cli.criteria import CriterionOptions, fields_of
+from tabrl.cli.criteria import CriterionOptions, fields_of, start_notes
 from tabrl.cli.output import ROWS, Discount, Json, Plot, Rows, Threads, check_out, check_plot, report
 from tabrl.cli.sources import SourceOptions
 from tabrl.cli.specs import exact_method
@@ -32,5 +32,6 @@ def solve(
     criterion, chosen = criterion or CriterionOptions(), exact_method(method) if method else None
     check_out(out, model, criterion.terminal_values)
     check_plot(plot)
-    solution = tabrl.solve(criterion.model(model, discount, options), chosen, threads=threads, **criterion.keywords())
-    report(solution, lambda: fields_of(solution), json=json, out=out, plot=plot, rows=rows)
+    mdp = criterion.model(model, discount, options)
+    solution = tabrl.solve(mdp, chosen, threads=threads, **criterion.keywords(options))
+    report(solution, lambda: fields_of(solution), json=json, out=out, plot=plot, rows=rows, notes=start_notes(solution))

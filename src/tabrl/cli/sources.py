@@ -7,12 +7,12 @@ import re
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from cyclopts import Parameter
 
 import tabrl
-from tabrl.cli.specs import parse_settings, parse_spec
+from tabrl.cli.specs import learning_method, parse_settings, parse_spec
 from tabrl.errors import InputError, suggestion
 from tabrl.storage.paths import ARCHIVE_SUFFIX, as_path
 
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 user_files: set[Path] = set()  # the Python files that were run, so that errors inside them can be told from tabrl's
 Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, metavar="STR")]
+Options = TypeVar("Options", bound="FileOptions")
 _SCRIPT = re.compile(r"(.+\.py)(?::(\w*))?")
+_SHEET = re.compile(r"(.+\.xls[xm]):([^:/\\]+)", re.IGNORECASE)
 
 
 @Parameter(name="*", group="Input")
@@ -32,7 +34,7 @@ class FileOptions:
     encoding: str | None = None
     """The encoding of a text file that is not UTF-8, such as cp1252."""
     sheet: str | None = None
-    """The sheet of a workbook."""
+    """The sheet of a workbook. For any file, you may write book.xlsx:Sheet instead."""
     decimal: str | None = None
     """The decimal mark, . or , where the numbers leave it in doubt."""
     spellings: str | None = None
@@ -49,6 +51,14 @@ class FileOptions:
             columns[ours] = parts if len(parts) > 1 else theirs or None
         options = {name: getattr(self, name) for name in FileOptions.__annotations__} | {"columns": columns}
         return {name: value for name, value in options.items() if value}
+
+    def beside(self, spec: str, *names: str) -> tuple[str, dict[str, Any]]:
+        """Return the file and options for a table that goes with the main one, and may share its headers ``names``."""
+        from tabrl.tables.columns import Borrowed
+
+        file, own = _with_sheet(spec, FileOptions(encoding=self.encoding))
+        headers = self.reading().get("columns", {})
+        return file, own.reading() | {"columns": Borrowed({name: headers[name] for name in headers.keys() & names})}
 
 
 @Parameter(name="*", group="Input")
@@ -86,7 +96,8 @@ def load_source(
 
 def load_log(spec: str, options: FileOptions | None = None) -> Any:
     if not spec.lower().endswith(ARCHIVE_SUFFIX):
-        return tabrl.Log.from_table(spec, **(options or FileOptions()).reading())
+        spec, options = _with_sheet(spec, options or FileOptions())
+        return tabrl.Log.from_table(spec, **options.reading())
     if not isinstance(log := tabrl.load(spec), tabrl.Log):
         raise InputError(f"{spec} holds a {type(log).__name__}, not a log.")
     return log
@@ -98,35 +109,62 @@ def load_policy(spec: str, source: Any = None, options: FileOptions | None = Non
         return spec
     if spec == "optimal" and isinstance(source, tabrl.MDP):
         return tabrl.solve(source).policy
-    if script := _SCRIPT.fullmatch(spec):
-        return _from_script(*script.groups())
+    if (policy := load_name(spec)) is not None:
+        if inspect.isroutine(policy) and not _accepts(policy, "state"):
+            raise InputError(f"{spec} must be a policy, or a function that takes a state and returns an action.")
+        return policy
     if spec.lower().endswith(ARCHIVE_SUFFIX):
         return tabrl.load(spec)
     from tabrl.model.policy_table import read_policies, read_policy
 
     pairs = source.pairs if isinstance(source, tabrl.MDP) else None
-    encoding = options.encoding if options else None
+    file, reading = (options or FileOptions()).beside(spec, "state", "action")
     if per_step:
-        policies = read_policies(spec, pairs, encoding=encoding)
+        policies = read_policies(file, pairs, **reading)
         return policies if len(policies) > 1 else policies[0]
-    return read_policy(spec, pairs, encoding=encoding)
+    return read_policy(file, pairs, **reading)
+
+
+def load_method(spec: str) -> Any:
+    """Return a built-in learning method, or the method or update function that ``my_rules.py:name`` names."""
+    from tabrl.learning.method import Learner
+
+    if (method := load_name(spec)) is None:
+        return learning_method(spec)
+    if inspect.isfunction(getattr(method, "py_func", method)):
+        return tabrl.Rule(method)
+    if not isinstance(method, Learner):
+        raise InputError(f"{spec} must be a learning method, such as a tabrl.Rule, or a function update(q, step).")
+    return method
+
+
+def load_name(spec: str) -> Any:
+    """Return what ``my_file.py:name`` names, or ``None`` for an argument of another form."""
+    script = _SCRIPT.fullmatch(spec)
+    return script and _from_script(*script.groups())
 
 
 def path_of(spec: str | Path) -> Path:
     """Return the file that an argument would read."""
-    script = _SCRIPT.fullmatch(str(spec))
-    return as_path(script[1] if script else spec)
+    part = _SCRIPT.fullmatch(str(spec)) or _SHEET.fullmatch(str(spec))
+    return as_path(part[1] if part else spec)
+
+
+def _with_sheet(spec: str, options: Options) -> tuple[str, Options]:
+    """Move the sheet of ``book.xlsx:Sheet`` into the options."""
+    book = _SHEET.fullmatch(spec)
+    return (book[1], replace(options, sheet=book[2])) if book else (spec, options)
 
 
 def _load(
     spec: str, discount: float | None, options: SourceOptions, *, exact: bool, live: bool, fallback: float | None = None
 ) -> Any:
+    spec, options = _with_sheet(spec, options)
     name, used = spec.partition(":")[0], {"start"}
     given = fallback if discount is None else discount
     if name == "gym":
         source = _environment(spec.removeprefix("gym:"))
-    elif script := _SCRIPT.fullmatch(spec):
-        source = _from_script(*script.groups())
+    elif (source := load_name(spec)) is not None:
         if inspect.isroutine(source) or inspect.isclass(source):
             source = _called(source, spec)
     elif spec.lower().endswith(ARCHIVE_SUFFIX):
@@ -207,15 +245,21 @@ def _from_script(file: str, name: str | None) -> Any:
         except SyntaxError as error:
             raise InputError(f"{Path(error.filename or file).name}, line {error.lineno}: {error.msg}.") from None
     names = vars(sys.modules[module_name])
-    if name not in names:
+    if names.get(name) is None:
         raise InputError(f"{file} defines no {name!r}.{suggestion(name, names)}")
     return names[name]
 
 
-def _called(function: Any, spec: str) -> Any:
+def _accepts(function: Any, *arguments: Any) -> bool:
     try:
-        inspect.signature(function).bind()
+        inspect.signature(function).bind(*arguments)
     except (TypeError, ValueError):
-        raise InputError(f"{spec} must be a model, or a function without arguments that returns one.") from None
+        return False
+    return True
+
+
+def _called(function: Any, spec: str) -> Any:
+    if not _accepts(function):
+        raise InputError(f"{spec} must be a model, or a function without arguments that returns one.")
     with contextlib.redirect_stdout(sys.stderr):
         return function()

@@ -52,12 +52,17 @@ TERMINATED = Column("terminated", "flag", "terminal done ends is_terminal")
 Places = dict[str, list[int]]  # the positions in the header of each column that was found
 
 
+class Borrowed(dict[str, Any]):
+    """A ``columns=`` that was meant for another table. Each entry counts only if this one has its headers too."""
+
+
 class Wanted:
     """The columns of one kind of table, with the caller's own names for them."""
 
     def __init__(self, columns: Sequence[Column], renamed: Mapping[str, Any] | None) -> None:
         self.columns = {column.name: column for column in columns}
         self.renamed: dict[str, list[str]] = {}
+        self.borrowed = isinstance(renamed, Borrowed)
         if not isinstance(renamed, Mapping | None):
             raise InputError(f"columns= must be a mapping such as {{'state': 'Condition'}}, not {renamed!r}.")
         for ours, theirs in (renamed or {}).items():
@@ -79,6 +84,8 @@ class Wanted:
             name: [_best(0 if h == part else 1 if _key(h) == _key(part) else None for h in header) for part in parts]
             for name, parts in self.renamed.items()
         }
+        if self.borrowed:
+            found = {name: parts for name, parts in found.items() if parts and all(parts)}
         taken = {j for parts in found.values() for part in parts for j in part}
         for name, column in self.columns.items():
             if name not in found:
