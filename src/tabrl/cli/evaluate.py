@@ -41,7 +41,8 @@ def evaluate(
     mdp = criterion.model(model, discount, options)
     keywords: dict[str, Any] = criterion.keywords(options) | {"threads": threads}
     if policy == "optimal":  # the best policy, to which evaluating then adds any ε
-        given = tabrl.solve(mdp, **dict(keywords, epsilon=None)).policy
+        greedy = {name: value for name, value in keywords.items() if name != "epsilon"}
+        given = tabrl.solve(mdp, **greedy).policy
     else:
         given = load_policy(policy, mdp, options, per_step=criterion.horizon is not None)
     result = tabrl.evaluate(mdp, given, chosen, **keywords)
