@@ -32,6 +32,7 @@ from .learning.methods import (
     TreeBackup as TreeBackup,
 )
 from .learning.result import Learned as Learned
+from .learning.rollout import Rollouts as Rollouts, rollout as rollout
 from .learning.schedules import (
     Exponential as Exponential,
     Linear as Linear,

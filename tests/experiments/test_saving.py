@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import tabrl
 from tabrl.experiments import parts
-from tabrl.experiments.fingerprint import fingerprint
+from tabrl.fingerprint import fingerprint
 
 CLIFF, Q = tabrl.problems.cliff_walking(), tabrl.QLearning(alpha=0.5, epsilon=0.1)
 NAME = "=<script>alert('$x_$')</script>"

@@ -4,8 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from recorded import ACTIONS, GAMMA, STATES, Case, Move, cases, close, ended_cases, make_case, returns, seeds
 
 import tabrl

@@ -70,8 +70,8 @@ def test_live_runs_are_seeded_one_by_one():
     second = learn(env, QLearning(), episodes=300, discount=1, first_run=1, seed=1)
     np.testing.assert_array_equal(both.returns[1], second.returns)
     assert (both.returns[0] != second.returns).any()
-    state = second.states.index((20, 10, 0))
-    np.testing.assert_array_equal(both.q[1, state], second.q[state])
+    assert both.value((20, 10, 0))[1] == second.value((20, 10, 0))
+    assert dict(both.policies[1]) == dict(second.policy)
 
 
 class Loop(gymnasium.Env):

@@ -19,6 +19,9 @@ from tabrl.cli.output import (
     report,
 )
 from tabrl.cli.sources import SourceOptions, load_method, load_policy, load_source
+from tabrl.errors import check_count
+from tabrl.storage.paths import ARCHIVE_SUFFIX
+from tabrl.summary import Summary
 
 
 def learn(
@@ -35,6 +38,9 @@ def learn(
     behavior: str | None = None,
     max_episode_steps: Count = None,
     live: bool = False,
+    rollouts: Count = None,
+    stop_after: Count = None,
+    resume: Path | None = None,
     out: Path | None = None,
     plot: Plot = None,
     json: Json = False,
@@ -56,11 +62,16 @@ def learn(
         behavior: A policy that acts in place of the method's own.
         max_episode_steps: Where an episode is cut.
         live: Step a Gymnasium environment itself, even if it has a transition table.
+        rollouts: Score the learned policy by following it for this many episodes.
+        stop_after: Stop at this point of the budget, in its unit. Save the run with --out run.tabrl.
+        resume: A .tabrl file of the same command to go on from. The budget counts what it has already done.
         out: Save the policy and its values as a table (.csv, .tsv, .xlsx, .parquet), or everything (.tabrl).
     """
     chosen = load_method(method) if method else None
     check_out(out, source, policy, behavior)
     check_plot(plot)
+    if rollouts is not None:
+        check_count("--rollouts", rollouts, 2)
     loaded = load_source(source, discount, options, live=live)
     result = tabrl.learn(
         loaded,
@@ -75,8 +86,18 @@ def learn(
         behavior=load_policy(behavior, loaded, options) if behavior else None,
         max_episode_steps=max_episode_steps,
         threads=threads,
+        stop_after=stop_after,
+        resume=resume,
+        resumable=out is not None and out.suffix.lower() == ARCHIVE_SUFFIX,
     )
-    report(result, lambda: _fields(result), json=json, out=out, plot=plot, rows=rows)
+    fields, shown = dict[str, Any](), Summary("")
+    if rollouts is not None:
+        limits: dict[str, Any] = {"episodes": rollouts, "max_episode_steps": max_episode_steps}
+        score = tabrl.rollout(loaded, result.policy, discount=result.discount, seed=result.seed + 1, **limits)
+        names = "value", "interval", "cut_episodes", "unseen_states"
+        fields, shown = {"rollouts": {name: getattr(score, name) for name in names}}, score.describe()
+    more: dict[str, Any] = {"facts": shown.facts, "notes": shown.notes}
+    report(result, lambda: _fields(result) | fields, json=json, out=out, plot=plot, rows=rows, **more)
 
 
 def _fields(result: Any) -> dict[str, Any]:

@@ -14,7 +14,6 @@ import numpy as np
 
 import tabrl
 from tabrl.errors import InputError, check_count
-from tabrl.experiments.fingerprint import fingerprint, own_code
 from tabrl.experiments.folder import Folder
 from tabrl.experiments.gauge import Gauge, make_gauge
 from tabrl.experiments.measures import MEASURES, score_of
@@ -22,6 +21,7 @@ from tabrl.experiments.parts import Arrays, Part, execute, runs_per_part
 from tabrl.experiments.study import Study
 from tabrl.experiments.trial import Trial, best_trials, make_trial
 from tabrl.experiments.variants import Grid, Variant, expand
+from tabrl.fingerprint import fingerprint, own_code
 from tabrl.learning.job import Job, make_job
 from tabrl.learning.result import Learned
 from tabrl.machine import check_memory, thread_count

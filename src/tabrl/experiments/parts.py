@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.errors import Error
-from tabrl.experiments.fingerprint import own_code
 from tabrl.experiments.gauge import Gauge
+from tabrl.fingerprint import own_code
 from tabrl.learning.job import Job
 from tabrl.learning.learn import learn
 from tabrl.learning.method import Learner

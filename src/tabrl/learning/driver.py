@@ -56,7 +56,6 @@ def drive(runs: Runs, plan: Plan, begin: int, until: int, quota: int) -> int:
 def advance(agent: Any, source: Any, curves: Curves, clock: Record, plan: Plan) -> None:
     """Step one run until its clock says stop."""
     rng, state, pair = Random(clock), clock.state, clock.pair
-    budget = plan.checkpoints[-1] if plan.by_steps else NEVER
     looks_ahead = agent.looks_ahead is not None
     while clock.steps < clock.stop_steps:
         time = clock.time
@@ -66,11 +65,11 @@ def advance(agent: Any, source: Any, curves: Curves, clock: Record, plan: Plan) 
             pair = agent.behavior.choose(agent.table, state, rng)
 
         reward, arrival, terminated, cut = source.take(pair, rng)
-        finished = terminated | cut | (time + 1 == plan.episode_limit)
+        last = terminated | cut | (time + 1 == plan.episode_limit)
         next_state, next_pair = state if terminated else arrival, pair
         if looks_ahead and not terminated:
             next_pair = agent.behavior.choose(agent.table, next_state, rng)
-        discount, last = 0.0 if terminated else plan.discount, finished | (clock.steps + 1 == budget)
+        discount = 0.0 if terminated else plan.discount
         agent.rule.update(
             Step(
                 state,
@@ -90,7 +89,7 @@ def advance(agent: Any, source: Any, curves: Curves, clock: Record, plan: Plan) 
 
         state, pair = next_state, next_pair
         clock.steps, clock.time, clock.earned = clock.steps + 1, time + 1, clock.earned + reward
-        if finished:
+        if last:
             curves.add_episode(clock)
             clock.episodes, clock.cut = clock.episodes + 1, clock.cut + (not terminated)
             clock.reward, clock.earned, clock.time = clock.reward + clock.earned, 0.0, 0

@@ -4,10 +4,19 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tabrl.arrays import Floats
 from tabrl.errors import InputError
 from tabrl.model.pairs import Pairs
+
+
+def as_array(given: Any) -> NDArray[Any]:
+    """Return an array, of objects if the rows differ in length."""
+    try:
+        return np.asarray(given)
+    except ValueError:
+        return np.empty(len(given), object)
 
 
 def as_rows(name: str, rows: Iterable[Any], width: int | None = None) -> Floats:
@@ -41,7 +50,7 @@ def state_features(features: Any, pairs: Pairs) -> Floats:
 
 
 def _shaped(name: str, given: Any, leading: tuple[int, ...], arguments: str) -> Floats:
-    array = np.asarray(given, object if isinstance(given, list | tuple) else None)
+    array = as_array(given)
     if array.shape[:-1] != leading:
         shape = ", ".join(map(str, leading))
         raise InputError(f"{name} must be a function of {arguments}, or have shape ({shape}, d), not {array.shape}.")
@@ -50,7 +59,7 @@ def _shaped(name: str, given: Any, leading: tuple[int, ...], arguments: str) -> 
 
 def as_weights(given: Any, pairs: Pairs | None, size: int | None) -> Floats:
     """Return a number or ``size`` weights or, given ``pairs``, the legal entries of a (states, actions) table."""
-    array = np.asarray(given)
+    array = as_array(given)
     shape = (size,) if pairs is None else (len(pairs.states), len(pairs.actions))
     if array.dtype.kind in "iuf" and array.shape in ((), shape):
         array = array if pairs is None else np.broadcast_to(array, shape)[pairs.state, pairs.action]  # type: ignore[arg-type]

@@ -1,7 +1,7 @@
 """From the batches of a job to its result."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,41 +41,48 @@ def course_of(job: Job, clock: NDArray[Any], curves: Curves, *, with_curves: boo
 
 
 def assemble(job: Job, readings: Sequence[Reading], course: Course, runs: int | None, first_run: int) -> Learned:
-    source, visited, notes = job.source, None, tuple[str, ...]()
+    source, visited = job.source, None
     if isinstance(source, OpenSource):
         pairs, estimates, visited = _united(job, source, readings)
     else:
         pairs, estimates = readings[0].pairs, _stacked([reading.estimates for reading in readings])
+    notes = estimates.notes
     if (overflowed := estimates.overflowed()).any():
         for table in estimates.tables():
             table[overflowed] = np.nan
     if isinstance(source, LogSource) and (count := np.count_nonzero(source.dead_ends)):
-        notes = (f"{count:,} steps lead to states in which the log never acts. Those states count as worth 0.",)
+        notes += (f"{count:,} steps lead to states in which the log never acts. Those states count as worth 0.",)
+    if job.by_steps and job.method.multi_step and hasattr(job.method, "on_cut") and not course.episodes.all():
+        notes += ("This method learns only once an episode is over, and none was. Lower max_episode_steps.",)
     evaluated: Policy | None = None
     if job.evaluated is not None:
         evaluated = as_policy(job.evaluated, pairs, extra_states=source.model is None)
         evaluated = replace(evaluated, partial=source.model is None)
     return Learned(
-        *(repr(job.method), pairs, estimates, course, job.discount, job.seed, runs, first_run),
+        *(job.method_name, pairs, estimates, course, job.discount, job.seed, runs, first_run),
         *(source.sign < 0, source.model, evaluated, visited, notes),
     )
 
 
 def _stacked(parts: Sequence[Estimates]) -> Estimates:
-    tables = {field.name: [getattr(part, field.name) for part in parts] for field in fields(Estimates)}
-    return Estimates(**{name: np.concatenate(each) for name, each in tables.items() if each[0] is not None})
+    names = [name for name, table in vars(parts[0]).items() if isinstance(table, np.ndarray)]
+    tables = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    return Estimates(**tables, notes=tuple({note for part in parts for note in part.notes}))
 
 
 def _united(job: Job, source: OpenSource, readings: Sequence[Reading]) -> tuple[Pairs, Estimates, Flags]:
     """Put runs that each numbered their own states on common pairs. What a run never met stays as it began."""
-    pairs, places = unite(source, [reading.pairs for reading in readings], complete=job.policy is None)
+    pairs, places = unite(source, [reading.pairs for reading in readings])
     check_memory(24 * len(readings) * len(pairs), f"The tables of {len(readings):,} runs", "Use fewer runs.")
     initial = getattr(job.method, "initial", 0.0)
-    start, visited = 0.0 if np.ndim(initial) else source.sign * initial, np.zeros(len(pairs.states), np.bool_)
-    untouched = {"q": np.full(len(pairs), start, float), "v": np.full(len(visited), start, float)}
+    start, visited = (
+        0.0 if np.ndim(initial) else source.sign * initial,
+        np.zeros((len(readings), len(pairs.states)), np.bool_),
+    )
+    untouched = {"q": np.full(len(pairs), start, float), "v": np.full(len(pairs.states), start, float)}
     untouched["policy"], parts = Policy.uniform(pairs).weights, []
-    for (own, estimates), (state_places, pair_places) in zip(readings, places):
-        visited[state_places], tables = True, {}
+    for met, (own, estimates), (state_places, pair_places) in zip(visited, readings, places):
+        met[state_places[own.live]], tables = True, {}
         for name, blank in untouched.items():
             if (table := getattr(estimates, name)) is not None:
                 to, known = (

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import secrets
 import sys
 from dataclasses import dataclass
@@ -42,6 +43,10 @@ class Job:
     @functools.cached_property
     def budget(self) -> int:
         return int(self.checkpoints[-1])
+
+    @functools.cached_property
+    def method_name(self) -> str:
+        return re.sub(r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", " ".join(repr(self.method).split()))
 
     @property
     def evaluated(self) -> Any:
@@ -84,14 +89,14 @@ def make_job(
     given: Any,
     method: Learner,
     *,
-    episodes: int | None,
-    steps: int | None,
-    max_episode_steps: int | None,
+    episodes: float | None,
+    steps: float | None = None,
+    max_episode_steps: float | None,
     seed: int | None,
     policy: Any,
     discount: float | None,
     behavior: Any = None,
-    passes: int | None = None,
+    passes: float | None = None,
     checkpoints: Any = 1,
 ) -> Job:
     if isinstance(given, MDP) and discount is not None and discount != given.discount:
@@ -104,8 +109,13 @@ def make_job(
     _check_pairing(source, method, policy, behavior)
     if isinstance(source, OpenSource):
         policy, behavior = (None if each is None else source.policy(each) for each in (policy, behavior))
-    elif policy is not None and behavior is not None:
-        _check_coverage(source, policy, behavior)
+    if policy is not None and behavior is not None:
+        source.require_coverage(policy, behavior)
+    if isinstance(source, LogSource) and method.continuing and source.dead_ends.any():
+        state = source.log.states[source.log.next_state[source.dead_ends.argmax()]]
+        raise InputError(
+            f"The log enters {state!r} but never acts there, so it has no reward per step. Drop such rows."
+        )
 
     if isinstance(source, LogSource):
         if any(setting is not None for setting in (episodes, steps, max_episode_steps)):
@@ -158,9 +168,3 @@ def _check_pairing(source: Source, method: Learner, policy: Any, behavior: Any) 
         )
     if isinstance(source, LogSource) and method.multi_step and source.log.first_row is None:
         raise InputError(f"{name} needs whole episodes, and this log has no episode column. Use TD or QLearning.")
-
-
-def _check_coverage(source: Any, policy: Any, behavior: Any) -> None:
-    if (missed := (source.weights(policy) > 0) & (source.weights(behavior) == 0)).any():
-        state, action = source.pairs().label(missed.argmax())
-        raise InputError(f"policy= takes {action!r} in state {state!r}, but behavior= never does, so cannot cover it.")

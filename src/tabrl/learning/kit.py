@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from tabrl.arrays import Floats
 from tabrl.errors import InputError, check_number
 from tabrl.learning.exploration import Acting, Fixed, Importance, OnPolicy, Sampling
+from tabrl.learning.features import as_array
 from tabrl.learning.memory import MOMENT, Memory
 from tabrl.learning.schedules import Constant, PerVisit, Rate, Schedule
 from tabrl.learning.tables import RANKING, ActionValues, StateValues
@@ -65,7 +66,7 @@ class Kit:
             return sign * check_number("initial", initial) + 0.0
         if self.job.source.discovers:
             raise InputError("initial must be one number here, because the states are not known in advance.")
-        pairs, given = self.world.pairs(), np.asarray(initial)
+        pairs, given = self.world.pairs(), as_array(initial)
         shapes = [(len(pairs.states),), (len(pairs.states), len(pairs.actions))][: 1 + per_pair]
         if given.shape not in shapes or given.dtype.kind not in "iuf":
             wanted = " or ".join(map(str, shapes))
@@ -79,7 +80,7 @@ class Kit:
     def memory(self, steps: int | None = None) -> Memory:
         """Return room for the last ``steps`` steps of an episode, or for all of them."""
         job = self.job
-        longest = min(job.episode_limit, job.budget if job.by_steps else job.episode_limit)
+        longest = min(job.episode_limit, job.budget) if job.by_steps else job.episode_limit
         return Memory(self.per_run(1 << min(steps or longest, longest).bit_length(), MOMENT), job.discount)
 
     def behavior(self, own: Acting | None = None) -> Acting:

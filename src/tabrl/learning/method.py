@@ -36,9 +36,10 @@ class Estimates:
     policy: Floats | None = None  # (pairs,) probabilities; without it, greedy in `q`
     gain: Floats | None = None
     theta: Floats | None = None  # (features,) the weights of a linear softmax policy
+    notes: tuple[str, ...] = ()
 
     def tables(self) -> list[Floats]:
-        return [table for table in vars(self).values() if table is not None]
+        return [table for table in vars(self).values() if isinstance(table, np.ndarray)]
 
     def overflowed(self) -> Flags:
         """Return (runs,) whether any number is NaN, or too large to mean anything."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError
+from tabrl.learning.bookmark import Bookmark
 from tabrl.learning.method import Estimates
 from tabrl.model.mdp import MDP
 from tabrl.model.pairs import Pairs
@@ -55,13 +56,15 @@ class Learned(Printable, Stored):
     in_costs: bool = False
     model: MDP | None = None
     evaluated: Policy | None = None  # the policy whose values were learned, if the method did not look for one
-    visited: Flags | None = None  # (states,) met by some run; None where the states were known in advance
+    visited: Flags | None = None  # (runs, states) where each run acted; None where the states were known in advance
     notes: tuple[str, ...] = ()
+    bookmark: Bookmark | None = None  # for `learn(resume=)`
 
     def check_loaded(self) -> None:
         runs, sizes = self.runs or 1, {"q": len(self.pairs), "v": len(self.states), "policy": len(self.pairs)}
         tables = {name: getattr(self.estimates, name) for name in sizes}
         require(all(t is None or t.shape == (runs, sizes[name]) for name, t in tables.items()), "tables do not fit")
+        require(self.visited is None or self.visited.shape == (runs, sizes["v"]), "tables do not fit")
         require(self.model is None or self.model.pairs is self.pairs, "the model does not fit")
         require(self.evaluated is None or self.evaluated.pairs is self.pairs, "the policy does not fit")
 
@@ -109,6 +112,10 @@ class Learned(Printable, Stored):
         """(states,) the learned values: ``V``, the best of ``Q``, or its mean under the policy being evaluated."""
         return self._shown(self.state_values)
 
+    def value(self, state: Any) -> Any:
+        """Return the learned value of one state, by its label."""
+        return self._shown(self.state_values[:, self.states.index(state)])
+
     @property
     def gain(self) -> Any:
         """A differential method's estimate of the reward per step; otherwise None."""
@@ -136,7 +143,11 @@ class Learned(Printable, Stored):
             raise InputError(f"Run {self.first_run + run} diverged, so it has no policy.")
         if self.evaluated is not None:
             return self.evaluated
-        return replace(policy_from_weights(self.pairs, self.policy_weights[run]), partial=self.model is None)
+        pairs, weights = self.pairs, self.policy_weights[run]
+        if self.visited is not None and (unmet := pairs.live & ~self.visited[run]).any():
+            kept, first = ~unmet[pairs.state], np.insert(np.cumsum(pairs.counts * ~unmet), 0, 0).astype(np.uint32)
+            pairs, weights = replace(pairs, first=first, action=pairs.action[kept]), weights[kept]
+        return replace(policy_from_weights(pairs, weights), partial=self.model is None)
 
     @functools.cached_property
     def policy(self) -> Policy:

@@ -23,14 +23,14 @@ def frame(result: "Learned") -> "pl.DataFrame":
     from tabrl.tables.labels import label_column
 
     pairs, weights = result.pairs, result.policy_weights
-    run, pair = weights.nonzero()
+    run, pair = (weights if result.visited is None else weights * result.visited[:, pairs.state]).nonzero()
     state = pairs.state[pair]
     columns: dict[str, Any] = {"run": run + result.first_run} if len(weights) > 1 else {}
     columns |= {"state": label_column(pairs.states, state), "action": label_column(pairs.actions, pairs.action[pair])}
     if (weights[run, pair] < 1).any():
         columns["probability"] = weights[run, pair]
     columns["value"] = result.state_values[run, state]
-    return pl.DataFrame(columns if result.visited is None else columns | {"visited": result.visited[state]})
+    return pl.DataFrame(columns)
 
 
 def summary(result: "Learned", rows: int) -> Summary:
@@ -60,7 +60,7 @@ def summary(result: "Learned", rows: int) -> Summary:
             notes.append(f"The policy never ends{f' in {endless:,} of the runs' * (runs > 1)}: it can loop for ever.")
 
     weights, values = result.policy_weights[0], result.state_values[0]
-    taken = np.flatnonzero(weights if result.visited is None else weights * result.visited[pairs.state])
+    taken = np.flatnonzero(weights if result.visited is None else weights * result.visited[0, pairs.state])
     mixed = bool((weights[taken] < 1).any())
     table = [
         (*map(text_of, pairs.label(i)), *[float(weights[i])] * mixed, float(values[pairs.state[i]]))
@@ -78,10 +78,10 @@ def _mean(values: Any) -> str:
     text = f"{mean:,.0f}" if abs(mean) >= 10_000 else f"{mean:.5g}"
     if len(values) < 2 or np.ptp(values) <= 1e-12 * abs(mean):
         return text
-    return f"{text} ± {float(f'{_margin(values[:, None])[0]:.2g}'):,g}"
+    return f"{text} ± {float(f'{margin(values[:, None])[0]:.2g}'):,g}"
 
 
-def _margin(values: Floats) -> Floats:
+def margin(values: Floats) -> Floats:
     """Return half the width of the 95% interval of each column's mean."""
     from scipy.special import stdtrit
 
@@ -102,5 +102,5 @@ def plot(result: "Learned", ax: "Axes | None") -> "Axes":
         edges = np.append(np.arange(0, y.shape[1], -(-y.shape[1] // POINTS_DRAWN) or 1), y.shape[1])
         x, y = edges[1:] * course.episodes_per_point, np.add.reduceat(y, edges[:-1], axis=1) / np.diff(edges)
         labels = "episode", f"{unit} per episode"
-    mean, margin = y.mean(axis=0), _margin(y)
-    return plot_curves(x, {result.method: (mean, mean - margin, mean + margin)}, ax, xlabel=labels[0], ylabel=labels[1])
+    mean, half = y.mean(axis=0), margin(y)
+    return plot_curves(x, {result.method: (mean, mean - half, mean + half)}, ax, xlabel=labels[0], ylabel=labels[1])

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.arrays import Floats, Indices, Integers
-from tabrl.errors import InputError, listing, suggestion
+from tabrl.errors import InputError, UnknownLabelError, listing, suggestion
 from tabrl.model.checks import SLACK, Place, as_numbers, as_positions, group, slack_of
 from tabrl.model.labels import Labels, plain, text_of
 from tabrl.model.pairs import Pairs
+from tabrl.model.policy_function import steady
 from tabrl.storage import Stored, load
 from tabrl.storage.checks import check_policy
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
@@ -91,6 +92,11 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
 
     def __getitem__(self, state: Any) -> Any:
         pairs = self.pairs
+        if self.partial and state not in self:
+            raise UnknownLabelError(
+                f"This policy never saw a decision in state {plain(state)!r}. Learn for longer, or give a fallback "
+                "with policy.get(state, action)."
+            )
         s = pairs.states.index(state)
         own = range(pairs.first[s], pairs.first[s + 1])
         if not own:
@@ -211,7 +217,8 @@ def as_policy(policy: Any, pairs: Pairs | None = None, *, extra_states: bool = F
     elif hasattr(policy, "policy"):
         return as_policy(policy.policy, pairs, extra_states=extra_states)
     elif callable(policy) and pairs is not None:
-        own = _from_mapping({pairs.states[s]: policy(pairs.states[s]) for s in np.flatnonzero(pairs.live)}, pairs)
+        ask = steady(policy)
+        own = _from_mapping({pairs.states[s]: ask(pairs.states[s]) for s in np.flatnonzero(pairs.live)}, pairs)
     elif hasattr(policy, "to_dict") and hasattr(policy, "index"):  # a pandas series, whose index names the states
         own = _from_mapping(policy.to_dict(), pairs)
     elif isinstance(policy, list | tuple | range) or hasattr(policy, "__array__"):

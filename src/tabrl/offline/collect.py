@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from tabrl.errors import InputError
 from tabrl.inlined import compiled
-from tabrl.learning.batch import Batch, Ledger
+from tabrl.learning.batch import Batch
 from tabrl.learning.clock import Record, Step, U, ask_for_room, record
 from tabrl.learning.exploration import Acting
 from tabrl.learning.job import make_job
 from tabrl.learning.kit import Kit
+from tabrl.learning.ledger import Ledger
 from tabrl.learning.method import Agent, Learner
 from tabrl.learning.sources.discovery import OpenSource, unite
 from tabrl.offline.log import Log
@@ -24,10 +25,10 @@ def collect(
     source: Any,
     policy: Any,
     *,
-    episodes: int | None = None,
-    steps: int | None = None,
+    episodes: float | None = None,
+    steps: float | None = None,
     seed: int | None = None,
-    max_episode_steps: int | None = None,
+    max_episode_steps: float | None = None,
 ) -> Log:
     """Follow a policy on a model, a Gymnasium environment or a ``Simulator``, and log every step.
 
@@ -49,9 +50,10 @@ def collect(
     def work(batch: Batch, _: slice) -> Log:
         batch.advance(0)
         rows, own = batch.agent.rule.rows[0, : batch.clock["steps"][0]], batch.world.pairs()
+        rows["last"][-1] = True
         states, position = own.states, np.arange(len(own.states))
         if isinstance(job.source, OpenSource):
-            united, [(position, _)] = unite(job.source, [own], complete=False)
+            united, [(position, _)] = unite(job.source, [own])
             states = united.states
         return Log.from_codes(
             states,

@@ -17,7 +17,7 @@ from tabrl.inlined import compiled
 from tabrl.learning.clock import Record, Step, U, record
 from tabrl.learning.eligibility import Traces, Weights, traces
 from tabrl.learning.exploration import Softmax
-from tabrl.learning.features import as_weights, softmax
+from tabrl.learning.features import as_array, as_weights, softmax
 from tabrl.learning.memory import Memory
 from tabrl.learning.method import Agent, Estimates, Learner
 from tabrl.learning.methods.monte_carlo import BOOTSTRAP, ON_CUT, OnCut, is_usable
@@ -54,7 +54,7 @@ class _PolicyGradient(Learner):
                 check_schedule(name, getattr(self, name), positive=True)
 
     def actor(self, kit: "Kit", decay: float | None) -> "Actor":
-        if self.features is None and np.ndim(self.theta) and not kit.job.source.discovers:
+        if self.features is None and as_array(self.theta).ndim and not kit.job.source.discovers:
             theta = _function(kit, None, kit.pairs, as_weights(self.theta, kit.world.pairs(), None), decay)
         else:
             theta = _function(kit, kit.world.pair_features(self.features), kit.pairs, self.theta, decay)
@@ -69,7 +69,10 @@ class _PolicyGradient(Learner):
         elif self.critic_alpha is None:
             raise InputError("critic_features needs a critic_alpha that suits their scale, such as 0.01.")
         else:
-            start, alpha = kit.job.source.sign * np.asarray(self.initial), self.critic_alpha
+            start, alpha = (
+                kit.job.source.sign * as_weights(self.initial, None, as_array(self.initial).size),
+                self.critic_alpha,
+            )
         features = kit.world.state_features(self.critic_features)
         return _function(kit, features, kit.states, start, decay), kit.rate(alpha, kit.states)
 

@@ -1,6 +1,6 @@
 """A one-step rule of the user's own, on the same driver as the built-in ones."""
 
-import functools
+import types
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tabrl.errors import InputError, check_number
 from tabrl.inlined import inline
 from tabrl.learning.clock import Step
-from tabrl.learning.foreign import blaming, foreign, plain_function
+from tabrl.learning.foreign import blaming, compiled_once, foreign, plain_function
 from tabrl.learning.method import Agent, Control
 from tabrl.learning.tables import ActionValues
 
@@ -43,7 +43,7 @@ class Rule(Control):
 
     def build(self, kit: "Kit") -> Agent:
         q = kit.action_values(self.initial, self.alpha)
-        rule = _rule_class(plain_function("update", self.update))(q, self.parameters)
+        rule = compiled_once(_rule_class, plain_function("update", self.update))(q, self.parameters)
         return Agent(rule, kit.behavior(self.exploration(kit)), q, self.looks_ahead or None)
 
     def compiling(self) -> AbstractContextManager[None]:
@@ -51,8 +51,8 @@ class Rule(Control):
         return blaming(plain_function("update", self.update), remedy)
 
 
-@functools.cache
-def _rule_class(function: Callable[..., None]) -> Any:
+def _rule_class(given: Any) -> Any:
+    function = types.FunctionType(given.__code__, given.__globals__, closure=given.__closure__)  # new to Numba
     inline(boundscheck=True)(function)
 
     class OwnRule(NamedTuple):

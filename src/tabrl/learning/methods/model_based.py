@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 SCALE = record(low="f8", high="f8", caution="f8")  # the extremes of 0 and the rewards seen; the bonus per unit of them
 LONGEST_VIEW = 0.999  # exploring uses at most this discount, or a loop's bonuses would have no bound
 BONUS = 0.1
+UNBOUNDED = "Some state has no finite value in what was seen, so the plan and its values use a discount just below 1."
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -58,22 +59,27 @@ class ModelBased(Learner):
         rule.q.values[run], rule.q.rankings[run] = hope, (hope, hope, 2**32 - 1, 0)
         if steps:
             model = _counted(rule.model, run, pairs, rule.discount, bonus, hope)
-            overwrite(rule.q, run, solve(model, tol=1e-4, threads=1).pair_values, pairs)
+            q = np.zeros(len(pairs))  # the model lacks the pairs of a state that only loops for nothing
+            q[model.pairs.live[pairs.state]] = solve(model, tol=1e-4, threads=1).pair_values
+            overwrite(rule.q, run, q, pairs)
         return steps + max(steps // 4, len(pairs) // 4, 50)
 
     def read(self, agent: Agent, kit: "Kit") -> Estimates:
         pairs = kit.world.layout()
+        notes: tuple[str, ...] = ()
         q, policy = np.zeros((2, len(kit.clock), len(pairs)))
         for run, steps in enumerate(kit.clock["steps"].tolist()):
             tried = agent.rule.model.pairs["tries"][run, : len(pairs)] > 0
             solution = _best_plan(_counted(agent.rule.model, run, pairs, kit.job.discount), steps)
+            if solution.mdp.discount < kit.job.discount:
+                notes = (UNBOUNDED,)
             known = solution.mdp.pairs.live  # it lacks states seen only to loop for nothing
             tried &= known[pairs.state]
             q[run, tried], policy[run, tried] = solution.pair_values, solution.policy.weights
             worst = pairs.reduce(np.minimum, np.where(tried, q[run], np.inf))
             q[run] = np.where(known[pairs.state] & ~tried, np.nextafter(worst, -np.inf)[pairs.state], q[run])
             policy[run, pairs.first[:-1][pairs.live & ~known]] = 1
-        return Estimates(q=q, policy=policy)
+        return Estimates(q=q, policy=policy, notes=notes)
 
 
 def _counted(

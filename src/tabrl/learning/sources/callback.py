@@ -14,6 +14,7 @@ from tabrl.inlined import compiled, inline
 from tabrl.learning.clock import Random, U
 from tabrl.learning.intrinsics import call
 from tabrl.learning.sources.discovery import OpenSource, OpenWorld
+from tabrl.model.pairs import Pairs
 
 RESET = -1
 
@@ -66,39 +67,41 @@ class CallingWorld(OpenWorld):
         return self._failure.pop() if self._failure else super().failure()
 
 
+class Task(NamedTuple):
+    """A task in Gymnasium's form."""
+
+    reset: Callable[[], tuple[Any, Any]]
+    step: Callable[[Any], tuple[Any, ...]]
+    actions: Sequence[Any]  # as `step` takes them
+    label: Callable[[Any], Any]  # makes an observation hashable
+    mask: Callable[[Any, Any], bytes] | None  # of an observation and its info: a byte for each action, 0 if illegal
+    bits: np.random.BitGenerator  # from which it draws
+    opening: tuple[Any, Any]  # what its first reset gave
+
+
 class PythonWorld(CallingWorld):
-    """A world behind Gymnasium's ``reset`` and ``step``.
+    """A task's inner state cannot be saved, so a run resumes by playing its last episode again."""
 
-    ``label`` makes an observation hashable. ``mask`` gives the legal actions of an observation and
-    its info as bytes, one per action, unless all are always legal.
-    """
-
-    def __init__(
-        self,
-        source: OpenSource,
-        clock: NDArray[Any],
-        reset: Callable[[], tuple[Any, Any]],
-        step: Callable[[Any], tuple[Any, ...]],
-        actions: Sequence[Any],
-        label: Callable[[Any], Any],
-        mask: Callable[[Any, Any], bytes] | None,
-    ) -> None:
+    def __init__(self, source: OpenSource, clock: NDArray[Any], task: Task) -> None:
         super().__init__(source, clock)
-        self._labels, self._masks, self._actions, self._action_of = list[Any](), list[Any](), actions, list[Any]()
-        answer, failure, masks, action_of, meet = self.answer, self._failure, self._masks, self._action_of, self._meet
-        live, ended = dict[Any, int](), dict[Any, int]()
+        self._task, self._labels, self._masks, self._action_of = task, list[Any](), list[Any](), list[Any]()
+        self._live, self._ended, self._taken = dict[Any, int](), dict[Any, int](), list[int]()
+        self._stream: Any = None  # the state of `task.bits` before the current episode, unless that is the first
+        answer, masks, action_of, live, ended = self.answer, self._masks, self._action_of, self._live, self._ended
+        step, label, mask, note = task.step, task.label, task.mask, self._taken.append
 
         def respond(pair: int) -> None:  # every line here is paid on every step
             try:
                 if pair == RESET:
-                    (observation, info), terminated, cut = reset(), False, False
+                    (observation, info), terminated, cut = self._begin(), False, False
                 else:
+                    note(pair)
                     observation, answer[0], terminated, cut, info = step(action_of[pair])
                 key, known = label(observation), ended if terminated else live
                 legal = None if mask is None or terminated else mask(observation, info)
                 state = known.get(key)
                 if state is None:
-                    state = known[key] = meet(key, b"" if terminated else legal)
+                    state = known[key] = self._meet(key, b"" if terminated else legal)
                 elif legal is not None and legal != masks[state]:
                     raise InputError(
                         f"The observation {key!r} came with two different action masks. Legal actions must follow "
@@ -106,9 +109,16 @@ class PythonWorld(CallingWorld):
                     )
                 answer[1] = 4 * state + (2 if terminated else 1 if cut else 0)
             except BaseException as error:
-                failure.append(error)
+                self._failure.append(_explained(error))
 
         self._callback = self.callback(respond)
+
+    def _begin(self) -> tuple[Any, Any]:
+        if not self._labels:
+            return self._task.opening
+        self._stream = self._task.bits.state
+        self._taken.clear()
+        return self._task.reset()
 
     def _meet(self, key: Any, mask: bytes | None) -> int:
         label, state = self.source.checked(key), len(self._labels)
@@ -117,7 +127,7 @@ class PythonWorld(CallingWorld):
             raise InputError(f"State {label!r} needs a mask over {self.most_actions} actions, with at least one legal.")
         self._labels.append(label)
         self._masks.append(mask)
-        self._action_of += (self._actions[a] for a in legal)
+        self._action_of += (self._task.actions[a] for a in legal)
         self.offsets[state + 1] = len(self._action_of)
         self.action[self.offsets[state] : len(self._action_of)] = legal
         if legal:
@@ -125,6 +135,34 @@ class PythonWorld(CallingWorld):
         if state + 3 > self.room_for_states:
             self.clock["crowded"], self.clock["stop_steps"] = 1, 0
         return state
+
+    def relist(self, pairs: Pairs) -> None:
+        legal = pairs.spread(np.ones(len(pairs), np.bool_), False)
+        for state, (label, live) in enumerate(zip(pairs.states, pairs.live.tolist())):
+            (self._live if live else self._ended)[label] = state
+        self._labels += pairs.states
+        self._masks += map(bytes, legal)
+        self._action_of += (self._task.actions[a] for a in pairs.action.tolist())
+
+    def position(self) -> Any:
+        return self._stream, np.array(self._taken, np.int64), self._task.bits.state
+
+    def return_to(self, position: Any) -> None:
+        task, (self._stream, taken, stream_after) = self._task, position
+        if self._stream is not None:
+            task.bits.state = self._stream
+        observation = (task.opening if self._stream is None else task.reset())[0]
+        for pair in taken.tolist():
+            state = self._live.get(task.label(observation))
+            if state is None or not self.offsets[state] <= pair < self.offsets[state + 1]:
+                break
+            self._taken.append(pair)
+            observation = task.step(self._action_of[pair])[0]
+        if len(self._taken) < len(taken) or repr(task.bits.state) != repr(stream_after):
+            raise InputError(
+                "The run cannot be resumed, because its last episode did not play out the same again. The task must "
+                "be the same one, and draw all its random numbers from its own generator, `np_random` or `rng`."
+            )
 
     def size(self) -> int:
         return len(self._labels)
@@ -134,3 +172,14 @@ class PythonWorld(CallingWorld):
 
     def compiled(self) -> Callback:
         return self._callback
+
+
+def _explained(error: BaseException) -> BaseException:
+    """Blame the shape of the task's answer for an error that arose in unpacking it, and not in the task."""
+    trace = error.__traceback__
+    if type(error) in (TypeError, ValueError) and trace is not None and trace.tb_next is None:
+        return InputError(
+            "An environment's step must return (observation, reward, terminated, truncated, info), with an "
+            f"observation from its space and one number as the reward: {error}."
+        )
+    return error

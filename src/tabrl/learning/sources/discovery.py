@@ -1,6 +1,7 @@
 """Sources whose states are numbered as a run meets them, so that memory follows the states visited."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from tabrl.arrays import Floats
 from tabrl.errors import InputError, listing
 from tabrl.learning.clock import shared
 from tabrl.learning.features import as_rows
-from tabrl.learning.sources.source import Source, World
+from tabrl.learning.sources.source import Source, World, uncovered
 from tabrl.machine import check_memory
 from tabrl.model.labels import Labels
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy, as_policy
+from tabrl.model.policy_function import steady
 
 MOST_ACTIONS = 100_000
 Describe = Callable[[Any, list[Any]], Any]  # of a state and its legal actions
@@ -23,6 +25,7 @@ Describe = Callable[[Any, list[Any]], Any]  # of a state and its legal actions
 class OpenSource(Source):
     actions: Labels
     discovers = True
+    to_cover: tuple[Any, Any] | None = None
 
     def example(self) -> Any:
         """Return some state, on which to try the user's features."""
@@ -33,16 +36,21 @@ class OpenSource(Source):
         raise NotImplementedError
 
     def all_states(self) -> Labels | None:
-        """Return every possible state, if there are few enough to list."""
+        """Return every possible state, if results should list them all."""
         return None
 
-    def has_masks(self) -> bool:
-        return True
+    def identity(self) -> Any:
+        return [type(self).__name__, repr(self.example()), len(self.actions)]
+
+    def require_coverage(self, policy: Any, behavior: Any) -> None:
+        self.to_cover = policy, behavior
 
     def policy(self, given: Any) -> Any:
         """Return a policy argument as "uniform", a function of the state, or a ``Policy``."""
-        if (isinstance(given, str) and given == "uniform") or (callable(given) and not isinstance(given, Policy)):
+        if isinstance(given, str) and given == "uniform":
             return given
+        if callable(given) and not isinstance(given, Policy):
+            return steady(given)
         states = self.all_states() if isinstance(given, np.ndarray | list | tuple) else None
         return as_policy(given, None if states is None else full_pairs(states, self.actions))
 
@@ -78,6 +86,30 @@ class OpenWorld(World):
         layout = self.layout()
         return Pairs(Labels(self.labels(slice(self.size()))), layout.actions, layout.first, layout.action)
 
+    def state(self) -> Any:
+        return self.room_for_states, self.layout(), self.labels(slice(self.size())), self.position()
+
+    def restore(self, state: Any) -> None:
+        room, layout, labels, position = state
+        pairs = replace(layout, states=Labels(labels))
+        self._resize(room)
+        self.offsets[: len(pairs.first)], self.action[: len(pairs)] = pairs.first, pairs.action
+        self.relist(pairs)
+        for live in np.flatnonzero(pairs.live).tolist():
+            self.describe(live)
+        self.return_to(position)
+
+    def relist(self, pairs: Pairs) -> None:
+        """Number the states of an earlier world as it did."""
+        raise NotImplementedError
+
+    def position(self) -> Any:
+        """Return the task's current state and random stream, in a form that ``return_to`` takes."""
+        raise NotImplementedError
+
+    def return_to(self, position: Any) -> None:
+        raise NotImplementedError
+
     def make_room(self) -> None:
         if self.size() + 2 > self.room_for_states:  # a step can meet two: its episode's start, and the next
             self._resize(2 * self.room_for_states)
@@ -95,10 +127,16 @@ class OpenWorld(World):
 
     def describe(self, state: int) -> None:
         """Fill in the policies and features of a new live state."""
-        own = slice(self.offsets[state], self.offsets[state + 1])
+        if not self._columns:
+            return
+        own, [label] = slice(self.offsets[state], self.offsets[state + 1]), self.labels(slice(state, state + 1))
+        legal = [self.source.actions[a] for a in self.action[own].tolist()]
         for rows, per_pair, describe in self._columns.values():
-            legal = [self.source.actions[a] for a in self.action[own].tolist()]
-            rows[own if per_pair else state] = describe(self.labels(slice(state, state + 1))[0], legal)
+            rows[own if per_pair else state] = describe(label, legal)
+        if self.source.to_cover:
+            wanted, taken = (_shares(policy, label, legal) for policy in self.source.to_cover)
+            if (missed := (wanted > 0) & (taken == 0)).any():
+                raise uncovered(label, legal[missed.argmax()])
 
     def _column(self, kind: str, given: Any, per_pair: bool, make: Callable[[], tuple[Any, Describe]]) -> Floats:
         if (key := (kind, id(given))) not in self._columns:
@@ -156,17 +194,13 @@ def _shares(policy: Any, state: Any, legal: list[Any]) -> Floats:
     return shares / shares.sum()
 
 
-def unite(source: OpenSource, parts: list[Pairs], *, complete: bool) -> tuple[Pairs, list[tuple[Any, Any]]]:
-    """Return the pairs that any run met, in a set order, and where each run's states and pairs lie among them.
-
-    With ``complete``, the listed states that no run met get every action, unless some may be illegal.
-    """
+def unite(source: OpenSource, parts: list[Pairs]) -> tuple[Pairs, list[tuple[Any, Any]]]:
+    """Return the pairs that any run met, in a set order, and where each run's states and pairs lie among them."""
     states = source.all_states() or Labels(sorted({label for part in parts for label in part.states}))
     positions = [states.positions(part.states) for part in parts]
-    legal, met = np.zeros((len(states), len(source.actions)), np.bool_), np.zeros(len(states), np.bool_)
+    legal = np.zeros((len(states), len(source.actions)), np.bool_)
     for part, position in zip(parts, positions):
-        legal[position[part.state], part.action] = met[position] = True
-    legal[~met] = complete and not source.has_masks()
+        legal[position[part.state], part.action] = True
     first = np.insert(np.cumsum(legal.sum(axis=1)), 0, 0).astype(np.uint32)
     pairs = Pairs(states, source.actions, first, legal.nonzero()[1].astype(np.uint32))
     number = np.cumsum(legal).reshape(legal.shape) - 1

@@ -1,8 +1,8 @@
 """A live Gymnasium environment as a source."""
 
-import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,11 +12,11 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from tabrl.errors import InputError
-from tabrl.learning.sources.callback import PythonWorld
+from tabrl.learning.sources.callback import PythonWorld, Task
 from tabrl.learning.sources.discovery import MOST_ACTIONS, OpenSource
 from tabrl.model.labels import Labels, plain
 
-MOST_LISTED = 100_000  # a result lists every observation up to this many, and beyond it only those met
+MOST_LISTED = 1_000_000  # a result lists all of a Discrete space up to this size, and otherwise the states met
 MASK = "action_mask"
 
 
@@ -39,19 +39,17 @@ class LiveSource(OpenSource):
         if _size(action_parts) > MOST_ACTIONS:
             raise InputError(f"This environment has {_size(action_parts):,} actions; the limit is {MOST_ACTIONS:,}.")
         self.actions = Labels(_listed(action_parts))
-        self._masked = False
 
     def world(self, clock: NDArray[Any]) -> PythonWorld:
         env, space = self.env, self.env.action_space
-        opening = [env.reset(seed=int(clock["bits"][0]))]
-        mask = _mask_reader(env, *opening[0])
-        self._masked |= mask is not None
+        opening = env.reset(seed=int(clock["bits"][0]))
+        if not (isinstance(opening, tuple) and len(opening) == 2 and isinstance(opening[1], dict)):
+            raise InputError(f"An environment's reset must return (observation, info), not {opening!r:.80}.")
         actions: Sequence[Any] = self.actions.items
         if not isinstance(space, spaces.Discrete):
             actions = [np.array(action, space.dtype).reshape(space.shape) for action in actions]
-        return PythonWorld(
-            self, clock, lambda: opening.pop() if opening else env.reset(), env.step, actions, self._label, mask
-        )
+        mask, bits = _mask_reader(env, *opening), env.np_random.bit_generator
+        return PythonWorld(self, clock, Task(env.reset, env.step, actions, self._label, mask, bits, opening))
 
     def example(self) -> Any:
         return _first(self._parts)
@@ -64,16 +62,8 @@ class LiveSource(OpenSource):
             )
         return label
 
-    @functools.cached_property
-    def _all_states(self) -> Labels | None:
-        most = 100 * MOST_LISTED if isinstance(self._parts, range) else MOST_LISTED
-        return Labels(_listed(self._parts)) if _size(self._parts) <= most else None
-
     def all_states(self) -> Labels | None:
-        return self._all_states if isinstance(self._parts, range) or not self._masked else None
-
-    def has_masks(self) -> bool:
-        return self._masked
+        return Labels(self._parts) if isinstance(self._parts, range) and _size(self._parts) <= MOST_LISTED else None
 
 
 def _parts(space: Any, role: str) -> Any:
@@ -115,7 +105,7 @@ def _holds(parts: Any, label: Any) -> bool:
 def _labeller(space: Any) -> Callable[[Any], Any]:
     """Return a function that makes an observation hashable."""
     if isinstance(space, spaces.Discrete):
-        return int
+        return operator.index
     if not isinstance(space, spaces.Tuple | spaces.Dict):
         return lambda observation: tuple(np.asarray(observation).ravel().tolist())
     if isinstance(space, spaces.Tuple) and all(isinstance(part, spaces.Discrete) for part in space):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Indices
 from tabrl.errors import InputError
+from tabrl.fingerprint import fingerprint
 from tabrl.inlined import compiled
 from tabrl.learning.clock import Random, Record, U, shared
 from tabrl.learning.exploration import Fixed
@@ -69,7 +70,10 @@ class LogSource(KnownWorld):
         cut = np.ones(len(log), np.bool_) if log.first_row is None else log.truncated
         arrays = log.pair, log.reward, log.next_state, log.terminated | self.dead_ends, cut, log.pairs.state
         self._replay = Replay(*map(shared, arrays))
-        self.logging_policy = Policy(log.pairs, mix=log.visits / log.pairs.reduce(np.add, log.visits)[log.pairs.state])
+        self.logging_policy = Policy(log.pairs, mix=log.frequencies)
+
+    def identity(self) -> Any:
+        return fingerprint(self.log)
 
     def compiled(self) -> Replay:
         return self._replay

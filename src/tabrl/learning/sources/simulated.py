@@ -1,6 +1,5 @@
 """A ``Simulator`` as a source, compiled into the driver or called in Python."""
 
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,15 +12,18 @@ from numpy.typing import NDArray
 from tabrl.arrays import Indices
 from tabrl.errors import InputError
 from tabrl.learning.clock import Random, U, ask_for_room
-from tabrl.learning.foreign import blaming, foreign, plain_function
+from tabrl.learning.foreign import blaming, compiled_once, foreign, plain_function
 from tabrl.learning.simulator import Simulator
-from tabrl.learning.sources.callback import Callback, CallingWorld, PythonWorld, finite
+from tabrl.learning.sources.callback import Callback, CallingWorld, PythonWorld, Task, finite
 from tabrl.learning.sources.discovery import OpenSource, OpenWorld, grown
 from tabrl.learning.sources.state_index import SIZE, StateIndex, refill
 from tabrl.model.labels import Labels, plain
+from tabrl.model.pairs import Pairs
 
-UNCOMPILED = "To run it as plain Python, about 50 times slower, pass compiled=False to Simulator."
-_classes: "weakref.WeakKeyDictionary[Simulator, Any]" = weakref.WeakKeyDictionary()
+UNCOMPILED = (
+    "It may use numbers, tuples, arrays and rng, whose integers(low, high) needs both bounds; mark its helpers with "
+    "numba.njit. To run it as plain Python, far more slowly, pass compiled=False to Simulator."
+)
 
 
 class SimulatorSource(OpenSource):
@@ -31,8 +33,10 @@ class SimulatorSource(OpenSource):
         self.actions = Labels.of(range(simulator.actions) if isinstance(simulator.actions, int) else simulator.actions)
         self._example = plain(simulator.reset(np.random.default_rng(0)))
         self.checked(self._example)
-        if simulator.compiled and simulator not in _classes:
-            _classes[simulator] = _compile(simulator, len(self._example), len(self.actions), self.sign)
+        if simulator.compiled:
+            shape = len(self._example), len(self.actions), self.sign
+            functions = simulator.reset, simulator.step, simulator.legal or _always
+            self.compiled_class = compiled_once(_compile, *functions, *shape)
 
     def example(self) -> Any:
         return self._example
@@ -44,9 +48,6 @@ class SimulatorSource(OpenSource):
         if len(state) != len(self._example):
             raise InputError(f"A simulator's states must have one length, unlike {state!r} and {self._example!r}.")
         return tuple(map(int, state))
-
-    def has_masks(self) -> bool:
-        return self.simulator.legal is not None
 
     def world(self, clock: NDArray[Any]) -> OpenWorld:
         simulator, rng, here = self.simulator, np.random.default_rng(int(clock["bits"][0])), None
@@ -60,11 +61,13 @@ class SimulatorSource(OpenSource):
 
         def step(action: int) -> tuple[Any, ...]:
             nonlocal here
-            here, reward, terminated = simulator.step(here, action, rng)
+            if not (isinstance(outcome := simulator.step(here, action, rng), tuple) and len(outcome) == 3):
+                raise InputError(f"step must return (next_state, reward, terminated), not {outcome!r:.80}.")
+            here, reward, terminated = outcome
             return here, self.sign * reward, terminated, False, None
 
         mask = legal and (lambda state, _: bytes(bool(legal(state, action)) for action in actions))
-        return PythonWorld(self, clock, reset, step, actions, plain, mask)
+        return PythonWorld(self, clock, Task(reset, step, actions, plain, mask, rng.bit_generator, reset()))
 
 
 class CompiledWorld(CallingWorld):
@@ -72,7 +75,7 @@ class CompiledWorld(CallingWorld):
 
     def __init__(self, source: SimulatorSource, clock: NDArray[Any], rng: np.random.Generator) -> None:
         self._keys, self._size = np.zeros((0, len(source.example()) + 1), np.int64), np.zeros(1, SIZE)
-        self._class, self._rng = _classes[source.simulator], rng
+        self._class, self._rng = source.compiled_class, rng
         super().__init__(source, clock)
         self._callback = self.callback(self._respond)
 
@@ -88,6 +91,17 @@ class CompiledWorld(CallingWorld):
             self.answer[1] = 0
         except BaseException as error:
             self._failure.append(error)
+
+    def relist(self, pairs: Pairs) -> None:
+        self._size["states"] = count = len(pairs.states)
+        self._keys[:count, :-1], self._keys[:count, -1] = pairs.states.items, ~pairs.live
+        refill(self._index)
+
+    def position(self) -> Any:
+        return int(self._size["current"][0]), self._rng.bit_generator.state
+
+    def return_to(self, position: Any) -> None:
+        self._size["current"], self._rng.bit_generator.state = position
 
     def size(self) -> int:
         return int(self._size["states"][0])
@@ -119,16 +133,16 @@ def _fits(found: Any, wanted: Any) -> bool:
     )
 
 
-def _compile(simulator: Simulator, width: int, actions: int, sign: float) -> Any:
+def _always(state: Any, action: int) -> bool:
+    return True
+
+
+def _compile(reset: Any, step: Any, legal: Any, width: int, actions: int, sign: float) -> Any:
     state_type, rng_type = types.UniTuple(types.int64, width), numba.typeof(np.random.default_rng(0))
     a_state, outcome = f"a tuple of {width} integers", types.Tuple((state_type, types.float64, types.boolean))
-    reset = _typed("reset", simulator.reset, (rng_type,), state_type, a_state)
-    step = _typed(
-        "step", simulator.step, (state_type, types.int64, rng_type), outcome, f"({a_state}, reward, terminated)"
-    )
-    legal = _typed(
-        "legal", simulator.legal or (lambda state, action: True), (state_type, types.int64), types.boolean, "a bool"
-    )
+    reset = _typed("reset", reset, (rng_type,), state_type, a_state)
+    step = _typed("step", step, (state_type, types.int64, rng_type), outcome, f"({a_state}, reward, terminated)")
+    legal = _typed("legal", legal, (state_type, types.int64), types.boolean, "a bool")
 
     class Simulated(NamedTuple):
         states: StateIndex

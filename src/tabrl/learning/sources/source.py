@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.arrays import Floats, Indices
+from tabrl.errors import InputError
 from tabrl.learning import features
 from tabrl.learning.clock import shared
 from tabrl.model.pairs import Pairs
@@ -30,6 +31,18 @@ class Source:
     def world(self, clock: NDArray[Any]) -> "World":
         """Return the world of a batch of runs with these clocks."""
         raise NotImplementedError
+
+    def identity(self) -> Any:
+        """Return something small that another source is unlikely to share."""
+        return type(self).__name__
+
+    def require_coverage(self, policy: Any, behavior: Any) -> None:
+        """Raise, now or once it shows, if ``policy`` takes an action that ``behavior`` never does."""
+        raise NotImplementedError
+
+
+def uncovered(state: Any, action: Any) -> InputError:
+    return InputError(f"policy= takes {action!r} in state {state!r}, but behavior= never does, so cannot cover it.")
 
 
 class World:
@@ -68,6 +81,13 @@ class World:
     def make_room(self) -> None:
         """Grow, if little room is left for new states."""
 
+    def state(self) -> Any:
+        """Return what ``restore`` needs to bring a new world to where this one is."""
+        return None
+
+    def restore(self, state: Any) -> None:
+        pass
+
     def failure(self) -> BaseException:
         """Return the exception behind a failed call into Python."""
         return KeyboardInterrupt()
@@ -96,6 +116,10 @@ class KnownWorld(Source, World):
 
     def state_features(self, given: Any) -> Floats | None:
         return None if given is None else self._once(features.state_features, given)
+
+    def require_coverage(self, policy: Any, behavior: Any) -> None:
+        if (missed := (self.weights(policy) > 0) & (self.weights(behavior) == 0)).any():
+            raise uncovered(*self._pairs.label(int(missed.argmax())))
 
     def _once(self, lay_out: Callable[[Any, Pairs], Floats], given: Any) -> Floats:
         if (key := (lay_out, id(given))) not in self._laid_out:

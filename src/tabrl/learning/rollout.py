@@ -1,0 +1,119 @@
+"""Score a policy by following it, where there is no model to give its exact value."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tabrl.arrays import Floats
+from tabrl.errors import InputError, check_count
+from tabrl.inlined import compiled
+from tabrl.learning.batch import Batch
+from tabrl.learning.clock import Step, U
+from tabrl.learning.job import make_job
+from tabrl.learning.kit import Kit
+from tabrl.learning.ledger import Ledger
+from tabrl.learning.method import Agent, Learner
+from tabrl.learning.tabulate import margin
+from tabrl.offline.log import Log
+from tabrl.storage import Stored
+from tabrl.summary import ROWS_SHOWN, Printable, Summary
+
+if TYPE_CHECKING:
+    import polars as pl
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Rollouts(Printable, Stored):
+    """The discounted return of each episode, in the source's units. A cut episode counts as far as it went."""
+
+    returns: Floats  # (episodes,)
+    discount: float
+    cut_episodes: int
+    unseen_states: int  # reached, but never met by a learned policy, which acts uniformly there
+    seed: int
+
+    @property
+    def value(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval of the mean, by Student's t."""
+        half = float(margin(self.returns[:, None])[0])
+        return self.value - half, self.value + half
+
+    def to_frame(self) -> "pl.DataFrame":
+        import polars as pl
+
+        return pl.DataFrame({"episode": np.arange(len(self.returns)), "return": self.returns})
+
+    def describe(self, rows: int = ROWS_SHOWN) -> Summary:
+        (low, high), count = self.interval, len(self.returns)
+        notes = [
+            *[f"{self.cut_episodes:,} roll-outs were cut, and count as far as they went."] * bool(self.cut_episodes),
+            *[f"The policy never saw {self.unseen_states:,} of the states reached."] * bool(self.unseen_states),
+            *[f"All returns were equal, which leaves a chance of up to {min(1, 3 / count):.2g} of another."]
+            * (low == high),
+        ]
+        facts = {f"value in {count:,} roll-outs": self.value, "its 95% interval": f"{low:.5g} to {high:.5g}"}
+        return Summary(f"Roll-outs at discount {self.discount:g}", facts, notes=notes)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the share of episodes whose return is at most each value."""
+        from tabrl.display.plots import plot_curves
+
+        shares = np.linspace(0, 1, 501)
+        curve = {"roll-outs": (shares, shares, shares)}
+        return plot_curves(np.quantile(self.returns, shares), curve, ax, xlabel="return", ylabel="share of episodes")
+
+
+def rollout(
+    source: Any,
+    policy: Any,
+    *,
+    episodes: float = 1000,
+    discount: float | None = None,
+    seed: int | None = None,
+    max_episode_steps: float | None = None,
+) -> Rollouts:
+    """Follow a policy on a model, a Gymnasium environment or a ``Simulator``, and average its discounted returns.
+
+    The arguments are those of ``learn``. The result has ``value``, its 95% ``interval`` and the ``returns``.
+    """
+    if isinstance(source, Log) or policy is None:
+        raise InputError("rollout needs a policy and a source that it can act in. For a log, use tabrl.estimate.")
+    limits: dict[str, Any] = {"episodes": check_count("episodes", episodes, 2), "max_episode_steps": max_episode_steps}
+    job = make_job(source, Scoring(), **limits, seed=seed, policy=policy, discount=discount)
+
+    def work(batch: Batch, _: slice) -> Rollouts:
+        batch.advance(0)
+        pairs, unseen = batch.world.pairs(), 0
+        if job.source.discovers and getattr(job.policy, "partial", False):
+            unseen = sum(pairs.states[s] not in job.policy for s in np.flatnonzero(pairs.counts > 1))
+        returns = job.source.sign * batch.agent.rule.returns[0] + 0.0
+        return Rollouts(returns, job.discount, int(batch.clock["cut"][0]), unseen, job.seed)
+
+    return Ledger(job, range(1)).run(work, 1, "Rolling out")[0]
+
+
+@dataclass(frozen=True, repr=False)
+class Scoring(Learner):
+    """A method that learns nothing, and adds up each episode's rewards."""
+
+    evaluates, controls = True, False
+
+    def build(self, kit: Kit) -> Agent:
+        return Agent(Scorer(kit.per_run(kit.job.budget), kit.per_run(1)), kit.behavior(), None)
+
+
+@compiled
+class Scorer(NamedTuple):
+    returns: Floats
+    weight: Floats  # (1,) γ^t
+
+    def update(self, step: Step) -> None:
+        weight = self.weight[0] if step.time else 1.0
+        self.returns[U(step.episode)] += weight * step.reward
+        self.weight[0] = step.discount * weight if weight > 1e-100 else 0.0

@@ -1,0 +1,27 @@
+"""A policy given as a function, which is asked about each state once and so must not draw at random."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from tabrl.errors import InputError
+from tabrl.model.labels import plain
+
+TRIED_STATES, TRIES = 50, 40
+
+
+def steady(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Return a function that asks ``function`` again about its first states, and raises if the answers differ."""
+    calls = itertools.count()
+
+    def ask(state: Any) -> Any:
+        answer, call = plain(function(state)), next(calls)
+        for _ in range(TRIES if call < TRIED_STATES else call % 16 == 0):
+            if plain(function(state)) != answer:
+                raise InputError(
+                    f"The policy function gives different answers for state {state!r}. For a random policy, return "
+                    '{action: probability}, or pass "uniform".'
+                )
+        return answer
+
+    return ask
