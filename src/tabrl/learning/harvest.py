@@ -82,7 +82,7 @@ def _united(job: Job, source: OpenSource, readings: Sequence[Reading]) -> tuple[
     untouched = {"q": np.full(len(pairs), start, float), "v": np.full(len(pairs.states), start, float)}
     untouched["policy"], parts = Policy.uniform(pairs).weights, []
     for met, (own, estimates), (state_places, pair_places) in zip(visited, readings, places):
-        met[state_places[own.live]], tables = True, {}
+        met[state_places[own.live]], tables = True, dict[str, Any]()
         for name, blank in untouched.items():
             if (table := getattr(estimates, name)) is not None:
                 to, known = (

@@ -93,7 +93,7 @@ def learn(
     numbers = range(first, first + (count or 1))
     if earlier is not None:
         check_continues(job, numbers, earlier)
-    ledger = Ledger(job, numbers, stop_after, earlier and earlier.bookmark)
+    ledger = Ledger(job, numbers, stop_after, None if earlier is None else earlier.bookmark)
 
     if to_limit and not watch and (limit := solved_limit(job)):
         course = course_of(job, ledger.clock, ledger.curves, with_curves=True)

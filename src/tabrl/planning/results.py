@@ -84,7 +84,7 @@ class Values(Printable, Stored):
     mdp: MDP
     criterion: Criterion
     values: Floats  # (states,)
-    policy: Policy | StepPolicy
+    policy: Policy | Any  # a StepPolicy with a horizon; `Any` spares the other callers a check of the type
     error_bound: float
     iterations: int
     gain: Floats | None = None  # (states,) reward per step; None unless the criterion is average reward

@@ -125,7 +125,8 @@ def access_control(sheet: Sheet) -> None:
     known, priorities = ANSWERS["access_control"], (1, 2, 4, 8)
     for instant, name, key in ((False, "slow", "stays_one_step"), (True, "instant", "can_finish_at_once")):
         mdp, expected = problems.access_control(instant=instant), known[f"new_job_{key}"]
-        solve, evaluate = (partial(verb, mdp, average=True, tol=1e-9) for verb in (tabrl.solve, tabrl.evaluate))
+        solve = partial(tabrl.solve, mdp, average=True, tol=1e-9)
+        evaluate = partial(tabrl.evaluate, mdp, average=True, tol=1e-9)
         best, soft = solve(), solve(epsilon=EPSILON)
         results = best, soft, evaluate(lambda state: "accept" if state[0] else "reject"), evaluate("uniform")
         gains = (2.747642, 2.646894, 2.181413, 1.698242) if instant else (2.673192, 2.569739, 2.069974, 1.657338)

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,12 +32,15 @@ def short_corridor(sheet: Sheet) -> None:
     best = 2 - math.sqrt(2)
     sheet.near("gradient at p = 2 − √2", tabrl.policy_gradient(mdp, np.log([best, 1 - best]), same_everywhere), 0)
 
-    actor = {"features": same_everywhere, "theta": np.log([0.05, 0.95])}
-    rates, one_weight = {"alpha": 2**-9, "critic_alpha": 2**-6}, {"critic_features": lambda _: [1]}
+    actor: dict[str, Any] = {"features": same_everywhere, "theta": np.log([0.05, 0.95])}
+    rates: dict[str, Any] = {"alpha": 2**-9, "critic_alpha": 2**-6}
+    one_weight: dict[str, Any] = {"critic_features": lambda _: [1]}
     reinforce, critic = partial(tabrl.Reinforce, on_cut="keep", **actor), partial(tabrl.ActorCritic, **actor, **rates)
     powers = {12: "2⁻¹²", 13: "2⁻¹³", 14: "2⁻¹⁴"}
-    plain = {(f"α = {a}", f"reinforce 2^-{k}"): reinforce(alpha=2**-k, baseline=False) for k, a in powers.items()}
-    helped = {
+    plain: dict[tuple[str, str], Any] = {
+        (f"α = {a}", f"reinforce 2^-{k}"): reinforce(alpha=2**-k, baseline=False) for k, a in powers.items()
+    }
+    helped: dict[tuple[str, str], Any] = {
         ("baseline", "baseline 2^-9 2^-6"): reinforce(**rates, **one_weight),
         ("one-weight critic", "actor_critic one weight"): critic(**one_weight),
         ("tabular critic", "actor_critic tabular"): critic(),

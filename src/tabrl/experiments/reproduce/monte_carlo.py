@@ -64,7 +64,7 @@ def blackjack(sheet: Sheet) -> None:
     )
 
 
-def estimates(sheet: Sheet, mdp: Any, policy: Any, importance: str, episodes: list[int], runs: int) -> Any:
+def estimates(sheet: Sheet, mdp: Any, policy: Any, importance: Any, episodes: list[int], runs: int) -> Any:
     """Return (runs, checkpoints) estimates of a policy's value from the start, while a uniform policy acts."""
     method, start = tabrl.MonteCarloPrediction(importance=importance), mdp.start.argmax()
     options = {"policy": policy, "behavior": "uniform", "runs": runs, "max_episode_steps": LONGEST}

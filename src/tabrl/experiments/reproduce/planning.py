@@ -39,7 +39,7 @@ def gridworld_4x4(sheet: Sheet) -> None:
     best, sweeps = tabrl.solve(mdp, tol=TOL), {}
     for name, key, in_place in (("two arrays", "jacobi", False), ("in place", "gauss_seidel", True)):
         sweeps[name] = tabrl.evaluate(mdp, "uniform", tabrl.ValueIteration(in_place), tol=TOL, history=True).history
-        settled = next(k for k, sweep in enumerate(sweeps[name][1:], 1) if sweep.change < 1e-4)
+        settled = next(k for k, sweep in enumerate(sweeps[name][1:], 1) if (sweep.change or 0) < 1e-4)
         sheet.near(f"sweeps to a change below 1e-4, {name}", settled, known["sweeps_until_change_below_1e-4"][key], 0)
     values = [sweep.values for sweep in sweeps["two arrays"]]
 

@@ -32,7 +32,7 @@ def random_walk(sheet: Sheet) -> None:
     mdp, known, truth = problems.random_walk(5), ANSWERS["random_walk_5"], np.arange(1, 6) / 6
     sheet.near("true values", tabrl.evaluate(mdp, "uniform", tol=1e-9).values[1:-1], truth)
     td, mc = partial(tabrl.TD, initial=0.5), partial(tabrl.MonteCarloPrediction, initial=0.5)
-    methods = {(f"TD {a}", f"td {a}"): td(alpha=a) for a in (0.05, 0.1, 0.15)}
+    methods: dict[tuple[str, str], Any] = {(f"TD {a}", f"td {a}"): td(alpha=a) for a in (0.05, 0.1, 0.15)}
     methods |= {(f"MC {a}", f"mc_every_visit {a}"): mc(alpha=a, visit="every") for a in (0.01, 0.02, 0.03, 0.04)}
     methods["first-visit MC 0.04", "mc_first_visit 0.04"] = mc(alpha=0.04)
     online, checked = {}, (10, 25, 50, 100)
@@ -119,5 +119,5 @@ def traces(sheet: Sheet) -> None:
         sheet.between(f"{name}: error", errors(sheet, mdp, truth, method, 10, 1000).mean(), low=1)
 
 
-def _td_lambda(trace: str, lam: float, alpha: float) -> Any:
+def _td_lambda(trace: Any, lam: float, alpha: float) -> Any:
     return tabrl.TDLambda(trace=trace, lam=lam, alpha=alpha)
