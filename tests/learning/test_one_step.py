@@ -123,7 +123,7 @@ def test_n_step_td_follows_its_equation(case, n, off_policy):
         for t, move in enumerate(episode):
             window = episode[t : t + n]
             ratio = np.prod([case.pi[s, a] / case.b[s, a] for s, a, *_ in window]) if off_policy else 1
-            v[move.s] += 0.1 * ratio * (returns(window, tail=v[window[-1].next])[0] - v[move.s])
+            v[move.s] += min(0.1 * ratio, 1) * (returns(window, tail=v[window[-1].next])[0] - v[move.s])
     policy = case.pi if off_policy else None
     close(case.replay(tabrl.NStepTD(n=n, alpha=0.1, initial=case.v), policy=policy).values, v)
     if n == 1:
@@ -138,7 +138,7 @@ def test_off_policy_n_step_sarsa_follows_its_equation(case, n, expected):
             later, last = episode[t + 1 : t + n + (not expected)], episode[min(t + n, len(episode) - 1)]
             tail = case.pi[last.s] @ q[last.s] if expected else q[last.s, last.a]
             ratio = np.prod([case.pi[m.s, m.a] / case.b[m.s, m.a] for m in later])
-            q[s, a] += 0.1 * ratio * (returns(episode[t : t + n], tail=tail)[0] - q[s, a])
+            q[s, a] += min(0.1 * ratio, 1) * (returns(episode[t : t + n], tail=tail)[0] - q[s, a])
     close(case.replay(tabrl.NStepSarsa(n=n, expected=expected, alpha=0.1, initial=case.q), policy=case.pi).q, q)
 
 
@@ -182,3 +182,12 @@ def test_differential_sarsa_keeps_its_invariant():
     )
     assert result.gain > 1
     assert result.gain - 0.2 * result.pair_values.sum() == pytest.approx(-0.2 * len(result.pairs), abs=1e-10)
+
+
+@pytest.mark.parametrize("method", [tabrl.NStepTD(), tabrl.NStepSarsa(), tabrl.NStepSarsa(expected=True)])
+def test_large_importance_ratios_do_not_make_the_values_explode(method):
+    grid = tabrl.problems.gridworld_5x5()
+    best = tabrl.solve(grid)
+    close(
+        tabrl.learn(grid, method, policy=best.policy, behavior="uniform", steps=10**6, seed=0).values, best.values, 0.01
+    )

@@ -77,7 +77,7 @@ def test_live_runs_are_seeded_one_by_one():
 class Loop(gymnasium.Env):
     action_space = spaces.MultiDiscrete([1, 1])
     observation_space = spaces.Dict(
-        place=spaces.Discrete(2, start=5), rest=spaces.Tuple([spaces.MultiDiscrete([3, 3])])
+        rest=spaces.Tuple([spaces.MultiDiscrete([3, 3])]), place=spaces.Discrete(2, start=5)
     )
 
     def reset(self, *, seed=None, options=None):
@@ -92,6 +92,7 @@ def test_a_live_truncation_bootstraps():
     result = learn(gymnasium.wrappers.TimeLimit(Loop(), 5), QLearning(alpha=0.5), episodes=200, discount=0.9)
     assert result.values[result.states.index((6, ((1, 2),)))] == pytest.approx(10)
     assert result.cut_episodes == 200
+    assert result.policy(Loop().reset()[0]) == (0, 0)
 
 
 def test_an_exception_in_the_environment_reaches_the_caller():

@@ -133,7 +133,11 @@ Table = StateValues | ActionValues
 
 @inline
 def move_weighted(table: Table, visit: Visit, target: float, weight: float) -> None:
-    """``X ← X + α · weight · (target − X)``."""
+    """``X ← X + min(α · weight, 1) · (target − X)``.
+
+    A product of importance ratios can be far above 1. A step past its target would make the values explode, and the
+    cap changes no limit, because it stops binding once ``α`` has fallen.
+    """
     entry = table.entry(visit)
-    value = table.values[entry]
-    table.put(visit, value + table.alpha.visit(entry) * weight * (target - value))
+    value, size = table.values[entry], table.alpha.visit(entry) * weight
+    table.put(visit, value + (size if size < 1 else 1.0) * (target - value))

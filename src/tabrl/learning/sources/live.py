@@ -21,7 +21,7 @@ MASK = "action_mask"
 
 
 class LiveSource(OpenSource):
-    """An observation's label is an integer or a tuple, which follows its space; a dict gives its values in order."""
+    """An observation's label is an integer or a tuple. A dict gives its values by sorted key."""
 
     in_threads = False
 
@@ -75,13 +75,17 @@ def _parts(space: Any, role: str) -> Any:
     if isinstance(space, spaces.MultiBinary):
         return (range(2),) * math.prod(space.shape)
     if isinstance(space, spaces.Tuple | spaces.Dict):
-        return tuple(_parts(part, role) for part in (space.values() if isinstance(space, spaces.Dict) else space))
+        return tuple(_parts(part, role) for part in map(space.__getitem__, _keys(space)))
     if isinstance(space, spaces.Box) and space.dtype.kind in "iub" and role == "observation":
         return tuple(range(int(low), int(high) + 1) for low, high in zip(space.low.ravel(), space.high.ravel()))
     raise InputError(
         f"A table needs finitely many {role}s, and this environment has {space}. For a Box, wrap it in "
         f"gymnasium.wrappers.Discretize{role.title()}(env, bins=…)."
     )
+
+
+def _keys(space: Any) -> Sequence[Any]:
+    return sorted(space, key=str) if isinstance(space, spaces.Dict) else range(len(space))
 
 
 def _size(parts: Any) -> int:
@@ -110,7 +114,7 @@ def _labeller(space: Any) -> Callable[[Any], Any]:
         return lambda observation: tuple(np.asarray(observation).ravel().tolist())
     if isinstance(space, spaces.Tuple) and all(isinstance(part, spaces.Discrete) for part in space):
         return tuple
-    parts = [(key, _labeller(space[key])) for key in (space if isinstance(space, spaces.Dict) else range(len(space)))]  # type: ignore[index]
+    parts = [(key, _labeller(space[key])) for key in _keys(space)]
     return lambda observation: tuple([label(observation[key]) for key, label in parts])
 
 
