@@ -22,16 +22,15 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
     suffix = path.suffix.lower()
     if suffix not in TABLE_SUFFIXES:
         raise InputError(f"Cannot write {path}: the name of a table must end in {listing(TABLE_SUFFIXES)}.")
-    with atomic_path(path) as scratch, scratch.open("wb") as file:
-        try:
-            if suffix == ".parquet":
-                frame.write_parquet(file)
-            elif suffix == ".xlsx":
-                file.write(_workbook(_guarded(frame, formulas=False), path))
-            else:
-                _guarded(frame, formulas=True).write_csv(file, separator="," if suffix == ".csv" else "\t")
-        except pl.exceptions.PolarsError as error:  # how polars reports a full disk
-            raise OSError(str(error)) from error
+    content = io.BytesIO()  # some versions of polars say nothing when a disk fills up, so Python does the writing
+    if suffix == ".parquet":
+        frame.write_parquet(content)
+    elif suffix == ".xlsx":
+        content.write(_workbook(_guarded(frame, formulas=False), path))
+    else:
+        _guarded(frame, formulas=True).write_csv(content, separator="," if suffix == ".csv" else "\t")
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
 
 
 def _guarded(frame: pl.DataFrame, *, formulas: bool) -> pl.DataFrame:
