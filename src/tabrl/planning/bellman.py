@@ -13,7 +13,7 @@ from tabrl.arrays import Floats
 from tabrl.errors import ConvergenceError
 from tabrl.machine import thread_count
 from tabrl.planning import backups
-from tabrl.planning.system import NONE, ROUNDING, Chain, System, blank_chain, follow, mixed
+from tabrl.planning.system import NONE, ROUNDING, Chain, System, blank_chain, count_followed, follow, mixed
 
 OUTCOMES_PER_THREAD = 100_000  # less work than this does not repay the hand-over
 
@@ -107,8 +107,11 @@ class Bellman:
         """Return the chain of the greedy policy, with its entropy paid as reward. The next call overwrites it."""
         if self.soft:
             return softened_chain(self.system, self.weights, self.softness.temperature)
-        follow(self.system, self.choice, self._chain, 0, self.system.size)
-        return self._chain
+        system, chain, team = self.system, self._chain, self.team
+        if outcomes := len(system.next_state) * (len(team.cuts) > 2):  # each thread must know where its rows begin
+            chain.first_outcome[team.cuts[1:]] = np.cumsum(team.run(outcomes, count_followed, system, self.choice))
+        team.run(outcomes, follow, system, self.choice, chain)
+        return chain
 
     def sweep(self, chain: Chain, values: Floats, out: Floats) -> float:
         """Set ``out`` to one sweep of a chain. Return the span of the changes."""

@@ -105,17 +105,8 @@ def _swept(chain: Chain, values: Floats) -> Floats:
 
 
 def _flow(chain: Chain, start: Floats, stops: Flags) -> Floats:
-    """Return the visits from a start, if the chain ends in the stops.
-
-    They are the values of the reversed chain, whose rows are made to sum to 1 by a step into one more state.
-    """
-    from scipy import sparse
-
-    back = linear.matrix_of(stopped(chain, stops), len(start)).T.tocsr()
-    rest = sparse.csr_array((1 - back.sum(axis=1), np.zeros(len(start), np.int32), np.arange(len(start) + 1)))
-    back = sparse.hstack([back, rest], format="csr")
-    offsets = np.append(back.indptr, back.nnz).astype(np.uint32)
-    backward = Chain(offsets, back.indices.astype(np.uint32), back.data, np.append(start, 0.0), chain.discount)
+    """Return the visits from a start, if the chain ends in the stops. They are the values of the reversed chain."""
+    backward = linear.chain_of(linear.matrix_of(stopped(chain, stops), len(start)).T, start, chain.discount)
     return np.maximum(solved(backward)[:-1], 0.0)
 
 

@@ -83,8 +83,8 @@ def substitute(triangle: Triangle, row: int, value: float, solved: Floats) -> fl
 
 
 @loop
-def bicgstab(block: Block, work: Floats, target: float, most: int) -> tuple[float, int]:
-    """Leave in ``work[0]`` the correction. Return the preconditioned residual, and the iterations used."""
+def bicgstab(block: Block, work: Floats, target: float, most: int) -> float:
+    """Leave in ``work[0]`` the correction. Return the preconditioned residual."""
     x, r, shadow, p, v, t, back, forth = work[0], work[1], work[2], work[3], work[4], work[5], work[6], work[7]
     n, rho, worst = unsigned(len(x)), 0.0, 0.0
     last = n - unsigned(1)
@@ -93,9 +93,7 @@ def bicgstab(block: Block, work: Floats, target: float, most: int) -> tuple[floa
         shadow[i] = substitute(block.lower, i, block.residual[i], r)
         rho += r[i] * r[i]
     beta = omega = 0.0
-    used = 0
-    while used < most:
-        used += 1
+    for _ in range(most):
         for k in range(n):
             i = last - k
             p[i] = r[i] + beta * (p[i] - omega * v[i])
@@ -125,4 +123,4 @@ def bicgstab(block: Block, work: Floats, target: float, most: int) -> tuple[floa
         beta = (rho / before) * (alpha / omega)
         if worst <= target or not abs(beta) < math.inf:
             break
-    return worst, used
+    return worst

@@ -12,7 +12,6 @@ from tabrl.planning.system import ROUNDING, Chain, loop, unsigned, within
 
 DENSE = 64  # states in the largest component that is solved by dense elimination
 WORK = 2e8  # outcomes that one compiled call may read, so that Ctrl-C is heard
-COUNT: dict[str, float] = {"krylov": 0, "factor": 0}
 
 
 def solve_chain(chain: Chain, values: Floats, target: float) -> bool:
@@ -46,7 +45,6 @@ def solve_component(chain: Chain, found: Components, k: int, values: Floats, tar
     most, before, stalls = int(min(max(WORK / outcomes, 20), 200)), math.inf, 0
     while True:
         residual = krylov.factor(chain, members, found.place, low, values, block)
-        COUNT["factor"] += len(members)
         if residual <= target:
             return True
         if not residual < before / 2:
@@ -56,10 +54,11 @@ def solve_component(chain: Chain, found: Components, k: int, values: Floats, tar
             if stalls == 3:
                 return _eliminate_sparse(chain, members, values)
         before = min(before, residual)
-        reached, used = krylov.bicgstab(block, work, max(target / 2, residual * 1e-13), most)
-        COUNT["krylov"] += used * len(members)
+        reached = krylov.bicgstab(block, work, max(target / 2, residual * 1e-13), most)
         if reached < 1e3 * residual and math.isfinite(work[0].sum()):
             values[members] += work[0]
+            if reached <= target / 2 and target > 1e-6 * residual:  # too loose a target for rounding to have misled it
+                return True
 
 
 def solve_directly(chain: Chain, values: Floats) -> bool:
@@ -80,6 +79,15 @@ def matrix_of(rows: Any, states: int) -> Any:
     end, first = rows.first_outcome[-1], rows.first_outcome.view(np.int32)
     arrays = rows.probability[:end], rows.next_state[:end].view(np.int32), first
     return csr_array(arrays, shape=(len(first) - 1, states), copy=True)
+
+
+def chain_of(matrix: Any, reward: Floats, discount: float) -> Chain:
+    """Return the chain of a square SciPy matrix, whose rows are made to sum to 1 by a step into one more state."""
+    from scipy import sparse
+
+    rows = sparse.hstack([matrix.tocsr(), sparse.csr_array(1 - matrix.sum(axis=1)[:, None])], format="csr")
+    offsets = np.append(rows.indptr, rows.nnz).astype(np.uint32)
+    return Chain(offsets, rows.indices.astype(np.uint32), rows.data, np.append(reward, 0.0), discount)
 
 
 def _best_first(values: Floats) -> Indices:

@@ -112,6 +112,11 @@ class Values(Printable, Stored):
         """The mean value, or with average reward the mean gain, over the model's start distribution."""
         return float(self.mdp.start @ (self.values if self.gain is None else self.gain))
 
+    @property
+    def value_name(self) -> str:
+        """What tables and plots call the values."""
+        return "relative " * self.criterion.average + ("cost" if self.mdp.in_costs else "value")
+
     def value(self, state: Any) -> float:
         """Return the value of one state, by its label."""
         return float(self.values[self.mdp.states.index(state)])
@@ -200,8 +205,7 @@ class Values(Printable, Stored):
         """Draw the values with the policy."""
         from tabrl.display.plots import plot_values
 
-        label = "relative value" if self.gain is not None else "cost" if self.mdp.in_costs else "value"
-        return plot_values(self.mdp.pairs, self.values, self.policy_at(0), ax, label)
+        return plot_values(self.mdp.pairs, self.values, self.policy_at(0), ax, self.value_name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

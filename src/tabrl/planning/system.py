@@ -149,6 +149,16 @@ def expected(rows: Any, i: int, values: Floats) -> float:
 
 
 @loop
+def count_followed(system: System, choice: Indices, begin: int, end: int) -> int:
+    """Return the number of outcomes of the pairs chosen in some states."""
+    count = 0
+    for s in range(unsigned(begin), unsigned(end)):
+        if choice[s] != NONE:
+            count += len(within(system.first_outcome, choice[s]))
+    return count
+
+
+@loop
 def follow(system: System, choice: Indices, chain: Chain, begin: int, end: int) -> None:
     """Copy the chosen pairs into some rows of a chain, from the offset that the first of them already has."""
     k = unsigned(chain.first_outcome[begin])

@@ -71,11 +71,13 @@ def summary(result: "Values", rows: int) -> Summary:
         return [None if position < 0 else text_of(labels[position]) for position in data[:rows].tolist()]
 
     subject = "Optimal policy" if hasattr(result, "optimal_actions") else "Value of the policy"
-    start = "start gain" if criterion.average else "start value"
+    gain = f"{'cost' if result.mdp.in_costs else 'reward'} per step"
+    names = {"gain": gain, "value": result.value_name, "runner_up": "runner-up"}
+    start = gain if criterion.average else f"start {result.value_name}"
     return Summary(
         f"{subject}: {criterion.describe(result.mdp)}",
         {start: result.start_value, "error bound": f"{result.error_bound:.2g}", "iterations": result.iterations},
-        [name.replace("_", "-") for name in columns],
+        [names.get(name, name) for name in columns],
         list(zip(*(cells(*column) for column in columns.values()))),
         len(columns["state"][0]),
         ["The table is that of the first step."] * bool(criterion.horizon),
