@@ -289,3 +289,12 @@ def test_a_result_saves_and_plots(tmp_path):
         *result.difference_interval,
     )
     assert [line.get_ydata()[-1] for line in result.plot().lines] == pytest.approx([1, 1, 1])
+
+
+def test_a_function_that_draws_at_random_is_refused():
+    mdp, logging = random_model(0, 0.9)
+    log, rng = tabrl.collect(mdp, logging, episodes=50, seed=0), np.random.default_rng(0)
+    with pytest.raises(InputError, match="different answers"):
+        tabrl.estimate(log, lambda state: rng.integers(3), discount=0.9)
+    by_function, by_array = (tabrl.estimate(log, policy, discount=0.9) for policy in (lambda state: 1, [1] * 5))
+    assert by_function.value == by_array.value

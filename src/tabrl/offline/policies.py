@@ -11,6 +11,7 @@ from tabrl.errors import InputError, listing, suggestion
 from tabrl.model.checks import SLACK, as_numbers
 from tabrl.model.labels import Labels, text_of
 from tabrl.model.policy import Policy, as_policy
+from tabrl.model.policy_function import steady
 from tabrl.offline.log import Log
 
 
@@ -107,7 +108,8 @@ def own_policy(policy: Any, log: Log) -> Policy:
     if isinstance(policy, str) and policy == "uniform":
         return Policy.uniform(log.pairs)
     if callable(policy) and not isinstance(policy, Policy):
-        policy = {log.states[s]: policy(log.states[s]) for s in np.flatnonzero(log.pairs.live)}
+        ask = steady(policy)
+        policy = {log.states[s]: ask(log.states[s]) for s in np.flatnonzero(log.pairs.live)}
     is_array = isinstance(policy, np.ndarray | list | tuple | range)
     return _from_array(as_numbers("A policy given as an array", policy), log) if is_array else as_policy(policy)
 
