@@ -30,7 +30,7 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
     else:
         _guarded(frame, formulas=True).write_csv(content, separator="," if suffix == ".csv" else "\t")
     with atomic_path(path) as scratch:
-        scratch.write_bytes(content.getbuffer())
+        scratch.write_bytes(content.getvalue())
 
 
 def _guarded(frame: pl.DataFrame, *, formulas: bool) -> pl.DataFrame:
