@@ -139,12 +139,53 @@ def dense(size=1000, actions=50, gamma=0.99, seed=0):
     return _assemble(s, a, successors, probs, rng.random(len(s)), gamma)
 
 
+def savings(size=400, incomes=7, gamma=0.96):
+    """A household with persistent income picks next period's assets from a grid, for log utility."""
+    assets, level = np.linspace(0, 20, size), np.arange(incomes)
+    drift = np.exp(-((level - 0.9 * level[:, None] - 0.05 * (incomes - 1)) ** 2))
+    drift /= drift.sum(axis=1, keepdims=True)
+    cash = (1.03 * assets[:, None] + np.exp(np.linspace(-0.7, 0.7, incomes))).ravel()
+    s, kept = _pairs(np.searchsorted(assets, cash))
+    successors = kept[:, None] * incomes + level
+    return _assemble(s, kept, successors, drift[s % incomes], np.log(cash[s] - assets[kept]), gamma)
+
+
+def network(size=14, gamma=0.995, seed=0):
+    """A ring of ``size`` machines, uniformised. One fails sooner beside a failed one, and the action repairs one."""
+    rng = np.random.default_rng(seed)
+    s, repaired = _pairs(np.full(2**size, size))
+    bits = 1 << np.arange(size)
+    down = (s[:, None] & bits) > 0
+    failing = rng.uniform(0.01, 0.03, size) * (1 + np.roll(down, 1, axis=1))
+    rates = np.where(down, 0.3 * (np.arange(size) == repaired[:, None]), failing)
+    probs = np.column_stack([rates, 1.2 - rates.sum(axis=1)]) / 1.2
+    return _assemble(s, repaired, s[:, None] ^ np.append(bits, 0), probs, ~down @ rng.uniform(1, 2, size), gamma)
+
+
+def mountain_car(size=300, gamma=0.999):
+    """The classic control task on a size x size grid of positions and velocities, by bilinear interpolation."""
+    s, push = _pairs(np.full(size**2, 3))
+    x, v = np.linspace(-1.2, 0.6, size)[s // size], np.linspace(-0.07, 0.07, size)[s % size]
+    arrived = x >= 0.5
+    v = np.clip(v + 0.001 * (push - 1) - 0.0025 * np.cos(3 * x), -0.07, 0.07)
+    x = np.clip(x + v, -1.2, 0.6)
+    point = np.stack([(x + 1.2) / 1.8, (v * (x > -1.2) + 0.07) / 0.14]) * (size - 1)
+    corner = np.minimum(point.astype(int), size - 2)
+    dx, dv = np.clip(point - corner, 0, 1)
+    successors = np.where(
+        arrived[:, None], s[:, None], (corner[0] * size + corner[1])[:, None] + [0, 1, size, size + 1]
+    )
+    probs = np.column_stack([(1 - dx) * (1 - dv), (1 - dx) * dv, dx * (1 - dv), dx * dv])
+    return _assemble(s, push, successors, probs, np.where(arrived, 0, -1), gamma)
+
+
 def tiny(size=100, gamma=0.95, seed=0):
     """A small garnet, for measuring call overhead."""
     return garnet(size, actions=4, branching=5, gamma=gamma, seed=seed)
 
 
 SUITE = {f.__name__: f for f in (garnet, maze, inventory, tandem, forest, dense, tiny)}
+FURTHER = {f.__name__: f for f in (savings, network, mountain_car)}
 LARGE = {"garnet": 300_000, "maze": 500, "inventory": 180, "tandem": 500}  # the sizes at which to compare
 SEARCHED = {"garnet": 60_000, "maze": 250, "inventory": 110, "forest": 300_000, "dense": 500}  # for searching the peers
 

@@ -4,7 +4,18 @@ import math
 
 from tabrl.arrays import Floats, Indices
 from tabrl.compiled import inline
-from tabrl.planning.system import NONE, ROUNDING, Chain, System, expected, follow, loop, unsigned, within
+from tabrl.planning.system import (
+    NONE,
+    ROUNDING,
+    Chain,
+    System,
+    expected,
+    follow,
+    loop,
+    prefetch_choice,
+    unsigned,
+    within,
+)
 
 POLISH = 1e-4  # small models are solved this far within the tolerance, since the digits are nearly free
 Extremes = tuple[float, float, float, float, int]  # least and greatest TV − V and TV, and the choices changed
@@ -57,6 +68,7 @@ def backup(
     """
     low, high, bottom, top, changed = math.inf, -math.inf, math.inf, -math.inf, 0
     for s in range(unsigned(begin), unsigned(end)):
+        prefetch_choice(system, choice, s)
         kept = winner = unsigned(choice[s])
         best = system.discount * values[s]
         if kept != NONE:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from tabrl.arrays import Floats, Indices
+from tabrl.compiled import inline
 from tabrl.planning import krylov
 from tabrl.planning.components import Components, components_of, eliminate
 from tabrl.planning.system import ROUNDING, Chain, loop, unsigned, within
 
+SWEEPS = 40  # the most that a component gets before it is solved another way
 DENSE = 64  # states in the largest component that is solved by dense elimination
 WORK = 2e8  # outcomes that one compiled call may read, so that Ctrl-C is heard
 
@@ -20,10 +22,11 @@ def solve_chain(chain: Chain, values: Floats, target: float) -> bool:
     Return whether the chain ends or is discounted. If not, the values mean nothing.
     """
     found = components_of(chain)
+    _put_best_first(found, values)
     count, matrix, k = len(found.first) - 1, np.empty((DENSE, DENSE + 3)), 0
     while True:
-        k, closed = eliminate(chain, found, k, count, False, values, matrix)
-        if closed and chain.discount == 1:
+        k = _solve_easy(chain, found, k, target, False, values, matrix)
+        if k < 0:
             return False
         if k == count:
             return True
@@ -36,8 +39,6 @@ def solve_component(chain: Chain, found: Components, k: int, values: Floats, tar
     """Solve one component, whose successors are solved. Return False if it is closed and undiscounted."""
     low, high = int(found.first[k]), int(found.first[k + 1])
     members = found.order[low:high]
-    members[:] = members[_best_first(values[members])]  # value flows from the better states to the worse
-    found.place[members] = np.arange(low, high, dtype=np.uint32)
     outcomes, leaving = _count_outcomes(chain, members, found.place, low)
     if chain.discount == 1 and not leaving:
         return False
@@ -90,11 +91,19 @@ def chain_of(matrix: Any, reward: Floats, discount: float) -> Chain:
     return Chain(offsets, rows.indices.astype(np.uint32), rows.data, np.append(reward, 0.0), discount)
 
 
-def _best_first(values: Floats) -> Indices:
-    """Return the order of falling values. Near ties keep their order, which is that of the search along the chain."""
-    depth = values.max() - values
-    rank = (depth / (depth.max() or 1) * (2**32 - 1)).astype(np.uint64)
-    return np.sort(rank << 32 | np.arange(len(values), dtype=np.uint64)).astype(np.uint32)
+def _put_best_first(found: Components, values: Floats) -> None:
+    """Order each component by falling value, the way that value flows. Ties keep the order of the search."""
+    sizes = found.first[1:] - found.first[:-1]
+    cyclic = np.flatnonzero(sizes > 3)
+    if len(cyclic):
+        sizes = sizes[cyclic].astype(np.int64)
+        label = np.repeat(np.arange(len(cyclic)), sizes)
+        places = (found.first[cyclic] - (np.cumsum(sizes) - sizes))[label] + np.arange(len(label))
+        members = found.order[places]
+        depth = values[members]
+        depth = (depth.max() - depth) / (2 * np.ptp(depth) or 1)
+        found.order[places] = members = members[np.argsort(label + depth + places * (1e-9 / len(values)))]
+        found.place[members] = places
 
 
 def _eliminate_sparse(chain: Chain, members: Indices, values: Floats) -> bool:
@@ -110,6 +119,47 @@ def _eliminate_sparse(chain: Chain, members: Indices, values: Floats) -> bool:
     for _ in range(2):  # the second pass removes most of the first one's rounding
         values[members] += factors.solve(chain.reward[members] + rows @ values - values[members])
     return True
+
+
+@loop
+def _solve_easy(
+    chain: Chain, found: Components, begin: int, target: float, average: bool, values: Floats, matrix: Floats
+) -> int:
+    """Solve successive components by sweeps in place while those promise to be quick, and otherwise by elimination.
+
+    Return the first that is too large for that, or −1 at a closed class without a discount.
+    """
+    for k in range(begin, len(found.first) - 1):
+        own, before, solved = within(found.first, k), math.inf, False
+        for sweeps in range(SWEEPS):
+            change = 0.0
+            for i in own:
+                s = found.order[i]
+                value = _balanced(chain, s, values)
+                if abs(value) < math.inf:
+                    change, values[s] = max(change, abs(value - values[s])), value
+                else:
+                    change = math.inf
+            solved = change < math.inf if len(own) == 1 else change <= target
+            is_slow = sweeps >= 3 and change * min(change / before, 1.0) ** (SWEEPS - sweeps) > target
+            if solved or is_slow or change == math.inf:
+                break
+            before = change
+        if not solved:
+            done, closed = eliminate(chain, found, k, k + 1, average, values, matrix)
+            if done == k or (closed and chain.discount == 1):
+                return k if done == k else -1
+    return len(found.first) - 1
+
+
+@inline(fastmath={"contract"})
+def _balanced(chain: Chain, s: int, values: Floats) -> float:
+    """Return the value that satisfies one state's equation, given the values of the others."""
+    onward, leaving = 0.0, 0.0 if len(within(chain.first_outcome, s)) else 1.0
+    for j in within(chain.first_outcome, s):
+        p = chain.probability[j] * (chain.next_state[j] != s)
+        onward, leaving = onward + p * values[chain.next_state[j]], leaving + p
+    return (chain.reward[s] + chain.discount * onward) / (1 - chain.discount + chain.discount * leaving)
 
 
 @loop
@@ -129,12 +179,8 @@ def _relax(chain: Chain, values: Floats, spare: Floats, target: float, most: int
     for _ in range(most):
         change = size = 0.0
         for s in range(unsigned(len(values))):
-            total, own = chain.reward[s], 1.0
-            for j in within(chain.first_outcome, s):
-                to, p = chain.next_state[j], chain.discount * chain.probability[j]
-                total, own = (total, own - p) if to == s else (total + p * values[to], own)
-            change, size = max(change, abs(total / own - values[s])), max(size, abs(total / own))
-            spare[s] = total / own
+            value = _balanced(chain, s, values)
+            change, size, spare[s] = max(change, abs(value - values[s])), max(size, abs(value)), value
         for s in range(unsigned(len(values))):
             values[s] = spare[s]
         if change <= max(target, 8 * ROUNDING * size):

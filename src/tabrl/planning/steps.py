@@ -11,6 +11,7 @@ from tabrl.arrays import Floats, Indices
 from tabrl.errors import ConvergenceError
 from tabrl.planning import linear
 from tabrl.planning.bellman import Bellman
+from tabrl.planning.components import components_of
 from tabrl.planning.graph import Graph
 from tabrl.planning.job import Job
 from tabrl.planning.methods import LinearProgram, ModifiedPolicyIteration, PolicyIteration, ValueIteration
@@ -19,8 +20,9 @@ from tabrl.planning.system import Chain, System, followed
 Step = Callable[[Floats, float, float], Floats]  # (values, their residual, the residual needed) → better values
 
 FORCING = 0.1  # share of the residual that evaluating a policy may leave while the policy still changes
-SLOW = 0.85  # a sweep that leaves more of the residual than this is slow
-TRIAL = 6  # sweeps over which that is judged
+BRISK = 0.85  # sweeps that each leave less of the residual than this always go on
+TRIAL = 6  # sweeps over which that rate is judged
+WORTH = 50  # sweeps that cost as much as solving a chain with cycles by its structure
 CREEP = 4  # steps in a row that each change about as many actions as the last, before a shortcut is tried
 
 
@@ -44,6 +46,7 @@ class Automatic:
         self.bellman, self.small = bellman, small
         self.slow, self.steered = small or bellman.system.discount == 1, bellman.system.discount == 1
         self.least, self.setbacks = math.inf, 0  # the least residual so far, and the steps that did not lower it
+        self.acyclic: bool | None = None  # whether nearly all of a chain could be solved in one pass
         self.changed, self.creeping, self.patience = 0, 0, CREEP
 
     @functools.cached_property
@@ -55,19 +58,20 @@ class Automatic:
         target = max(needed / 2, bellman.slack - bellman.system.noise)
         self.setbacks += residual >= self.least
         if not self.small and (bellman.changed or self.least == math.inf):
-            forcing = min(FORCING, chain.first_outcome[-1] / len(bellman.system.next_state))
+            forcing = min(FORCING / (3 if self.slow else 1), chain.first_outcome[-1] / len(bellman.system.next_state))
             target = max(target, forcing * residual / (1 + self.setbacks / 4))
         self.least = min(self.least, residual)
         self.creeping = self.creeping + 1 if bellman.changed > 0.8 * self.changed else 0
         self.changed = bellman.changed
         if not self.slow:
-            swept, self.slow = self._swept(chain, target)
-            if not self.slow:
-                return swept
-            bellman.out[:] = swept
+            self.slow = self._sweep(chain, target)
         if not self.steered:
             self.steered = True
-            chain = bellman.chain() if self._steer() else chain
+            if self._steer():
+                chain = bellman.chain()
+                self.slow = self.slow or self._sweep(chain, target)
+        if not self.slow:
+            return bellman.out.copy()
         better = evaluated(bellman, chain, target / 2, "krylov")
         if self.creeping >= self.patience and not bellman.soft:
             self.creeping, self.patience = 0, 2 * self.patience
@@ -75,16 +79,19 @@ class Automatic:
                 return np.maximum(better, evaluated(bellman, self._shortcut(values), target / 2, "krylov"))
         return better
 
-    def _swept(self, chain: Chain, target: float) -> tuple[Floats, bool]:
-        """Sweep until the span of the changes is the target. Return the values, and whether progress was too slow."""
-        values, spare, spans = self.bellman.out.copy(), np.empty(len(chain.reward)), []
+    def _sweep(self, chain: Chain, target: float) -> bool:
+        """Sweep the last backup until the span of the changes is the target. Return whether that proved too slow."""
+        bellman, spare, spans = self.bellman, np.empty(len(chain.reward)), []
         while True:
-            spans.append(self.bellman.sweep(chain, values, spare))
-            values, spare = spare, values
+            spans.append(bellman.sweep(chain, bellman.out, spare))
+            bellman.out, spare = spare, bellman.out
             if spans[-1] <= target:
-                return values, False
-            if len(spans) > TRIAL and not spans[-1] < SLOW**TRIAL * spans[-1 - TRIAL]:
-                return values, True
+                return False
+            if len(spans) > TRIAL and not spans[-1] < BRISK**TRIAL * spans[-1 - TRIAL]:
+                if self.acyclic is None:
+                    self.acyclic = len(components_of(chain).first) > 0.9 * len(spare)
+                if self.acyclic or spans[-1] * min(spans[-1] / spans[-1 - TRIAL], 1) ** (WORTH / TRIAL) > target:
+                    return True
 
     def _steer(self) -> bool:
         """Where many states have seen no reward to tell them apart, point them at the rest. Return whether it did."""

@@ -3,6 +3,9 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from tabrl.arrays import Flags, Floats, Indices
 from tabrl.compiled import inline, kernel
@@ -12,6 +15,7 @@ if TYPE_CHECKING:
 
 NONE = 2**32 - 1  # the choice of a terminal state, and any other missing index
 ROUNDING = 2.0**-53  # the largest relative error of one arithmetic operation
+AHEAD = 8  # states
 unsigned: Any = np.uint64
 loop = kernel(_nrt=False, fastmath={"contract"})  # a kernel that allocates nothing
 
@@ -132,6 +136,30 @@ def within(offsets: Indices, i: int) -> range:
     return range(unsigned(offsets[i]), unsigned(offsets[unsigned(i) + unsigned(1)]))
 
 
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to fetch an item that will soon be read. The index may be out of range."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer()), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, word(0), word(3), word(1)])
+
+    return types.void(array, types.uint64), emit
+
+
+@inline
+def prefetch_choice(system: System, choice: Indices, s: int) -> None:
+    """Fetch the start of the row chosen a few states on. Chosen rows are too scattered for the processor to guess."""
+    pair = min(choice[min(unsigned(s) + unsigned(AHEAD), unsigned(len(choice) - 1))], unsigned(len(system.reward)))
+    j = unsigned(system.first_outcome[pair])
+    prefetch(system.next_state, j)
+    prefetch(system.probability, j)
+    prefetch(system.probability, j + unsigned(8))
+
+
 @inline(fastmath={"contract"})
 def expected(rows: Any, i: int, values: Floats) -> float:
     """Return Σ p V(s') over one row of a system or chain, four terms at a time so that additions overlap."""
@@ -164,6 +192,7 @@ def follow(system: System, choice: Indices, chain: Chain, begin: int, end: int) 
     k = unsigned(chain.first_outcome[begin])
     for s in range(unsigned(begin), unsigned(end)):
         chain.reward[s] = 0.0
+        prefetch_choice(system, choice, s)
         if choice[s] != NONE:
             chain.reward[s] = system.reward[choice[s]]
             for j in within(system.first_outcome, choice[s]):
