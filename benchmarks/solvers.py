@@ -4,6 +4,7 @@ Usage: python benchmarks/solvers.py [families] [shuffled] [discounts] [further] 
 
 Every solve aims at an error of 1e-6 of the largest value. Times are wall times, the best of a few fresh solves, each
 solver in a forked process of its own. A peer is stopped at LIMIT seconds, or once it has lost to another peer.
+The seven families meet their known best peers. Elsewhere the peers are searched afresh, on smaller models.
 """
 
 import multiprocessing
@@ -39,7 +40,7 @@ def timed(adapter, method, m, tolerance, limit=LIMIT):
 
     def child():
         began, runs = time.perf_counter(), 0
-        while runs == 0 or time.perf_counter() - began < (1.0 if runs < 3 else 0.1):
+        while runs == 0 or time.perf_counter() - began < (1.5 if runs < 5 else 0.1):
             start = time.perf_counter()
             solve = adapter(m)
             signal.setitimer(signal.ITIMER_REAL, limit)  # its default action ends this process, even in native code
@@ -49,6 +50,7 @@ def timed(adapter, method, m, tolerance, limit=LIMIT):
             signal.setitimer(signal.ITIMER_REAL, 0)
             sender.send(Timing(loaded - start, solved - loaded, None if runs else values))
             runs += 1
+            del solve  # so that the next load reuses its memory, since fresh pages can cost more than the work
 
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)

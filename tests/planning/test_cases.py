@@ -273,3 +273,9 @@ def test_long_river_is_not_crossed_one_state_at_a_time(average):
     solution = tabrl.solve(model(table, discount=0.9999), average=average)
     assert set(solution.policy.values()) == {"swim"} and solution.iterations < 20
     assert not average or solution.gain == pytest.approx(11 / 12)
+
+
+def test_chance_of_ending_by_a_rare_way_out():
+    rare = [(1 - 2e-15, "b", 0), (1e-15, "end", 0), (1e-15, "trap", 0)]
+    table = {"a": {0: rare}, "b": {0: [(1, "a", 0)]}, "trap": {0: [(1, "trap", 1)]}}
+    assert tabrl.solve(model(table, discount=0.5)).ending_chance == pytest.approx(0.5)

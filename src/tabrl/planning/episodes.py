@@ -94,7 +94,7 @@ def reaches(chain: Chain, states: Flags) -> Flags:
 
 def solved(chain: Chain) -> Floats:
     values = np.zeros(len(chain.reward))
-    if not linear.solve_chain(chain, values, RESIDUAL * np.abs(chain.reward).max()):
+    if not linear.solve_chain(chain, values, RESIDUAL * np.abs(chain.reward).max(), exact=True):
         raise ConvergenceError("Episodes last so long that rounding cannot tell them from endless ones.")
     return values
 

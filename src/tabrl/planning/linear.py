@@ -16,16 +16,17 @@ DENSE = 64  # states in the largest component that is solved by dense eliminatio
 WORK = 2e8  # outcomes that one compiled call may read, so that Ctrl-C is heard
 
 
-def solve_chain(chain: Chain, values: Floats, target: float) -> bool:
-    """Solve component by component: small ones exactly, large ones by BiCGSTAB, and by sparse LU should that stall.
+def solve_chain(chain: Chain, values: Floats, target: float, *, exact: bool = False) -> bool:
+    """Solve component by component: by a few sweeps, or else by elimination if small and by BiCGSTAB if large.
 
+    ``exact`` solves small components whatever the target, since a small residual can hide a rare way out.
     Return whether the chain ends or is discounted. If not, the values mean nothing.
     """
     found = components_of(chain)
     _put_best_first(found, values)
     count, matrix, k = len(found.first) - 1, np.empty((DENSE, DENSE + 3)), 0
     while True:
-        k = _solve_easy(chain, found, k, target, False, values, matrix)
+        k = _solve_easy(chain, found, k, 0.0 if exact else target, False, values, matrix)
         if k < 0:
             return False
         if k == count:
@@ -36,7 +37,7 @@ def solve_chain(chain: Chain, values: Floats, target: float) -> bool:
 
 
 def solve_component(chain: Chain, found: Components, k: int, values: Floats, target: float) -> bool:
-    """Solve one component, whose successors are solved. Return False if it is closed and undiscounted."""
+    """Solve one component by BiCGSTAB, and by sparse LU should that stall. Return False if it never ends."""
     low, high = int(found.first[k]), int(found.first[k + 1])
     members = found.order[low:high]
     outcomes, leaving = _count_outcomes(chain, members, found.place, low)
