@@ -4,10 +4,10 @@ import contextlib
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import tabrl
-from tabrl.cli.output import ROWS, Count, Discount, Json, Plot, Rows, Threads, check_out, check_plot, report
+from tabrl.cli.output import ROWS, WHOLE, Count, Discount, Json, Plot, Rows, Threads, check_out, check_plot, report
 from tabrl.cli.sources import SourceOptions, load_model, load_policy, load_source, user_files
 from tabrl.cli.specs import parse_value
 from tabrl.errors import InputError
@@ -28,7 +28,7 @@ def compare(
     steps: Count = None,
     passes: Count = None,
     runs: Count = None,
-    seed: int | None = None,
+    seed: Annotated[int | None, WHOLE] = None,
     measures: str | None = None,
     select: str | None = None,
     checkpoints: Count = None,
@@ -113,7 +113,12 @@ def compare(
         study = tabrl.compare(loaded, experiment.methods, grid=shared, **run, **settings)
     if "out" in settings:
         print(f"Wrote the study to {settings['out']}. Open {Path(settings['out'], 'report.html')}.", file=sys.stderr)
-    report(study, lambda: _fields(study), json=json, plot=plot, rows=rows)
+    if plot is not None:
+        from tabrl.display.report import write_figure
+
+        write_figure(study, plot)
+        print(f"Wrote {plot}.", file=sys.stderr)
+    report(study, lambda: _fields(study), json=json, rows=rows)
 
 
 def _grid(named: dict[str, str | None], others: tuple[str, ...]) -> dict[str, Any]:

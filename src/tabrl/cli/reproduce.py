@@ -2,9 +2,9 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from tabrl.cli.output import Json, print_json, print_text
+from tabrl.cli.output import WHOLE, Json, print_json, print_text
 from tabrl.errors import InputError
 from tabrl.experiments import reproduce as textbook
 from tabrl.storage.paths import as_path
@@ -17,7 +17,13 @@ MARKS = {".png": SOFTWARE, ".csv": "check,expected,low,high,measured,passed"}  #
 
 
 def reproduce(
-    name: str | None = None, /, *, out: Path | None = None, seed: int = 0, quick: bool = False, json: Json = False
+    name: str | None = None,
+    /,
+    *,
+    out: Path | None = None,
+    seed: Annotated[int, WHOLE] = 0,
+    quick: bool = False,
+    json: Json = False,
 ) -> int:
     """Rerun an experiment of the textbook, and check what it measures against what is expected.
 

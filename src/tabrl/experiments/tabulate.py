@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -144,17 +145,22 @@ def score_table(study: "Study", trials: Sequence[Trial], title: str) -> Summary:
 
 
 def verdicts(study: "Study") -> list[str]:
-    """Say in a sentence how each two methods differ in each main score."""
+    """Say in a sentence how each two methods differ in each main score or, of many, the leader and each other."""
     sentences = []
     for score in main_scores(study):
-        for a, b, gap, better in _pairs(study, score):
+        pairs = list(_pairs(study, score))
+        if 3 < len(study.featured) <= MOST_PAIRED:
+            wins = Counter(better for *_, better in pairs if better)
+            leader = wins.most_common(1)[0][0] if wins else pairs[0][0]
+            pairs = [pair for pair in pairs if leader in pair[:2]]
+        for a, b, gap, better in pairs:
             flipped = better == b
-            first, second, wins, losses = (b, a, gap.below, gap.above) if flipped else (a, b, gap.above, gap.below)
+            first, second, higher, lower = (b, a, gap.below, gap.above) if flipped else (a, b, gap.above, gap.below)
             if math.isfinite(gap.mean.value):
                 mean, low, high = gap.mean
                 evidence = f"paired difference {with_margin(Interval(-mean, -high, -low) if flipped else gap.mean)}"
             else:
-                evidence = f"higher in {wins:,} runs, lower in {losses:,}"
+                evidence = f"higher in {higher:,} runs, lower in {lower:,}"
             verb = "beats" if better else "differs from" if gap.sign else "is not clearly different from"
             sentences.append(f"By {score}, {cell(first)} {verb} {cell(second)}: {evidence}.")
     return sentences

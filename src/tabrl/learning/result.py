@@ -12,7 +12,7 @@ from tabrl.errors import InputError
 from tabrl.learning.bookmark import Bookmark
 from tabrl.learning.method import Estimates
 from tabrl.model.mdp import MDP
-from tabrl.model.pairs import Pairs
+from tabrl.model.pairs import OverPairs, Pairs
 from tabrl.model.policy import Policy, policy_from_weights
 from tabrl.storage import Stored
 from tabrl.storage.checks import require
@@ -39,7 +39,7 @@ class Course:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Learned(Printable, Stored):
+class Learned(OverPairs, Printable, Stored):
     """Learned values and policies, with their learning curves, in the source's units: costs, if it gives costs.
 
     With ``runs=``, every array gains a leading axis of runs, and every number becomes an array over them.
@@ -67,18 +67,6 @@ class Learned(Printable, Stored):
         require(self.visited is None or self.visited.shape == (runs, sizes["v"]), "tables do not fit")
         require(self.model is None or self.model.pairs is self.pairs, "the model does not fit")
         require(self.evaluated is None or self.evaluated.pairs is self.pairs, "the policy does not fit")
-
-    @property
-    def states(self) -> Any:
-        return self.pairs.states
-
-    @property
-    def actions(self) -> Any:
-        return self.pairs.actions
-
-    @property
-    def sign(self) -> float:
-        return -1.0 if self.in_costs else 1.0
 
     def _shown(self, array: NDArray[Any] | None, factor: float = 1.0) -> Any:
         """Return an array over runs as the caller asked for it: without that axis, unless ``runs`` was given."""

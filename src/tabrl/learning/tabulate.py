@@ -96,7 +96,11 @@ def plot(result: "Learned", ax: "Axes | None") -> "Axes":
     if not course.steps.any():
         return plot_values(result.pairs, result.state_values[0], result.policy, ax)
     if course.totals.shape[1] > 1 and (course.episodes.min() < 10 or course.cut.sum() == course.episodes.sum()):
-        x, y, labels = course.totals[0, :, 0], np.atleast_2d(result.reward_per_step), ("step", f"{unit} per step")
+        x, y, labels = (
+            course.totals[0, :, 0],
+            np.atleast_2d(result.reward_per_step),
+            ("step", f"{'cost' if result.in_costs else 'reward'} per step"),
+        )
     else:
         y = course.returns[:, : -(-course.episodes.min() // course.episodes_per_point)]
         edges = np.append(np.arange(0, y.shape[1], -(-y.shape[1] // POINTS_DRAWN) or 1), y.shape[1])

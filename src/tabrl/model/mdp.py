@@ -10,7 +10,7 @@ from tabrl.arrays import Flags, Floats, Indices
 from tabrl.errors import check_number
 from tabrl.model.checks import start_vector
 from tabrl.model.labels import Labels, text_of
-from tabrl.model.pairs import Pairs
+from tabrl.model.pairs import OverPairs, Pairs
 from tabrl.storage import Stored
 from tabrl.storage.checks import check_model
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MDP(Printable, Stored):
+class MDP(OverPairs, Printable, Stored):
     """A finite Markov decision process. Build one with a ``from_…`` method; it is then immutable and valid.
 
     The outcomes of pair ``i`` are ``first_outcome[i]:first_outcome[i + 1]``. They have positive probabilities that
@@ -153,19 +153,6 @@ class MDP(Printable, Stored):
 
         options |= {"states": states, "terminal": terminal, "max_states": max_states}
         return from_function(start, actions, outcomes, discount=discount, **options)
-
-    @property
-    def states(self) -> Labels:
-        return self.pairs.states
-
-    @property
-    def actions(self) -> Labels:
-        return self.pairs.actions
-
-    @property
-    def sign(self) -> float:
-        """The factor that turns a stored reward or value into the user's units."""
-        return -1.0 if self.in_costs else 1.0
 
     @property
     def terminal(self) -> list[Any]:

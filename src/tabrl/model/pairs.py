@@ -87,3 +87,23 @@ class Pairs:
         result = np.full(shape, fill, table.dtype)
         result[..., self.state, self.action] = table
         return result
+
+
+class OverPairs:
+    """The base of whatever has ``pairs``, and rewards that may be costs."""
+
+    pairs: Pairs
+    in_costs: bool
+
+    @property
+    def states(self) -> Labels:
+        return self.pairs.states
+
+    @property
+    def actions(self) -> Labels:
+        return self.pairs.actions
+
+    @property
+    def sign(self) -> float:
+        """The factor that turns a stored reward or value into the user's units."""
+        return -1.0 if self.in_costs else 1.0

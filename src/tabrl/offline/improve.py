@@ -63,7 +63,7 @@ def improve(
         policy, weights, estimate = baseline, before.weights, judged(baseline)
         remarks += ("The fitted policy did worse on the held-out rows, so this is the logged policy.",)
     changed = np.flatnonzero(log.pairs.reduce(np.add, abs(weights - before.weights)) > 1e-9)
-    return Improvement(policy, estimate, tuple(log.states[s] for s in changed), min_visits, remarks)
+    return Improvement(policy, baseline.weights, estimate, tuple(log.states[s] for s in changed), min_visits, remarks)
 
 
 def _baseline(log: Log, logging: Logging) -> Policy:

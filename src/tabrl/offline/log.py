@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tabrl.arrays import Flags, Floats, Indices, Integers
 from tabrl.errors import InputError
 from tabrl.model.labels import Labels
-from tabrl.model.pairs import Pairs
+from tabrl.model.pairs import OverPairs, Pairs
 from tabrl.storage import Stored, load
 from tabrl.storage.checks import check_array, require
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Log(Printable, Stored):
+class Log(OverPairs, Printable, Stored):
     """Logged steps, sorted by episode and step. Read one with ``from_table``, or make one with ``tabrl.collect``.
 
     Episode ``e`` is rows ``first_row[e]:first_row[e + 1]``. Its last row is either ``terminated``, so that nothing
@@ -105,21 +105,8 @@ class Log(Printable, Stored):
         return len(self.pair)
 
     @property
-    def states(self) -> Labels:
-        return self.pairs.states
-
-    @property
-    def actions(self) -> Labels:
-        return self.pairs.actions
-
-    @property
     def episodes(self) -> int | None:
         return None if self.first_row is None else len(self.first_row) - 1
-
-    @property
-    def sign(self) -> float:
-        """The factor that turns a stored reward or value into the user's units."""
-        return -1.0 if self.in_costs else 1.0
 
     @functools.cached_property
     def visits(self) -> Integers:

@@ -1,7 +1,9 @@
 """What ``estimate`` and ``improve`` return, and how it reads in plain words."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from tabrl.arrays import Floats, Integers
 from tabrl.errors import listing
@@ -158,6 +160,7 @@ class Improvement(Printable, Stored):
     """A policy fitted to some of a log, and its estimate on the rest."""
 
     policy: Policy
+    logged: Floats  # (pairs,) the logged policy's probabilities, over `policy.pairs`
     estimate: Estimate  # on the rows that the policy was not fitted to
     changed: tuple[Any, ...]  # the states in which it departs from the logged policy
     min_visits: int
@@ -184,16 +187,19 @@ class Improvement(Printable, Stored):
         return self.estimate.verdict
 
     def to_frame(self) -> "pl.DataFrame":
-        """Return the policy's table, which reads back as a policy."""
-        return self.policy.to_frame()
+        """Return the policy's table, which reads back as a policy, with each action's share under the logged one."""
+        import polars as pl
+
+        return self.policy.to_frame().with_columns(pl.Series("logged", self.logged[self.policy.taken]))
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
-        judged, policy = self.estimate.describe(), self.policy.describe(rows)
+        judged, pairs, weights = self.estimate.describe(), self.policy.pairs, self.policy.weights
         facts = {"held-out log" if name == "log" else name: fact for name, fact in judged.facts.items()}
         title = f"A policy that departs from the logged one in {len(self.changed):,} of {len(self.policy):,} states"
-        return replace(
-            policy, title=title, facts={"verdict": self.verdict} | facts, notes=[*self.remarks, *judged.notes]
-        )
+        moved = np.flatnonzero(abs(weights - self.logged) > 1e-9)
+        table = [(*map(text_of, pairs.label(i)), float(self.logged[i]), float(weights[i])) for i in moved[:rows]]
+        columns, notes = ("state", "action", "logged", "probability"), [*self.remarks, *judged.notes]
+        return Summary(title, {"verdict": self.verdict} | facts, columns, table, len(moved), notes)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the weights behind the held-out estimate."""

@@ -1,0 +1,51 @@
+"""A saved file of each kind, from each released format, opens whole. Never write these files again."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tabrl
+
+SAVED = Path(__file__).parent / "saved"
+FORMATS = sorted(folder.name for folder in SAVED.iterdir())
+KINDS = [
+    "model",
+    "policy",
+    "solution",
+    "horizon",
+    "evaluation",
+    "learned",
+    "rollouts",
+    "log",
+    "estimate",
+    "improvement",
+    "study",
+]
+
+
+@pytest.fixture(params=FORMATS)
+def load(request):
+    return lambda kind: tabrl.load(SAVED / request.param / f"{kind}.tabrl")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_gives_the_table_that_it_gave_when_saved(load, kind, tmp_path, request):
+    saved = load(kind)
+    expected = SAVED / request.node.callspec.params["load"] / f"{kind}.csv"
+    now = saved.save(tmp_path / "now.csv")
+    rows = [[line.split(",") for line in path.read_text("utf-8").splitlines()] for path in (now, expected)]
+    for new, old in zip(*(sum(table, []) for table in rows), strict=True):
+        assert new == old or float(new) == pytest.approx(float(old), rel=1e-9, abs=1e-9)
+    assert repr(saved)
+
+
+def test_what_was_saved_is_still_true_of_its_model(load):
+    model = load("model")
+    assert (model.discount, model.in_costs, tuple(model.states)) == (0.95, True, ("good", "worn", "poor", "broken"))
+    np.testing.assert_allclose(load("solution").values, tabrl.solve(model).values, rtol=1e-5)
+    np.testing.assert_allclose(load("horizon").values, tabrl.solve(model, horizon=3).values)
+    np.testing.assert_allclose(load("evaluation").values, tabrl.evaluate(model, load("policy")).values, rtol=1e-5)
+    learned = load("learned")
+    assert learned.start_value == pytest.approx(tabrl.evaluate(model, learned.policy).start_value, rel=1e-5)
+    assert load("study").true_value == pytest.approx(load("solution").start_value, rel=1e-5)
