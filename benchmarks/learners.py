@@ -104,7 +104,7 @@ def large():
         mdp = random_model(*shape)
         for runs, steps in ((1, 4_000_000), (16, 500_000)):
             own = speed(mdp, RULES["q"], steps, runs, 2, max_episode_steps=1000)
-            peer = baseline(mdp, "q", steps // (10 if max(shape[1:]) >= 100 else 1), runs, 1000)[0]
+            peer = baseline(mdp, "q", steps // (50 if max(shape[1:]) >= 100 else 1), runs, 1000)[0]
             line(*(f"{size:,}" for size in shape), runs, peer, own, f"{own / peer:.1f}×")
 
 

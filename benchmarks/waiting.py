@@ -8,6 +8,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from timing import best_time, heading, line, run_sections, timed
@@ -52,17 +53,19 @@ def first_use():
     times = {}
     for name, kind in METHODS.items():
         code = (
-            f"import tabrl; mdp = tabrl.problems.{'access_control' if kind.continuing else 'cliff_walking'}(); "
-            f"tabrl.learn(mdp, tabrl.{kind.__name__}(), steps=1000, policy={None if kind.controls else 'uniform'!r})"
+            f"import time, tabrl; mdp = tabrl.problems.{'access_control' if kind.continuing else 'cliff_walking'}(); "
+            f"began = time.perf_counter(); tabrl.learn(mdp, tabrl.{kind.__name__}(), steps=1000, "
+            f"policy={None if kind.controls else 'uniform'!r}); print(time.perf_counter() - began)"
         )
         with tempfile.TemporaryDirectory() as folder:
-            run = {"args": [sys.executable, "-c", code], "env": os.environ | {"NUMBA_CACHE_DIR": folder}}
-            times[name] = timed(lambda run=run: subprocess.run(**run, check=True))
-    heading("A process that builds a model and first uses a method, with nothing compiled yet", "Methods|Seconds")
+            environment, began = os.environ | {"NUMBA_CACHE_DIR": folder}, time.perf_counter()
+            call = float(subprocess.check_output([sys.executable, "-c", code], env=environment))
+            times[name] = call, time.perf_counter() - began
+    heading("A method's first use, with nothing compiled yet", "Method|The call, s|With imports and the model, s")
     slowest = sorted(times, key=times.get, reverse=True)
     for name in slowest[:3]:
-        line(name, times[name])
-    line(f"The other {len(slowest) - 3}", f"{times[slowest[-1]]:.3g} to {times[slowest[3]]:.3g}")
+        line(name, *times[name])
+    line(f"The fastest of the other {len(slowest) - 3}", *times[slowest[-1]])
 
 
 def overhead():

@@ -17,6 +17,7 @@ import numba
 from numba import types
 from numba.core import event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 from numba.core.typing.templates import infer_getattr, make_overload_method_template
 from numba.extending import register_jitable
 
@@ -137,7 +138,8 @@ class _SourceKeyedCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(Exception):  # a damaged file is compiled afresh
-            return super().load_overload(signature, context) if self._point_at(signature) else None
+            rtsys.initialize(context)  # all that loading needs; Numba would also import its whole compiler, for 0.6 s
+            return self._load_overload(signature, context) if self._point_at(signature) else None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if self._point_at(signature):

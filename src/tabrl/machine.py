@@ -2,8 +2,6 @@
 
 import functools
 
-import psutil
-
 from tabrl.errors import InputError, check_count
 
 
@@ -11,12 +9,16 @@ def thread_count(threads: int | None) -> int:
     """Return the number of threads asked for, or by default the cores that this process may use."""
     if threads is not None:
         return check_count("threads", threads, high=4096)
+    import psutil
+
     process = psutil.Process()
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
 @functools.cache
 def total_memory() -> int:
+    import psutil
+
     return int(psutil.virtual_memory().total)
 
 

@@ -1,5 +1,6 @@
 """A saved file of each kind, from each released format, opens whole. Never write these files again."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -34,8 +35,7 @@ def test_each_kind_gives_the_table_that_it_gave_when_saved(load, kind, tmp_path,
     saved = load(kind)
     expected = SAVED / request.node.callspec.params["load"] / f"{kind}.csv"
     now = saved.save(tmp_path / "now.csv")
-    rows = [[line.split(",") for line in path.read_text("utf-8").splitlines()] for path in (now, expected)]
-    for new, old in zip(*(sum(table, []) for table in rows), strict=True):
+    for new, old in zip(*(re.split("[,\n]", path.read_text("utf-8")) for path in (now, expected)), strict=True):
         assert new == old or float(new) == pytest.approx(float(old), rel=1e-9, abs=1e-9)
     assert repr(saved)
 

@@ -3,6 +3,7 @@
 import _thread
 import threading
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -10,7 +11,7 @@ from recorded import close
 
 import tabrl
 from tabrl import MDP, InputError, QLearning, learn, problems
-from tabrl.learning import curves
+from tabrl.learning import batch, curves, primitives
 from tabrl.learning.methods import METHODS
 
 CLIFF = problems.cliff_walking()
@@ -237,3 +238,40 @@ def test_a_rule_that_cannot_compile_is_blamed_by_line():
 def test_bad_input_is_refused_with_a_reason(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("method", [QLearning(), tabrl.SarsaLambda(), tabrl.DynaQ()])
+@pytest.mark.parametrize("budget", [{"episodes": 40}, {"steps": 3000}])
+def test_runs_that_take_turns_give_the_same_numbers(monkeypatch, method, budget):
+    lake = MDP.from_gymnasium("FrozenLake-v1", discount=0.9)
+    monkeypatch.setattr(curves, "MOST_POINTS", 16)
+    in_order = learn(lake, method, runs=37, seed=0, **budget)
+    monkeypatch.setattr(batch, "CACHED", 0)
+    in_turns = learn(lake, method, runs=37, seed=0, **budget)
+    for name in ("q", "returns", "reward_per_step"):
+        np.testing.assert_array_equal(getattr(in_turns, name), getattr(in_order, name))
+
+
+@given(st.integers(0, 10**6), st.integers(1, 12))
+def test_a_greedy_learner_always_takes_a_best_action_however_many_there_are(seed, actions):
+    """Each action pays its own mean, which a step size of 1 copies into its value.."""
+    rng = np.random.default_rng(seed)
+    q, means = rng.integers(3, size=actions).astype(float), rng.integers(2, size=actions) - np.arange(actions) / 2**20
+    method = QLearning(alpha=1, epsilon=0, initial=np.array([q, q]))
+    for paid in learn(bandit(means.tolist()), method, episodes=20, seed=seed).returns:
+        taken = means.tolist().index(paid)
+        assert q[taken] == q.max()
+        q[taken] = paid
+
+
+@given(
+    st.integers(0, 2**64 - 1), st.lists(st.sampled_from([-1.5, 0.0, 2.0]), min_size=1, max_size=8), st.integers(0, 7)
+)
+def test_the_compiled_primitives_equal_their_definitions(bits, values, changed):
+    arguments = np.uint64(bits), np.array([9, *values, 9.0]), *map(np.uint64, (1, len(values), changed % len(values)))
+    assert both_primitives(*arguments) == both_primitives.py_func(*arguments)
+
+
+@numba.njit
+def both_primitives(bits, values, first, count, changed):
+    return primitives.folded_product(bits, ~bits), primitives.top_of_few(values, first, count, changed, 0.0)

@@ -1,6 +1,5 @@
 """The ``tabrl`` command, and the one place where errors become messages and exit codes."""
 
-import gc
 import os
 import re
 import sys
@@ -53,13 +52,6 @@ _AS_FLAGS = [
     (rf"(?<![^ ])({_KEYWORDS})=(?=[ ,]|\.(?!\d)|$)", r"--\1"),
     (rf"(?<![^ ])({_KEYWORDS})=", r"--\1 "),
 ]
-
-
-def main() -> None:
-    gc.set_threshold(200_000)  # importing Numba and polars makes many objects and no garbage
-    code = run(sys.argv[1:])
-    gc.freeze()  # which spares the interpreter one last search through them
-    sys.exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:

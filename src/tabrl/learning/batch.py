@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from tabrl.errors import InputError
 from tabrl.learning.bookmark import BatchState, own_arrays
-from tabrl.learning.curves import Curves
+from tabrl.learning.curves import Curves, coarsen
 from tabrl.learning.driver import Plan, Runs, drive
 from tabrl.learning.job import Job
 from tabrl.learning.kit import Kit
 from tabrl.learning.sources.callback import CallbackError
 
 SLICE = 0.02  # seconds between returns from the driver
+CACHED = 2**26  # bytes of a source that can be expected to stay in the processor's cache
 
 
 class Batch:
@@ -24,7 +25,8 @@ class Batch:
         self.job, self.clock, self.curves, self._tick = job, clock, curves, tick
         self.world = job.source.world(clock)
         self._build(spare=2 * self.world.room_for_pairs + 16)
-        self._plan = Plan(job.checkpoints, job.by_steps, job.episode_limit, job.discount)
+        self.interleaves = job.source.size > CACHED and job.runs > 1
+        self._plan = Plan(job.checkpoints, job.by_steps, job.episode_limit, job.discount, self.interleaves or None)
         self._quota = 64
 
     def _build(self, spare: int) -> None:
@@ -53,6 +55,8 @@ class Batch:
                 pass
             elif clock["crowded"][run]:
                 self._grow(run)
+            elif clock["point"][run] == self.curves.returns.shape[1]:
+                coarsen(self.curves, clock, run)
             elif clock["steps"][run] == clock["pause"][run]:
                 clock["pause"][run] = method.plan(self.agent, self.kit, run)
             else:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.inlined import compiled, inline
+from tabrl.learning.primitives import folded_product
 
 U: Callable[[Any], int] = np.uint64  # type: ignore[assignment]  # unsigned indices spare the check for negative ones
 GOLDEN = U(0x9E3779B97F4A7C15)
@@ -36,7 +37,11 @@ CLOCK = record(
     time="i8",  # steps into the current episode
     earned="f8",  # in the current episode
     state="u8",
-    pair="u8",  # chosen and not yet taken
+    pair="u8",  # the one last chosen
+    paid="f8",  # the outcome of that pair, kept while other runs take their turns
+    arrival="u8",
+    terminated="?",
+    truncated="?",
     row="u8",  # of a replayed log
     point="i8",  # of the learning curve, which has `filled` of its `width` episodes
     filled="i8",
@@ -50,32 +55,35 @@ def ask_for_room(clock: Record) -> None:
     clock.crowded, clock.stop_steps = 1, 0
 
 
-@inline
-def scramble(z: Any) -> Any:
-    """The output function of SplitMix64 (Steele, Lea and Flood, 2014)."""
+def stream_starts(seed: int, runs: range) -> NDArray[np.uint64]:
+    """Return where each run's random stream starts: SplitMix64's hash of the seed's key and the run's number."""
+    z = (
+        np.random.SeedSequence(seed).generate_state(1, np.uint64)
+        + np.arange(runs.start, runs.stop, dtype="u8") * GOLDEN
+    )
     z = (z ^ (z >> U(30))) * U(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> U(27))) * U(0x94D049BB133111EB)
     return z ^ (z >> U(31))
 
 
-def stream_starts(seed: int, runs: range) -> NDArray[np.uint64]:
-    """Return where each run's random stream starts, which depends on the seed and the run's number alone."""
-    key = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-    return scramble(key + np.arange(runs.start, runs.stop, dtype=np.uint64) * GOLDEN)
+@inline
+def scaled(point: int, n: int) -> int:
+    """Turn a random 32-bit number into one below ``n``."""
+    return point * n >> U(32)
 
 
 @compiled
 class Random(NamedTuple):
-    """A run's SplitMix64 stream."""
+    """A run's stream, from Wang Yi's generator wyrand."""
 
     clock: Record
 
     def bits(self) -> int:
-        self.clock.bits += GOLDEN
-        return scramble(self.clock.bits)
+        self.clock.bits += U(0x2D358DCCAA6C78A5)
+        return folded_product(self.clock.bits, self.clock.bits ^ U(0x8BB84B93962EACC9))
 
     def below(self, n: int) -> int:
-        return ((self.bits() >> U(32)) * U(n)) >> U(32)
+        return scaled(self.bits() >> U(32), U(n))
 
     def uniform(self) -> float:
         return np.int64(self.bits() >> U(11)) * 2.0**-53

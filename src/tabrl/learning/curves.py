@@ -24,25 +24,29 @@ class Curves(NamedTuple):
     totals: Floats  # (checkpoints, 3) steps, episodes and reward so far
 
     def add_episode(self, clock: Record) -> None:
-        if clock.point == len(self.returns):
-            self.coarsen(clock)
         self.returns[U(clock.point)] += clock.earned
         self.lengths[U(clock.point)] += clock.time
         clock.filled += 1
         if clock.filled == clock.width:
             clock.point, clock.filled = clock.point + 1, 0
+            if self.is_full(clock):
+                clock.stop_steps = 0
 
-    def coarsen(self, clock: Record) -> None:
-        """Merge the points two by two."""
-        clock.point, clock.width = clock.point // 2, clock.width * 2
-        for sums in (self.returns, self.lengths):
-            for i in range(len(sums)):
-                sums[i] = sums[2 * i] + sums[2 * i + 1] if i < clock.point else 0.0
+    def is_full(self, clock: Record) -> bool:
+        return clock.point == len(self.returns)
 
     def add_checkpoint(self, clock: Record) -> None:
         totals = self.totals[clock.checkpoint]
         totals[0], totals[1], totals[2] = clock.steps, clock.episodes, clock.reward + clock.earned
         clock.checkpoint += 1
+
+
+def coarsen(curves: Curves, clock: NDArray[Any], run: int) -> None:
+    """Make room in a run's full curves, by merging their points two by two."""
+    half = clock["point"][run] = clock["point"][run] // 2
+    clock["width"][run] *= 2
+    for sums in (curves.returns[run], curves.lengths[run]):
+        sums[:half], sums[half:] = sums[::2] + sums[1::2], 0
 
 
 def means(sums: Floats, clocks: NDArray[Any], factor: float = 1.0) -> Floats:

@@ -117,7 +117,7 @@ class TracedValues(NamedTuple):
         first, end = self.span(state)
         for pair in range(first, end):
             self.ranked.values[pair] = self.get(pair)
-        self.ranked.rank(state)
+        self.ranked.ranks.rank(self.ranked, state)
 
     def max(self, state: int) -> float:
         self.refresh(state)

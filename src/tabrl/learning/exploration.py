@@ -7,7 +7,7 @@ import numpy as np
 
 from tabrl.arrays import Floats, Indices
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Random, Record, U
+from tabrl.learning.clock import Random, Record, U, scaled
 from tabrl.learning.schedules import Constant, Rate
 from tabrl.learning.tables import ActionValues
 
@@ -19,8 +19,9 @@ class EpsilonGreedy(NamedTuple):
     epsilon: Rate
 
     def choose(self, q: ActionValues, state: int, rng: Random) -> int:
-        if rng.uniform() < self.epsilon.visit(state):
-            return any_pair(q, state, rng)
+        bits = rng.bits()  # one half decides whether to explore, and the other picks the action
+        if np.int64(bits >> U(32)) < np.int64(self.epsilon.visit(state) * 2.0**32):
+            return any_pair(q, state, U(np.uint32(bits)))
         return q.greedy(state, rng)
 
     def probability(self, q: ActionValues, state: int, pair: int) -> float:
@@ -44,15 +45,15 @@ class Softmax(NamedTuple):
 
     def weigh(self, q: Any, state: int, temperature: float) -> None:
         (first, end), shares = q.span(state), self.shares
-        top, total = -np.inf, 0.0
+        top, total, sharpness = -np.inf, 0.0, 1 / (temperature + 1e-300)  # a schedule may end at 0
         for i in range(end - first):
             shares[i] = q.get(first + i)
             top = shares[i] if shares[i] > top else top
         for i in range(end - first):
-            shares[i] = math.exp((shares[i] - top) / temperature) if shares[i] < top else 1.0
+            shares[i] = math.exp((shares[i] - top) * sharpness)
             total += shares[i]
         for i in range(end - first):
-            shares[i] /= total
+            shares[i] *= 1 / total
 
     def choose(self, q: ActionValues, state: int, rng: Random) -> int:
         self.weigh(q, state, self.temperature.visit(state))
@@ -99,7 +100,9 @@ class ExploringStarts(NamedTuple):
     clock: Record
 
     def choose(self, q: ActionValues, state: int, rng: Random) -> int:
-        return any_pair(q, state, rng) if self.clock.time == 0 else self.later.choose(q, state, rng)
+        if self.clock.time == 0:
+            return any_pair(q, state, rng.bits() >> U(32))
+        return self.later.choose(q, state, rng)
 
 
 Acting = Any  # one of the above, or a log
@@ -130,9 +133,9 @@ Sampling = Importance | OnPolicy
 
 
 @inline
-def any_pair(q: ActionValues, state: int, rng: Random) -> int:
+def any_pair(q: ActionValues, state: int, point: int) -> int:
     first, end = q.span(state)
-    return first + rng.below(end - first)
+    return first + scaled(point, end - first)
 
 
 @inline

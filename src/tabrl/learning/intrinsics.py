@@ -1,12 +1,18 @@
 """The few things the driver needs that Numba does not offer in Python."""
 
+import inspect
+import math
 from operator import getitem
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_builtin, type_callable
+
+from tabrl.learning import primitives
+
+WORD = ir.IntType(64)
 
 
 def _one_run(whole: Any) -> Any:
@@ -44,3 +50,54 @@ def call(typing: Any, address: Any, argument: Any) -> Any:
         builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [arguments[1]])
 
     return types.none(types.int64, types.int64), build
+
+
+def _compiles(function: Any, result: Any) -> Any:
+    """Give one of the primitives the instructions that a function of (context, builder, types, arguments) builds."""
+
+    def register(build: Any) -> None:
+        type_callable(function)(lambda _: _typer(function, result))
+        arguments = [types.Any] * function.__code__.co_argcount
+        lower_builtin(function, *arguments)(build)
+
+    return register
+
+
+def _typer(function: Any, result: Any) -> Any:
+    def typer(*_: Any) -> Any:
+        return result
+
+    typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    return typer
+
+
+@_compiles(primitives.folded_product, types.uint64)
+def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    product = builder.mul(*(builder.zext(factor, ir.IntType(128)) for factor in arguments))
+    return builder.trunc(builder.xor(product, builder.lshr(product, product.type(64))), WORD)
+
+
+@_compiles(primitives.top_of_few, types.Tuple((types.float64, types.uint64)))
+def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    (array, first, count, changed, value), width = arguments, primitives.FEW
+    floats, flags, int32 = ir.VectorType(ir.DoubleType(), width), ir.VectorType(ir.IntType(1), width), ir.IntType(32)
+
+    def shuffled(vector: Any, order: Any) -> Any:
+        return builder.shuffle_vector(vector, vector, ir.VectorType(int32, width)(list(order)))
+
+    def lanes(bits: Any) -> Any:
+        return builder.bitcast(builder.trunc(bits, ir.IntType(width)), flags)
+
+    address = builder.gep(context.make_array(signature.args[0])(context, builder, array).data, [first])
+    load = ir.FunctionType(floats, [address.type, int32, flags, floats])
+    load = cgutils.get_or_insert_function(builder.module, load, f"llvm.masked.load.v{width}f64.p0")
+    wanted = builder.sub(builder.shl(WORD(1), count), WORD(1))
+    own = builder.call(load, [address, int32(8), lanes(wanted), floats([-math.inf] * width)])
+    new = shuffled(builder.insert_element(own, value, int32(0)), [0] * width)
+    top = own = builder.select(lanes(builder.shl(WORD(1), changed)), new, own)
+    for distance in (4, 2, 1):
+        other = shuffled(top, (lane ^ distance for lane in range(width)))
+        top = builder.select(builder.fcmp_ordered(">", other, top), other, top)
+    equal = builder.zext(builder.bitcast(builder.fcmp_ordered("==", own, top), ir.IntType(width)), WORD)
+    parts = builder.extract_element(top, int32(0)), builder.and_(equal, wanted)
+    return context.make_tuple(builder, signature.return_type, parts)

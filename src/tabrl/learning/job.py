@@ -39,6 +39,7 @@ class Job:
     policy: Any  # to learn about
     behavior: Any  # that acts
     seed: int
+    runs: int = 1
 
     @functools.cached_property
     def budget(self) -> int:

@@ -11,10 +11,11 @@ from tabrl.errors import InputError, check_number
 from tabrl.learning.exploration import Acting, Fixed, Importance, OnPolicy, Sampling
 from tabrl.learning.features import as_array
 from tabrl.learning.memory import MOMENT, Memory
+from tabrl.learning.primitives import FEW
+from tabrl.learning.ranking import LEAD, LEADERS, FewRanks, ManyRanks, level, overwrite
 from tabrl.learning.schedules import Constant, PerVisit, Rate, Schedule
-from tabrl.learning.tables import RANKING, ActionValues, StateValues
+from tabrl.learning.tables import ActionValues, StateValues
 from tabrl.machine import check_memory
-from tabrl.model.pairs import Pairs
 
 if TYPE_CHECKING:
     from tabrl.learning.job import Job
@@ -48,15 +49,15 @@ class Kit:
         table.values[:] = self.starting_values(initial, per_pair=False)
         return table
 
-    def action_values(self, initial: Any, alpha: float | Schedule) -> ActionValues:
+    def action_values(self, initial: Any, alpha: float | Schedule, few: int = FEW) -> ActionValues:
         start = self.starting_values(initial, per_pair=True)
-        rankings = self.per_run(self.states, RANKING)
-        table = ActionValues(self.per_run(self.pairs), self.rate(alpha, self.pairs), self.world.first, rankings)
-        if isinstance(start, float):
-            rankings[:] = np.array((start, start, 2**32 - 1, 0), RANKING)
-            table.values[:] = start
-        else:
+        kind, row = (FewRanks, LEADERS) if self.world.most_actions <= few else (ManyRanks, LEAD)
+        ranks = kind(self.per_run(self.states, row))
+        table = ActionValues(self.per_run(self.pairs), self.rate(alpha, self.pairs), self.world.first, ranks)
+        if not isinstance(start, float):
             overwrite(table, slice(None), start, self.world.pairs())
+        elif start:
+            level(table, slice(None), start)
         return table
 
     def starting_values(self, initial: Any, *, per_pair: bool) -> float | Floats:
@@ -101,14 +102,3 @@ class Kit:
         if any(isinstance(getattr(job.method, name), PerVisit) for name in ("epsilon", "temperature")):
             raise InputError("PerVisit counts the method's own choices, and here another policy acts. Give a number.")
         return Importance(own, behavior), behavior
-
-
-def overwrite(table: ActionValues, runs: Any, values: Floats, pairs: Pairs) -> None:
-    """Set the action values of some runs from outside compiled code, and rank them."""
-    top = pairs.reduce(np.maximum, values)
-    is_top = values == top[pairs.state]
-    rankings = np.zeros(len(top), RANKING)
-    rankings["top"] = rankings["second"] = top
-    rankings["best"] = pairs.reduce(np.minimum, np.where(is_top, np.arange(len(pairs)), len(pairs)))
-    rankings["ties"] = pairs.reduce(np.add, is_top.astype(np.uint32))
-    table.values[runs, : len(values)], table.rankings[runs, : len(top)] = values, rankings

@@ -15,9 +15,9 @@ from tabrl.learning.batch import Batch
 from tabrl.learning.bookmark import BatchState, Bookmark, identity
 from tabrl.learning.clock import CLOCK, shared, stream_starts
 from tabrl.learning.curves import Curves, points_per_run
-from tabrl.learning.driver import NEVER
+from tabrl.learning.driver import LANES, NEVER
 from tabrl.learning.job import Job
-from tabrl.machine import check_memory, thread_count
+from tabrl.machine import check_memory, thread_count, total_memory
 from tabrl.progress import progress
 
 T = TypeVar("T")
@@ -43,6 +43,7 @@ class Ledger:
             job = replace(
                 job, checkpoints=shared(np.unique([*reached, *job.checkpoints[job.checkpoints > done], stop]))
             )
+        job = replace(job, runs=len(runs))
         self.job, self.runs, self._earlier = job, runs, earlier
         self.due = range(len(reached), int(job.checkpoints.searchsorted(stop)) + 1)
 
@@ -111,5 +112,8 @@ class Ledger:
         probe = self._batch(slice(0), lambda: None)
         check_memory(count * 24 * probe.kit.pairs, f"The tables of {count:,} runs", "Use fewer runs.")
         probe.compile()  # here rather than in a thread, where Ctrl-C could not stop it
-        share = count if threads == 1 else count // (16 * threads)
-        return [*range(0, count, max(1, min(BATCH_BYTES // (probe.kit.bytes_per_run + 1), share))), count]
+        fit, share = BATCH_BYTES // (probe.kit.bytes_per_run + 1), count if threads == 1 else count // (16 * threads)
+        size = max(1, min(fit, share))
+        if probe.interleaves:  # enough runs to take turns, if memory allows
+            size = max(size, min(LANES, count // threads, total_memory() // (4 * threads * probe.kit.bytes_per_run)))
+        return [*range(0, count, size), count]

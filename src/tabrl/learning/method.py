@@ -43,7 +43,8 @@ class Estimates:
 
     def overflowed(self) -> Flags:
         """Return (runs,) whether any number is NaN, or too large to mean anything."""
-        sound = [np.abs(table).reshape(len(table), -1).max(axis=1) < 1e100 for table in self.tables()]
+        flat = [table.reshape(len(table), -1) for table in self.tables()]
+        sound = [(table.max(axis=1) < 1e100) & (table.min(axis=1) > -1e100) for table in flat]
         return ~np.logical_and.reduce(sound)
 
 

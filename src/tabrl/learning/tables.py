@@ -6,20 +6,14 @@ A *visit* is anything with a ``state`` and a ``pair``: the current step, or one 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tabrl.arrays import Floats, Indices
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Random, U, record
+from tabrl.learning.clock import Random, U
+from tabrl.learning.ranking import Ranks
 from tabrl.learning.schedules import Rate
 
 Visit = Any
-RANKING = record(
-    top="f8",  # the largest value of the state's actions
-    second="f8",  # at least as large as that of every action but `best`
-    best="u4",  # a pair that has the top value
-    ties="u4",  # how many have it; 0 while all do, before the state's first ranking
-)
 
 
 @compiled
@@ -47,12 +41,12 @@ class StateValues(NamedTuple):
 
 @compiled
 class ActionValues(NamedTuple):
-    """``Q``. It keeps each state's best action at hand, so that neither acting nor ``max`` looks through the rest."""
+    """``Q``."""
 
     values: Floats  # (pairs,)
     alpha: Rate
     first: Indices  # (states + 1,)
-    rankings: NDArray[Any]  # (states,)
+    ranks: Ranks
 
     def entry(self, visit: Visit) -> int:
         return U(visit.pair)
@@ -72,7 +66,7 @@ class ActionValues(NamedTuple):
         return U(self.first[state]), U(self.first[state + U(1)])
 
     def max(self, state: int) -> float:
-        return self.rankings[state].top
+        return self.ranks.rows[state].top
 
     def mean(self, state: int) -> float:
         first, end = self.span(state)
@@ -83,49 +77,19 @@ class ActionValues(NamedTuple):
 
     def greedy(self, state: int, rng: Random) -> int:
         """Return a pair with the largest value, breaking ties uniformly."""
-        ranking = self.rankings[state]
-        if ranking.ties == 1:
-            return U(ranking.best)
+        row = self.ranks.rows[state]
+        if row.ties == 1:
+            return U(row.best)
         first, end = self.span(state)
-        if ranking.ties == 0 or ranking.ties == end - first:
-            return first + rng.below(end - first)
-        pair, skips = U(ranking.best), rng.below(U(ranking.ties))
-        while skips:
-            pair += U(1)
-            skips -= U(self.values[pair] == ranking.top)
-        return pair
+        return self.ranks.pick(self, state, rng) if row.ties else first + rng.below(end - first)
 
     def greedy_share(self, state: int, pair: int) -> float:
         """Return the probability that ``greedy`` picks a pair."""
-        ranking, (first, end) = self.rankings[state], self.span(state)
-        return (self.values[pair] == ranking.top) / np.int64(U(ranking.ties) if ranking.ties else end - first)
+        row, (first, end) = self.ranks.rows[state], self.span(state)
+        return (self.values[pair] == row.top) / np.int64(U(row.ties) if row.ties else end - first)
 
     def put(self, visit: Visit, value: float) -> None:
-        state, pair = U(visit.state), U(visit.pair)
-        ranking, old = self.rankings[state], self.values[pair]
-        self.values[pair] = value
-        if pair == ranking.best and value > ranking.second:
-            ranking.top, ranking.ties = value, 1
-        elif value < ranking.top and old < ranking.top:
-            ranking.second = value if value > ranking.second else ranking.second
-        elif value != old:
-            self.rank(state)
-
-    def rank(self, state: int) -> None:
-        """Look through a state's actions. ``best`` becomes the first that has the top value."""
-        first, end = self.span(state)
-        top, second, best, ties = -np.inf, -np.inf, first, 0
-        for pair in range(first, end):
-            value = self.values[pair]
-            beaten = top if value > top else value
-            second = beaten if beaten > second else second
-            best = pair if value > top else best
-            top = value if value > top else top
-        if second == top:
-            for pair in range(first, end):
-                ties += self.values[pair] == top
-        ranking = self.rankings[state]
-        ranking.top, ranking.second, ranking.best, ranking.ties = top, second, best, ties if ties else 1
+        self.ranks.change(self, U(visit.state), U(visit.pair), value)
 
 
 Table = StateValues | ActionValues

@@ -11,8 +11,7 @@ from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import ConvergenceError
 from tabrl.model.pairs import Pairs
 from tabrl.offline.log import Log
-from tabrl.planning import system
-from tabrl.planning.linear import solve_chain
+from tabrl.planning.linear import chain_of, solve_chain
 
 TOLERANCE = 1e-10  # of each linear solve, relative to its largest reward
 
@@ -134,10 +133,7 @@ def ratio(above: Floats, below: Floats | Integers) -> Floats:
 
 def _solve(onward: sparse.csr_array, source: Floats, guess: Floats | None) -> Floats:
     """Solve x = source + onward · x, as the values of a chain whose rows sum to 1 by a step into one more state."""
-    rows = sparse.hstack([onward, sparse.csr_array(1 - onward.sum(axis=1)[:, None])], format="csr")
-    offsets = np.append(rows.indptr, rows.nnz).astype(np.uint32)
-    chain = system.Chain(offsets, rows.indices.astype(np.uint32), rows.data, np.append(source, 0.0), 1.0)
     x = np.zeros(len(source) + 1) if guess is None else np.append(guess, 0.0)
-    if not solve_chain(chain, x, TOLERANCE * float(np.abs(source).max())):
+    if not solve_chain(chain_of(onward, source, 1.0), x, TOLERANCE * float(np.abs(source).max())):
         raise ConvergenceError("By this log, episodes last so long that rounding cannot tell them from endless ones.")
     return x[:-1]

@@ -12,6 +12,7 @@ from tabrl.learning.clock import Record, Step, U, record
 from tabrl.learning.experience import Experience, experience
 from tabrl.learning.exploration import GREEDY
 from tabrl.learning.method import Agent, Estimates, Learner
+from tabrl.learning.ranking import level, overwrite
 from tabrl.learning.tables import ActionValues
 
 if TYPE_CHECKING:
@@ -48,7 +49,6 @@ class ModelBased(Learner):
         return Agent(rule, kit.behavior(GREEDY), q)
 
     def plan(self, agent: Agent, kit: "Kit", run: int) -> int:
-        from tabrl.learning.kit import overwrite
         from tabrl.planning.solve import solve
 
         rule, pairs, steps = agent.rule, kit.world.layout(), int(kit.clock["steps"][run])
@@ -56,7 +56,7 @@ class ModelBased(Learner):
         scale["caution"] = self.optimism * BONUS * math.log(steps + 10)
         bonus = first_bonus(scale)
         hope = (scale["high"] + bonus) / (1 - rule.discount)
-        rule.q.values[run], rule.q.rankings[run] = hope, (hope, hope, 2**32 - 1, 0)
+        level(rule.q, run, hope)
         if steps:
             model = _counted(rule.model, run, pairs, rule.discount, bonus, hope)
             q = np.zeros(len(pairs))  # the model lacks the pairs of a state that only loops for nothing
@@ -95,7 +95,7 @@ def _counted(
     if bonus is not None:
         new = np.flatnonzero(tries == 0)
         columns[3] = reward + bonus / tries[pair]
-        extra = new, pairs.state[new], np.ones(len(new)), np.full(len(new), hope), np.ones(len(new), np.bool_)
+        extra: Any = new, pairs.state[new], np.ones(len(new)), np.full(len(new), hope), np.ones(len(new), np.bool_)
         columns = [np.concatenate(both) for both in zip(columns, extra)]
     pair, next_state, probability, reward, ends = columns
     state = pairs.state[pair]

@@ -233,12 +233,12 @@ class BatchRule(NamedTuple):
         self.evaluation.update(step)
         if step.last and (step.episode + 1) % self.episodes == 0:
             q = self.evaluation.mean.table
-            for state in range(U(len(q.rankings))):
+            for state in range(U(len(q.ranks.rows))):
                 first, end = q.span(state)
                 for pair in range(first, end):
                     self.held.values[pair], q.alpha.entries[pair].visits = q.get(pair), 0
                 if end > first:
-                    self.held.rank(state)
+                    self.held.ranks.rank(self.held, state)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

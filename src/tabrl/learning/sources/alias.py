@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Floats, Indices
 from tabrl.compiled import inline, kernel
-from tabrl.learning.clock import Random, U, record, shared
+from tabrl.learning.clock import Random, U, record, scaled, shared
 
 # Each slot has two sides, its own outcome and its alias. `code` is twice the next state, plus 1 if the episode ends.
 SIDE = record(threshold="u4", code="u4", reward="f8")
@@ -60,8 +60,8 @@ def _fill(
 
 
 @inline
-def draw_side(sides: NDArray[Any], first: int, end: int, rng: Random) -> int:
-    """Draw from the slots ``first`` to ``end``: half of the bits pick a slot, and the other half its side."""
+def draw_side(sides: NDArray[Any], first: int, count: int, rng: Random) -> int:
+    """Draw from ``count`` slots from ``first``: half of the bits pick a slot, and the other half its side."""
     bits = rng.bits()
-    slot = U(2) * (first + ((bits >> U(32)) * (end - first) >> U(32)))
+    slot = U(2) * (first + scaled(bits >> U(32), count))
     return slot + U(np.uint32(bits) >= sides[slot].threshold)

@@ -24,16 +24,19 @@ class Sampler(NamedTuple):
     sides: NDArray[Any]
     noise: Floats  # each side's reward_std; empty without noise
     starts: NDArray[Any]
-    certain: bool  # whether every pair has one outcome
+    width: int  # the slots of each pair, if all have as many, which spares a look-up; otherwise 0
 
     def begin_episode(self, rng: Random) -> int:
         return U(self.starts[draw_side(self.starts, U(0), U(len(self.starts) // 2), rng)].code)
 
     def take(self, pair: int, rng: Random) -> tuple[float, int, bool, bool]:
-        if self.certain:
+        if self.width == 1:
             drawn = U(2) * pair
+        elif self.width:
+            drawn = draw_side(self.sides, pair * U(self.width), U(self.width), rng)
         else:
-            drawn = draw_side(self.sides, U(self.first_outcome[pair]), U(self.first_outcome[pair + U(1)]), rng)
+            first = U(self.first_outcome[pair])
+            drawn = draw_side(self.sides, first, self.first_outcome[pair + U(1)] - first, rng)
         reward, code = self.sides[drawn].reward, U(self.sides[drawn].code)
         if len(self.noise) and self.noise[drawn] > 0:
             reward += self.noise[drawn] * rng.normal()
@@ -51,19 +54,30 @@ class ModelSource(KnownWorld):
         if mdp not in _samplers:
             _samplers[mdp] = _sampler(mdp)
         self._sampler = _samplers[mdp]._replace(starts=_starts(mdp.pairs.live)) if anywhere else _samplers[mdp]
+        self.size = self._sampler.sides.nbytes
 
     def compiled(self) -> Sampler:
         return self._sampler
 
 
 def _sampler(mdp: MDP) -> Sampler:
-    check_memory(56 * len(mdp.probability), "Sampling this model", "Solve it exactly, or use a tabrl.Simulator.")
+    check_memory(96 * len(mdp.probability), "Sampling this model", "Solve it exactly, or use a tabrl.Simulator.")
     ends = ~mdp.pairs.live[mdp.next_state] if mdp.ends is None else mdp.ends
     reward = np.repeat(mdp.reward, np.diff(mdp.first_outcome)) if mdp.outcome_reward is None else mdp.outcome_reward
-    sides, outcome = alias_table(mdp.first_outcome, mdp.probability, 2 * mdp.next_state + ends, reward)
-    noise = shared(np.empty(0) if mdp.reward_std is None else mdp.reward_std[outcome])
-    certain = len(mdp.probability) == len(mdp.pairs)
-    return Sampler(shared(mdp.first_outcome), sides, noise, _starts(mdp.start * mdp.pairs.live), certain)
+    columns: list[Any] = [mdp.probability, 2 * mdp.next_state + ends, reward, mdp.reward_std]
+    offsets, counts = mdp.first_outcome, np.diff(mdp.first_outcome)
+    width = int(counts.max())
+    if width * len(counts) > 1.5 * len(reward):
+        width = 0
+    elif width > counts.min():  # fill each pair up to that width with outcomes that never happen
+        real = (np.arange(width) < counts[:, None]).ravel()
+        offsets = np.arange(len(counts) + 1, dtype=np.uint32) * np.uint32(width)
+        columns = [column if column is None else column[np.cumsum(real) - 1] for column in columns]
+        columns[0] *= real
+    probability, code, reward, spread = columns
+    sides, outcome = alias_table(offsets, probability, code, reward)
+    noise = shared(np.empty(0) if spread is None else spread[outcome])
+    return Sampler(shared(offsets), sides, noise, _starts(mdp.start * mdp.pairs.live), width)
 
 
 def _starts(weights: NDArray[Any]) -> NDArray[Any]:

@@ -25,6 +25,7 @@ class Source:
     discount: float | None = None
     model: "MDP | None" = None
     known_states: int = 0
+    size: int = 0  # bytes among which steps jump at random
     discovers = False  # whether states are numbered as they are met, by each run for itself
     in_threads = True  # whether runs can go on side by side
 
