@@ -21,6 +21,7 @@ import peers
 import psutil
 import scipy.sparse as sp
 import workloads
+from timing import heading, run_sections
 
 import tabrl
 
@@ -96,10 +97,6 @@ def row(name, m, candidates, **options):
         flush=True,
     )
     return peer.solve / both.solve
-
-
-def heading(title, header):
-    print(f"\n### {title}\n\n| {header.replace('|', ' | ')} |\n|{' --- |' * (header.count('|') + 1)}", flush=True)
 
 
 def table(title, leads):
@@ -198,9 +195,5 @@ def warm_up():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (families, shuffled, discounts, further, storm, large)}
-    if unknown := set(sys.argv[1:]) - set(sections):
-        sys.exit(f"Unknown sections: {', '.join(unknown)}. Choose from {', '.join(sections)}.")
     warm_up()
-    for section in sys.argv[1:] or sections:
-        sections[section]()
+    run_sections(families, shuffled, discounts, further, storm, large)

@@ -133,4 +133,4 @@ def update(run: Runs, plan: Plan, state: int, pair: int, outcome: Outcome) -> tu
         clock.reward, clock.earned, clock.time = clock.reward + clock.earned, 0.0, 0
         if clock.episodes == clock.stop_episodes:
             clock.stop_steps = 0
-    return next_state, next_pair
+    return arrival, next_pair

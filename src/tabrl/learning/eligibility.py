@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from tabrl.arrays import Floats, Indices
 from tabrl.inlined import compiled
 from tabrl.learning.clock import Random, Record, U, record
-from tabrl.learning.tables import ActionValues
+from tabrl.learning.ranking import any_tied, survey
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
@@ -102,30 +102,23 @@ class Weights(NamedTuple):
 
 @compiled
 class TracedValues(NamedTuple):
-    """Action values held in traces. A state's actions are brought up to date and ranked when they are compared."""
+    """Action values held in traces. Any of them can change on any step, so they are ranked when they are compared."""
 
     traces: Traces
-    ranked: ActionValues
+    first: Indices
 
     def get(self, entry: int) -> float:
         return self.traces.get(entry)
 
     def span(self, state: int) -> tuple[int, int]:
-        return self.ranked.span(state)
-
-    def refresh(self, state: int) -> None:
-        first, end = self.span(state)
-        for pair in range(first, end):
-            self.ranked.values[pair] = self.get(pair)
-        self.ranked.ranks.rank(self.ranked, state)
+        return U(self.first[state]), U(self.first[state + U(1)])
 
     def max(self, state: int) -> float:
-        self.refresh(state)
-        return self.ranked.max(state)
+        return survey(self, state)[0]
 
     def greedy(self, state: int, rng: Random) -> int:
-        self.refresh(state)
-        return self.ranked.greedy(state, rng)
+        top, _, best, ties = survey(self, state)
+        return best if ties == U(1) else any_tied(self, state, best, top, ties, rng)
 
     def export(self) -> Floats:
         return self.traces.export()

@@ -49,9 +49,9 @@ class Kit:
         table.values[:] = self.starting_values(initial, per_pair=False)
         return table
 
-    def action_values(self, initial: Any, alpha: float | Schedule, few: int = FEW) -> ActionValues:
+    def action_values(self, initial: Any, alpha: float | Schedule) -> ActionValues:
         start = self.starting_values(initial, per_pair=True)
-        kind, row = (FewRanks, LEADERS) if self.world.most_actions <= few else (ManyRanks, LEAD)
+        kind, row = (FewRanks, LEADERS) if self.world.most_actions <= FEW else (ManyRanks, LEAD)
         ranks = kind(self.per_run(self.states, row))
         table = ActionValues(self.per_run(self.pairs), self.rate(alpha, self.pairs), self.world.first, ranks)
         if not isinstance(start, float):

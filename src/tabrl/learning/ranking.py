@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats
-from tabrl.inlined import compiled
+from tabrl.inlined import compiled, inline
 from tabrl.learning.clock import Random, U, record, shared
 from tabrl.learning.primitives import FEW, top_of_few
 
@@ -68,11 +68,7 @@ class ManyRanks(NamedTuple):
 
     def pick(self, q: Any, state: int, rng: Random) -> int:
         row = self.rows[state]
-        pair, skips = U(row.best), rng.below(U(row.ties))
-        while skips:
-            pair += U(1)
-            skips -= U(q.values[pair] == row.top)
-        return pair
+        return any_tied(q, state, U(row.best), row.top, U(row.ties), rng)
 
     def change(self, q: Any, state: int, pair: int, value: float) -> None:
         row, old = self.rows[state], q.values[pair]
@@ -85,24 +81,40 @@ class ManyRanks(NamedTuple):
             self.rank(q, state)
 
     def rank(self, q: Any, state: int) -> None:
-        row, (first, end) = self.rows[state], q.span(state)
-        top, second, best, ties = -np.inf, -np.inf, first, 0
-        for pair in range(first, end):
-            value = q.values[pair]
-            beaten = top if value > top else value
-            second = beaten if beaten > second else second
-            best = pair if value > top else best
-            top = value if value > top else top
-        if second == top:
-            for pair in range(first, end):
-                ties += q.values[pair] == top
-        row.top, row.second, row.best, row.ties = top, second, best, ties if ties else 1
+        row = self.rows[state]
+        row.top, row.second, row.best, row.ties = survey(q, state)
 
     def complete(self, rows: NDArray[Any], is_top: Flags, pairs: "Pairs") -> None:
         rows["second"] = rows["top"]
 
 
 Ranks = FewRanks | ManyRanks
+
+
+@inline
+def survey(q: Any, state: int) -> tuple[float, float, int, int]:
+    """Return a state's two largest values, the first pair that has the largest, and how many have it."""
+    first, end = q.span(state)
+    top, second, best, ties = -np.inf, -np.inf, first, U(0)
+    for pair in range(first, end):
+        value = q.get(pair)
+        beaten = top if value > top else value
+        second = beaten if beaten > second else second
+        best, ties = pair if value > top else best, ties * U(value <= top) + U(value >= top)
+        top = value if value > top else top
+    return top, second, best, ties
+
+
+@inline
+def any_tied(q: Any, state: int, best: int, top: float, ties: int, rng: Random) -> int:
+    """Pick uniformly among the ``ties`` pairs that have the value ``top``, of which ``best`` is the first."""
+    (first, end), skips = q.span(state), rng.below(ties)
+    if ties == end - first:
+        return first + skips
+    while skips:
+        best += U(1)
+        skips -= U(q.get(best) == top)
+    return best
 
 
 def level(table: Any, runs: Any, value: float) -> None:

@@ -157,8 +157,7 @@ class _LambdaControl(Control):
 
     def agent(self, kit: "Kit", rule: Any) -> Agent:
         z = traces(kit, kit.pairs, kit.job.discount * self.lam, kit.starting_values(self.initial, per_pair=True))
-        ranked = kit.action_values(0.0, 1.0, few=0)  # values just written one by one are slow to read as a vector
-        q, alpha = TracedValues(z, ranked), kit.rate(self.alpha, kit.pairs)
+        q, alpha = TracedValues(z, kit.world.first), kit.rate(self.alpha, kit.pairs)
         behavior = kit.behavior(self.exploration(kit))
         return Agent(rule(q, alpha, float(self.trace == "accumulating")), behavior, q, looks_ahead=True)
 

@@ -60,8 +60,13 @@ def _fill(
 
 
 @inline
-def draw_side(sides: NDArray[Any], first: int, count: int, rng: Random) -> int:
-    """Draw from ``count`` slots from ``first``: half of the bits pick a slot, and the other half its side."""
+def draw_side(sides: NDArray[Any], first: int, count: int, rng: Random) -> tuple[int, int]:
+    """Draw from ``count`` slots from ``first``, and return the side and its code.
+
+    Half of the bits pick a slot, and the other half its side. Both codes are read at once, which saves a wait.
+    """
     bits = rng.bits()
     slot = U(2) * (first + scaled(bits >> U(32), count))
-    return slot + U(np.uint32(bits) >= sides[slot].threshold)
+    side = U(np.uint32(bits) >= sides[slot].threshold)
+    both = U(sides[slot].code) | U(sides[slot + U(1)].code) << U(32)
+    return slot + side, U(np.uint32(both >> (side << U(5))))

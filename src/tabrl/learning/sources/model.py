@@ -27,17 +27,17 @@ class Sampler(NamedTuple):
     width: int  # the slots of each pair, if all have as many, which spares a look-up; otherwise 0
 
     def begin_episode(self, rng: Random) -> int:
-        return U(self.starts[draw_side(self.starts, U(0), U(len(self.starts) // 2), rng)].code)
+        return draw_side(self.starts, U(0), U(len(self.starts) // 2), rng)[1]
 
     def take(self, pair: int, rng: Random) -> tuple[float, int, bool, bool]:
         if self.width == 1:
-            drawn = U(2) * pair
+            drawn, code = U(2) * pair, U(self.sides[U(2) * pair].code)
         elif self.width:
-            drawn = draw_side(self.sides, pair * U(self.width), U(self.width), rng)
+            drawn, code = draw_side(self.sides, pair * U(self.width), U(self.width), rng)
         else:
             first = U(self.first_outcome[pair])
-            drawn = draw_side(self.sides, first, self.first_outcome[pair + U(1)] - first, rng)
-        reward, code = self.sides[drawn].reward, U(self.sides[drawn].code)
+            drawn, code = draw_side(self.sides, first, self.first_outcome[pair + U(1)] - first, rng)
+        reward = self.sides[drawn].reward
         if len(self.noise) and self.noise[drawn] > 0:
             reward += self.noise[drawn] * rng.normal()
         return reward, code >> U(1), code & U(1) == U(1), False
