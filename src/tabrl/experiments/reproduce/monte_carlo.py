@@ -88,6 +88,14 @@ def blackjack_off_policy(sheet: Sheet) -> None:
     sheet.show(curves("One blackjack state, from random play", episodes, errors, **axes))
 
 
+def _ordinary_law(episodes: int) -> Any:
+    """Draw ordinary estimates from their closed form: an episode adds 2^k with probability 0.1 · 0.9^(k−1) / 2^k."""
+    k = np.arange(1, 50)
+    chances = 0.1 * 0.9 ** (k - 1) / 2.0**k
+    counts = np.random.default_rng(0).multinomial(episodes, [*chances, 1 - chances.sum()], 50_000)
+    return counts[:, :-1] @ 2.0**k / episodes
+
+
 def infinite_variance(sheet: Sheet) -> None:
     mdp, left = problems.infinite_variance(), {"s": "left"}
     sheet.near("value of going left", tabrl.evaluate(mdp, left, tol=1e-9).start_value, 1)
@@ -101,10 +109,10 @@ def infinite_variance(sheet: Sheet) -> None:
         "median ordinary estimate at episode 10,000", np.median(ordinary[:, episodes.index(10_000)]), 0.6, 0.8
     )
     for n in sorted({100, 10_000, episodes[-1]}):  # its mean has no standard error, but the share below a level has
-        levels = dict(zip(known["ordinary_quantiles_5_50_95"][str(n)], (0.05, 0.5, 0.95)))
-        for level, share in (levels | {1: known["ordinary_share_below_1"][str(n)]}).items():
-            below = ordinary[:, episodes.index(n)] < level
-            sheet.share(f"share of ordinary estimates below {level} at episode {n:,}", below, share, known["runs"])
+        law = _ordinary_law(n)
+        for level in (*known["ordinary_quantiles_5_50_95"][str(n)], 1):
+            below, share = ordinary[:, episodes.index(n)] < level, float((law < level).mean())
+            sheet.share(f"share of ordinary estimates below {level} at episode {n:,}", below, share, len(law))
     for name, table in {"Ordinary": ordinary, "Weighted": estimates(sheet, mdp, left, "weighted", episodes, 6)}.items():
         lines = {f"run {k}": run for k, run in enumerate(table[:6], 1)}
         axes = {"xlabel": "episodes", "ylabel": "estimate", "xscale": "log", "ylim": (0, 3)}
