@@ -10,6 +10,7 @@ from tabrl.inlined import compiled
 from tabrl.learning.clock import Step, U
 from tabrl.learning.exploration import Acting, Sampling
 from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
+from tabrl.learning.schedules import PerVisit, Schedule
 from tabrl.learning.tables import ActionValues, StateValues, move_weighted
 
 if TYPE_CHECKING:
@@ -109,6 +110,8 @@ class DoubleQLearning(Control):
     A coin picks one of two tables, and moves ``Q1(S,A)`` towards ``R + γ Q2(S', argmax_a Q1(S',a))`` (van Hasselt,
     2010). It acts on their mean, and reports it. It can underestimate.
     """
+
+    alpha: float | Schedule = PerVisit(0.55)  # each table has only half of the updates, so its steps fall more slowly
 
     def build(self, kit: "Kit") -> Agent:
         q1, q2 = (kit.action_values(self.initial, self.alpha) for _ in range(2))
