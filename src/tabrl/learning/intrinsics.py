@@ -89,6 +89,7 @@ def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.bitcast(builder.trunc(bits, ir.IntType(width)), flags)
 
     address = builder.gep(context.make_array(signature.args[0])(context, builder, array).data, [first])
+    address = builder.bitcast(address, floats.as_pointer())
     load = ir.FunctionType(floats, [address.type, int32, flags, floats])
     load = cgutils.get_or_insert_function(builder.module, load, f"llvm.masked.load.v{width}f64.p0")
     wanted = builder.sub(builder.shl(WORD(1), count), WORD(1))
