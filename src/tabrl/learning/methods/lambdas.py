@@ -14,7 +14,7 @@ from tabrl.learning.clock import Record, Step, U, record
 from tabrl.learning.eligibility import TracedValues, Traces, traces
 from tabrl.learning.memory import Memory
 from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
-from tabrl.learning.schedules import Rate, Schedule
+from tabrl.learning.schedules import Linear, Rate, Schedule
 from tabrl.learning.tables import StateValues
 
 if TYPE_CHECKING:
@@ -169,7 +169,7 @@ class SarsaLambda(_LambdaControl, OnPolicyControl):
     ``δ = R + γ Q(S',A') − Q(S,A)``, then ``Q(s,a) ← Q(s,a) + α δ z(s,a)`` for every pair.
     """
 
-    alpha: float | Schedule = OnPolicyControl.alpha
+    alpha: float | Schedule = Linear(0.05, 0)  # longer returns are noisier
     epsilon: float | Schedule = OnPolicyControl.epsilon
 
     off_policy = False

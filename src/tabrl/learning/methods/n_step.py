@@ -13,7 +13,7 @@ from tabrl.learning.clock import Step, U
 from tabrl.learning.exploration import GREEDY, Acting, Importance, OnPolicy, Sampling
 from tabrl.learning.memory import Memory
 from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
-from tabrl.learning.schedules import Schedule
+from tabrl.learning.schedules import Linear, Schedule
 from tabrl.learning.tables import ActionValues, StateValues, move_weighted
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ class NStepSarsa(_NStepControl, OnPolicyControl):
     policy acts, the step is weighted by the ratios of all the later actions that the return uses.
     """
 
-    alpha: float | Schedule = OnPolicyControl.alpha
+    alpha: float | Schedule = Linear(0.05, 0)  # longer returns are noisier
     epsilon: float | Schedule = OnPolicyControl.epsilon
     expected: bool = False
 
