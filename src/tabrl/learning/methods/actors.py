@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from tabrl.arrays import Floats, Indices
 from tabrl.errors import InputError, check_choice, check_number
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Record, Step, U, record
+from tabrl.learning.clock import Random, Record, Step, U, record
 from tabrl.learning.eligibility import Traces, Weights, traces
-from tabrl.learning.exploration import Softmax
+from tabrl.learning.exploration import Softmax, draw
 from tabrl.learning.features import as_array, as_weights, softmax
 from tabrl.learning.memory import Memory
 from tabrl.learning.method import Agent, Estimates, Learner
@@ -61,7 +61,8 @@ class _PolicyGradient(Learner):
         policy = Softmax(Constant(1.0), kit.per_run(kit.world.most_actions))
         spread = kit.per_run(0 if self.alpha is not None else kit.states if self.features is None else 1, SPREAD)
         alpha = self.alpha or PACE
-        return Actor(theta, kit.world.first, policy, kit.rate(alpha, kit.states), spread)
+        kept = kit.per_run(kit.pairs), kit.per_run(kit.states, np.bool_), isinstance(theta, Weights)
+        return Actor(theta, kit.world.first, policy, *kept, kit.rate(alpha, kit.states), spread)
 
     def critic(self, kit: "Kit", decay: float | None) -> tuple[Any, Rate]:
         if self.critic_features is None:
@@ -120,6 +121,9 @@ class Actor(NamedTuple):
     theta: Any  # gives each pair's preference
     first: Indices
     policy: Softmax
+    pi: Floats  # (pairs,) as of each state's last weighing
+    is_current: NDArray[np.bool_]  # (states,) whether that still holds
+    is_table: bool  # so that only a state's own updates change its probabilities
     alpha: Rate
     spread: NDArray[Any]  # the mean square error in each state, or in all; empty where the caller set alpha
 
@@ -128,6 +132,22 @@ class Actor(NamedTuple):
 
     def get(self, entry: int) -> float:
         return self.theta.get(entry)
+
+    def reweigh(self, state: int) -> None:
+        self.policy.weigh(self, state, 1.0)
+        first, end = self.span(state)
+        for pair in range(first, end):
+            self.pi[pair] = self.policy.shares[pair - first]
+        self.is_current[state] = self.is_table
+
+    def refresh(self, state: int) -> None:
+        if not self.is_current[state]:
+            self.reweigh(state)
+
+    def choose(self, q: Any, state: int, rng: Random) -> int:
+        self.refresh(state)
+        first, end = self.span(state)
+        return draw(self.pi, first, end, rng)
 
     def step_size(self, state: int, error: float) -> float:
         if not len(self.spread):
@@ -138,10 +158,12 @@ class Actor(NamedTuple):
         return self.alpha.visit(state) / math.sqrt(own.square) if own.square > 0 else 0.0
 
     def follow_score(self, visit: Visit, size: float, delta: float) -> None:
-        """``θ ← θ + size · δ · ψ(S,A)``, once ``policy`` has weighed ``S``."""
+        """``θ ← θ + size · δ · ψ(S,A)``, once ``S`` has been refreshed."""
         first, end = self.span(U(visit.state))
         for pair in range(first, end):
-            self.theta.push(pair, size * ((pair == visit.pair) - self.policy.shares[pair - first]), delta)
+            self.theta.push(pair, size * ((pair == visit.pair) - self.pi[pair]), delta)
+        if self.is_table:  # now, while no choice is waiting for it
+            self.reweigh(U(visit.state))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -167,7 +189,7 @@ class Reinforce(_PolicyGradient):
         held = 1.0 if self.summed else None  # traces that never decay hold all changes until the episode's end
         actor, (v, critic_alpha) = self.actor(kit, held), self.critic(kit, held)
         rule = ReinforceRule(actor, v, critic_alpha, kit.memory(), bool(self.baseline), ON_CUT.index(self.on_cut))
-        return Agent(rule, actor.policy, actor)
+        return Agent(rule, actor, actor)
 
 
 @compiled
@@ -192,7 +214,7 @@ class ReinforceRule(NamedTuple):
             delta = G - v.get(state)
             advantage = delta if self.baseline else G
             v.push(state, self.critic_alpha.visit(state) * delta, 1.0)
-            actor.policy.weigh(actor, state, 1.0)
+            actor.refresh(state)
             actor.follow_score(visit, actor.step_size(state, advantage) * weight * advantage, 1.0)
             weight = weight * past.discount if weight > 1e-100 else 0.0
         v.credit(1.0, True)
@@ -219,7 +241,7 @@ class ActorCritic(_PolicyGradient):
     def build(self, kit: "Kit") -> Agent:
         decay, critic_decay = (kit.job.discount * lam if lam else None for lam in (self.lam, self.critic_lam))
         actor, (v, critic_alpha) = self.actor(kit, decay), self.critic(kit, critic_decay)
-        return Agent(ActorCriticRule(actor, v, critic_alpha, kit.per_run((), WEIGHT)), actor.policy, actor)
+        return Agent(ActorCriticRule(actor, v, critic_alpha, kit.per_run((), WEIGHT)), actor, actor)
 
 
 @compiled
