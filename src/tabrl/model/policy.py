@@ -266,7 +266,7 @@ def _from_array(given: Any, pairs: Pairs | None) -> Policy:
     else:
         count = array.shape[1] if array.ndim == 2 else int(np.nanmax(array, initial=0)) + 1
         states, actions = Labels(range(len(np.atleast_1d(array)))), Labels(range(count))
-        live = array.any(axis=1) if array.ndim == 2 else array >= 0
+        live = np.asarray(array.any(axis=1) if array.ndim == 2 else array >= 0)
     if array.shape == (len(states), len(actions)):
         stored = (array != 0) & live[:, None]
         stored[:, 0] |= live & ~stored.any(axis=1)  # a row of zeros is then refused for its sum

@@ -70,7 +70,9 @@ def start_score(chain: Chain, start: Floats, average: bool) -> tuple[float, bool
     if chain.discount < 1 or not (average or chain.reward[closed].any()):
         return float(start @ solved(chain if chain.discount < 1 else stopped(chain, closed))), bool(closed.any())
     label = found.label
-    gain = np.bincount(label, _stationary(chain, closed, label) * chain.reward)[label] * closed
+    gain: Floats = np.asarray(
+        np.bincount(label, _stationary(chain, closed, label) * chain.reward)[label] * closed, np.float64
+    )
     if average:
         return float(start @ solved(stopped(chain, closed).paying(gain))), bool(closed.any())
     paying = closed & (chain.reward != 0)

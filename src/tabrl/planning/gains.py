@@ -7,6 +7,7 @@ converges whatever the discount and the period, and it lends average reward all 
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def solve_components(
         choice = (
             None if plan.choice is None else np.append(origin, np.uint32(NONE))[np.minimum(plan.choice, len(origin))]
         )
-        weights = None if plan.weights is None else np.bincount(origin, plan.weights, len(inside))
+        weights: Any = None if plan.weights is None else np.bincount(origin, plan.weights, len(inside))
         return Plan(plan.values, choice, weights)
 
     return answer.mapped(restored), low, high
