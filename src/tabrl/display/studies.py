@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from tabrl.display.plots import plot_curves
-from tabrl.display.style import axes, finish, line_style, literal
+from tabrl.display.style import axes, finish, line_style, literal, look_past_the_start
 from tabrl.errors import check_choice
 from tabrl.experiments.measures import label_of, score_of
 from tabrl.experiments.statistics import STATISTICS
@@ -33,7 +33,7 @@ def plot_study(study: "Study", ax: Axes | None, measure: str, statistic: str | N
     if measure in ("value", "estimate") and study.true_value is not None:
         ax.axhline(study.true_value, color="0.4", linestyle=":", linewidth=1, zorder=1)
     if measure in ("return", "reward", "length"):
-        _look_past_the_start(ax, bands)
+        look_past_the_start(ax, bands)
     if np.isnan(bands[:, 0]).all():
         ax.text(0.5, 0.5, "no finite values", ha="center", color="0.4", transform=ax.transAxes)
     return ax
@@ -95,15 +95,3 @@ def _statistic(given: str | None, means: Any) -> str:
 
 def _finite(numbers: Any) -> Any:
     return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def _look_past_the_start(ax: Axes, bands: Any) -> None:
-    """Let the first episodes run off the axes, where they would flatten all the rest."""
-    later = bands[..., bands.shape[-1] // 8 :]
-    if np.isfinite(later).any():
-        low, high = np.nanmin(later), np.nanmax(later)
-        if 0 < 3 * (high - low) < np.nanmax(bands) - np.nanmin(bands):
-            room = high - low
-            ax.set_ylim(
-                max(np.nanmin(bands), low - room / 4) - room / 20, min(np.nanmax(bands), high + room / 4) + room / 20
-            )

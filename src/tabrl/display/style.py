@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from tabrl.model.labels import text_of
@@ -36,3 +37,15 @@ def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
     ax.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def look_past_the_start(ax: Axes, bands: Any) -> None:
+    """Let the first episodes run off the axes, where they would flatten all the rest."""
+    later = bands[..., bands.shape[-1] // 8 :]
+    if np.isfinite(later).any():
+        low, high = np.nanmin(later), np.nanmax(later)
+        if 0 < 3 * (high - low) < np.nanmax(bands) - np.nanmin(bands):
+            room = high - low
+            ax.set_ylim(
+                max(np.nanmin(bands), low - room / 4) - room / 20, min(np.nanmax(bands), high + room / 4) + room / 20
+            )

@@ -91,6 +91,7 @@ def margin(values: Floats) -> Floats:
 
 def plot(result: "Learned", ax: "Axes | None") -> "Axes":
     from tabrl.display.plots import plot_curves, plot_values
+    from tabrl.display.style import look_past_the_start
 
     course, unit = result.course, "cost" if result.in_costs else "return"
     if not course.steps.any():
@@ -107,4 +108,7 @@ def plot(result: "Learned", ax: "Axes | None") -> "Axes":
         x, y = edges[1:] * course.episodes_per_point, np.add.reduceat(y, edges[:-1], axis=1) / np.diff(edges)
         labels = "episode", f"{unit} per episode"
     mean, half = y.mean(axis=0), margin(y)
-    return plot_curves(x, {result.method: (mean, mean - half, mean + half)}, ax, xlabel=labels[0], ylabel=labels[1])
+    band = mean, mean - half, mean + half
+    ax = plot_curves(x, {result.method: band}, ax, xlabel=labels[0], ylabel=labels[1])
+    look_past_the_start(ax, np.array(band))
+    return ax
