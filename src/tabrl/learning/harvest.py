@@ -52,7 +52,7 @@ def assemble(job: Job, readings: Sequence[Reading], course: Course, runs: int | 
             table[overflowed] = np.nan
     if isinstance(source, LogSource) and (count := np.count_nonzero(source.dead_ends)):
         notes += (f"{count:,} steps lead to states in which the log never acts. Those states count as worth 0.",)
-    if job.by_steps and job.method.multi_step and hasattr(job.method, "on_cut") and not course.episodes.all():
+    if job.by_steps and hasattr(job.method, "on_cut") and not course.episodes.all():
         notes += ("This method learns only once an episode is over, and none was. Lower max_episode_steps.",)
     evaluated: Policy | None = None
     if job.evaluated is not None:

@@ -13,6 +13,7 @@ import numpy as np
 from tabrl.arrays import Integers
 from tabrl.errors import InputError, check_count, check_number
 from tabrl.learning.clock import shared
+from tabrl.learning.driver import NEVER
 from tabrl.learning.method import Learner
 from tabrl.learning.simulator import Simulator
 from tabrl.learning.sources.discovery import OpenSource
@@ -22,7 +23,6 @@ from tabrl.learning.sources.source import Source
 from tabrl.model.mdp import MDP
 from tabrl.offline.log import Log
 
-NO_LIMIT = 2**62
 EPISODE_LIMIT = 10_000  # steps, or ten for each state of a larger model
 DEFAULT_STEPS = 300_000
 REPLAYED_STEPS, FEWEST_PASSES = 3_000_000, 10
@@ -136,7 +136,7 @@ def make_job(
         else check_count("episodes", episodes)
     )
     if max_episode_steps is None:
-        max_episode_steps = NO_LIMIT if method.continuing and by_steps else max(EPISODE_LIMIT, 10 * source.known_states)
+        max_episode_steps = NEVER if method.continuing and by_steps else max(EPISODE_LIMIT, 10 * source.known_states)
     return Job(
         *(source, method, check_number("discount", discount, 0, 1), by_steps, _checkpoints(checkpoints, budget)),
         *(check_count("max_episode_steps", max_episode_steps), policy, behavior),

@@ -44,16 +44,16 @@ def solved_limit(job: Job) -> Estimates | None:
     log, model = source.log, fit_model(source.log, discount=job.discount)
     kept = model.pairs.live[log.pairs.state]  # the model drops a pair that only loops for nothing
 
-    def on_log(table: np.ndarray, rest: float) -> np.ndarray:
-        whole = np.full((1, len(kept)), rest)
+    def on_log(table: np.ndarray) -> np.ndarray:
+        whole = np.zeros((1, len(kept)))
         whole[0, kept] = table
         return whole
 
     if job.evaluated is None:
         solution = solve(model, tol=1e-9)
-        policy = on_log(solution.policy_at(0).weights, 0.0) + ~kept * source.logging_policy.weights
-        return Estimates(q=on_log(log.sign * solution.pair_values, 0.0), policy=policy)
+        policy = on_log(solution.policy_at(0).weights) + ~kept * source.logging_policy.weights
+        return Estimates(q=on_log(log.sign * solution.pair_values), policy=policy)
     exact = evaluate(model, Policy(model.pairs, mix=source.weights(job.evaluated)[kept]), tol=1e-9)
     if isinstance(method, TD):
         return Estimates(v=log.sign * exact.values[None])
-    return Estimates(q=on_log(log.sign * exact.pair_values, 0.0))
+    return Estimates(q=on_log(log.sign * exact.pair_values))

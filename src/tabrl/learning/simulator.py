@@ -6,6 +6,8 @@ from typing import Any
 
 from tabrl.errors import InputError, check_count, check_number
 
+MOST_ACTIONS = 100_000  # of a simulator or a live environment
+
 
 @dataclass(frozen=True, eq=False)
 class Simulator:
@@ -35,7 +37,7 @@ class Simulator:
             if not callable(getattr(self, name)):
                 raise InputError(f"{name} must be a function, not {getattr(self, name)!r}.")
         names = self.actions if isinstance(self.actions, list | tuple | range) else None
-        count = check_count("The number of actions", self.actions if names is None else len(names), high=100_000)
+        count = check_count("The number of actions", self.actions if names is None else len(names), high=MOST_ACTIONS)
         if names is not None and len(set(names)) < count:
             raise InputError(f"Each action needs a name of its own, unlike in {names!r}.")
         object.__setattr__(self, "actions", count if names is None else tuple(names))

@@ -18,7 +18,6 @@ from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy, as_policy
 from tabrl.model.policy_function import steady
 
-MOST_ACTIONS = 100_000
 Describe = Callable[[Any, list[Any]], Any]  # of a state and its legal actions
 
 

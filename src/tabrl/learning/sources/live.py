@@ -12,8 +12,9 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from tabrl.errors import InputError
+from tabrl.learning.simulator import MOST_ACTIONS
 from tabrl.learning.sources.callback import PythonWorld, Task
-from tabrl.learning.sources.discovery import MOST_ACTIONS, OpenSource
+from tabrl.learning.sources.discovery import OpenSource
 from tabrl.model.labels import Labels, plain
 
 MOST_LISTED = 1_000_000  # a result lists all of a Discrete space up to this size, and otherwise the states met

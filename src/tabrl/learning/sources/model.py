@@ -72,7 +72,8 @@ def _sampler(mdp: MDP) -> Sampler:
     elif width > counts.min():  # fill each pair up to that width with outcomes that never happen
         real = (np.arange(width) < counts[:, None]).ravel()
         offsets = np.arange(len(counts) + 1, dtype=np.uint32) * np.uint32(width)
-        columns = [column if column is None else column[np.cumsum(real) - 1] for column in columns]
+        copied = np.cumsum(real) - 1
+        columns = [column if column is None else column[copied] for column in columns]
         columns[0] *= real
     probability, code, reward, spread = columns
     sides, outcome = alias_table(offsets, probability, code, reward)
