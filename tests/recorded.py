@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import tabrl
-from tabrl.model.labels import Labels
+from tabrl.labels import Labels
 
 STATES, ACTIONS, GAMMA = 4, 2, 0.9
 

@@ -12,7 +12,8 @@ import tabrl
 
 PROBE = """
 from typing import NamedTuple
-from tabrl.compiled import compiled, kernel
+from tabrl.compiled import kernel
+from tabrl.inlined import compiled
 from tabrl.helper import offset
 
 @compiled

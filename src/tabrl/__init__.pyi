@@ -40,12 +40,12 @@ from .learning.schedules import (
     PerVisit as PerVisit,
 )
 from .learning.simulator import Simulator as Simulator
+from .model.log import Log as Log
 from .model.mdp import MDP as MDP
 from .model.policy import Policy as Policy
 from .offline.collect import collect as collect
 from .offline.estimate import Estimate as Estimate, estimate as estimate
 from .offline.improve import Improvement as Improvement, improve as improve
-from .offline.log import Log as Log
 from .planning.evaluate import evaluate as evaluate
 from .planning.improve import improve_greedily as improve_greedily
 from .planning.methods import (

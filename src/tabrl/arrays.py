@@ -1,4 +1,6 @@
-"""Names for the array types that tabrl passes around."""
+"""The array types that tabrl passes around, and two things that every part does with them."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,3 +9,18 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.uint32]  # unsigned, which spares compiled code its check for negative indices
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+
+
+def frozen(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a read-only view. Numba compiles a kernel anew for each mix of writable and read-only arguments."""
+    if array.flags.writeable:
+        array = array.view()
+        array.setflags(write=False)
+    return array
+
+
+def offsets_of(counts: Any) -> Indices:
+    """Return where each of some runs of these lengths begins, and where the last ends."""
+    offsets = np.zeros(len(counts) + 1, np.uint32)
+    np.cumsum(counts, out=offsets[1:], dtype=np.uint32)
+    return offsets

@@ -1,7 +1,6 @@
 """The glue to Numba: kernels with a disk cache that is never stale, and classes whose methods compile.
 
-``@kernel`` marks a function that Python calls, ``@inline`` a helper that only kernels call, and ``@compiled``
-a ``NamedTuple`` whose methods kernels call.
+``@kernel`` marks a function that Python calls. ``inlined.py`` has the marks for what only kernels call.
 """
 
 import contextlib
@@ -21,10 +20,8 @@ from numba.core.runtime import rtsys
 from numba.core.typing.templates import infer_getattr, make_overload_method_template
 from numba.extending import register_jitable
 
-from tabrl.inlined import F, compiled, inline, new_functions, new_methods
+from tabrl.inlined import F, new_functions, new_methods
 from tabrl.progress import notice
-
-__all__ = ["compiled", "inline", "kernel"]
 
 # Without Numba's runtime there is no reference counting, hence no allocation either.
 _INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}

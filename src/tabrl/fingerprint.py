@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import tabrl
-from tabrl.model.labels import Labels
+from tabrl.labels import Labels
 
 _PLAIN = {type(None), bool, int, float, complex, str, bytes, range, type(...)}
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
@@ -48,7 +48,7 @@ def fingerprint(*values: Any) -> str:
 def own_code() -> str:
     """Name the source of the parts of tabrl that compute a study."""
     root = Path(tabrl.__file__).parent
-    folders = ("model", "planning", "learning", "learning/methods", "learning/sources", "experiments")
+    folders = (".", "model", "planning", "learning", "learning/methods", "learning/sources", "experiments")
     return fingerprint([path.read_text("utf-8") for folder in folders for path in sorted((root / folder).glob("*.py"))])
 
 

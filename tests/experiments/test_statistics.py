@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import stats
 
-from tabrl.experiments import statistics
+from tabrl import statistics
 
 samples = st.lists(st.integers(-1000, 1000), min_size=8, max_size=60, unique=True).map(lambda x: np.array(x, float))
 

@@ -11,8 +11,8 @@ from hypothesis import given, strategies as st
 
 import tabrl
 from tabrl import MDP, InputError, Policy
-from tabrl.model.labels import Labels
-from tabrl.model.policy import as_policy
+from tabrl.labels import Labels
+from tabrl.model.policy_forms import as_policy
 from tabrl.model.policy_table import read_policies, read_policy
 from tabrl.tables.columns import STATE
 from tabrl.tables.labels import label_column

@@ -14,8 +14,8 @@ from hypothesis import given, strategies as st
 
 import tabrl
 from tabrl import MDP, InputError, Policy
-from tabrl.model.labels import Labels
-from tabrl.storage import atomic_path
+from tabrl.labels import Labels
+from tabrl.paths import atomic_path
 from tabrl.storage.archive import CONTENTS, write_archive
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, signals and permissions")

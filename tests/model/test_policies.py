@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tabrl import InputError, Policy, problems
-from tabrl.model.policy import as_policy
+from tabrl.model.policy_forms import as_policy
 
 RULE = {0: "right", 1: "left", 2: "right"}
 

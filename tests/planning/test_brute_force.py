@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import tabrl
+from tabrl.labels import Labels
 from tabrl.model.build import from_outcomes
-from tabrl.model.labels import Labels
 from tabrl.planning.scores import score_policies
 
 METHODS = [

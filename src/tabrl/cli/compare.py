@@ -114,7 +114,7 @@ def compare(
     if "out" in settings:
         print(f"Wrote the study to {settings['out']}. Open {Path(settings['out'], 'report.html')}.", file=sys.stderr)
     if plot is not None:
-        from tabrl.display.report import write_figure
+        from tabrl.experiments.report import write_figure
 
         write_figure(study, plot)
         print(f"Wrote {plot}.", file=sys.stderr)

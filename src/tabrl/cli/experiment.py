@@ -11,7 +11,7 @@ from typing import Any
 from tabrl.cli.sources import load_method, path_of
 from tabrl.cli.specs import parse_settings, parse_value
 from tabrl.errors import InputError, listing, suggestion
-from tabrl.storage.paths import as_path
+from tabrl.paths import as_path
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from tabrl.cli.output import (
 )
 from tabrl.cli.sources import SourceOptions, load_method, load_policy, load_source
 from tabrl.errors import check_count
-from tabrl.storage.paths import ARCHIVE_SUFFIX
+from tabrl.paths import is_archive
 from tabrl.summary import Summary
 
 
@@ -88,7 +88,7 @@ def learn(
         threads=threads,
         stop_after=stop_after,
         resume=resume,
-        resumable=out is not None and out.suffix.lower() == ARCHIVE_SUFFIX,
+        resumable=is_archive(out),
     )
     fields, shown = dict[str, Any](), Summary("")
     if rollouts is not None:

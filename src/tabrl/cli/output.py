@@ -14,7 +14,7 @@ from cyclopts import Parameter, Token
 
 from tabrl.cli.sources import path_of
 from tabrl.errors import InputError, check_count, listing
-from tabrl.storage.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES
+from tabrl.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES
 
 ROWS = 40
 Json = Annotated[bool, Parameter(help="Print one JSON object in place of the table.", show_default=False)]
@@ -108,7 +108,7 @@ def _jsonable(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return _jsonable(value.tolist())
     if isinstance(value, Mapping):
-        from tabrl.model.labels import text_of
+        from tabrl.labels import text_of
 
         return {text_of(key): _jsonable(item) for key, item in value.items()}
     return list(map(_jsonable, value)) if isinstance(value, list | tuple | range) else str(value)
@@ -117,7 +117,7 @@ def _jsonable(value: Any) -> Any:
 def _draw(result: Any, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    from tabrl.storage import atomic_path
+    from tabrl.paths import atomic_path
 
     figure = Figure(figsize=(8, 5.5), layout="constrained")
     result.plot(figure.add_subplot())

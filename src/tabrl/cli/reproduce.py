@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from tabrl.cli.output import WHOLE, Json, print_json, print_text
 from tabrl.errors import InputError
 from tabrl.experiments import reproduce as textbook
-from tabrl.storage.paths import as_path
+from tabrl.paths import as_path
 
 if TYPE_CHECKING:
     from tabrl.experiments.reproduce.sheet import Sheet
@@ -80,7 +80,7 @@ def _check_free(folder: Path, name: str) -> None:
 
 
 def _save(sheet: "Sheet", folder: Path) -> None:
-    from tabrl.storage import atomic_path
+    from tabrl.paths import atomic_path
     from tabrl.tables.writer import write_table
 
     write_table(sheet.to_frame(), folder / f"{sheet.name}.csv")

@@ -14,7 +14,7 @@ from cyclopts import Parameter
 import tabrl
 from tabrl.cli.specs import learning_method, parse_settings, parse_spec
 from tabrl.errors import InputError, suggestion
-from tabrl.storage.paths import ARCHIVE_SUFFIX, as_path
+from tabrl.paths import as_path, is_archive
 
 if TYPE_CHECKING:
     from tabrl.model.mdp import MDP
@@ -95,7 +95,7 @@ def load_source(
 
 
 def load_log(spec: str, options: FileOptions | None = None) -> Any:
-    if not spec.lower().endswith(ARCHIVE_SUFFIX):
+    if not is_archive(spec):
         spec, options = _with_sheet(spec, options or FileOptions())
         return tabrl.Log.from_table(spec, **options.reading())
     if not isinstance(log := tabrl.load(spec), tabrl.Log):
@@ -113,7 +113,7 @@ def load_policy(spec: str, source: Any = None, options: FileOptions | None = Non
         if inspect.isroutine(policy) and not _accepts(policy, "state"):
             raise InputError(f"{spec} must be a policy, or a function that takes a state and returns an action.")
         return policy
-    if spec.lower().endswith(ARCHIVE_SUFFIX):
+    if is_archive(spec):
         return tabrl.load(spec)
     from tabrl.model.policy_table import read_policies, read_policy
 
@@ -167,7 +167,7 @@ def _load(
     elif (source := load_name(spec)) is not None:
         if inspect.isroutine(source) or inspect.isclass(source):
             source = _called(source, spec)
-    elif spec.lower().endswith(ARCHIVE_SUFFIX):
+    elif is_archive(spec):
         source = tabrl.load(spec)
         source = source if isinstance(source, tabrl.MDP) else getattr(source, "mdp", source)
     elif name.replace("_", "-") in tabrl.problems.CATALOGUE:

@@ -1,1 +1,1 @@
-"""Plots and reports."""
+"""Plots of values, policies and curves, and the style that all plots share."""

@@ -15,9 +15,10 @@ from tabrl.arrays import Floats
 from tabrl.display.charts import MOST_NUMBERS, chart_of
 from tabrl.display.style import COLOURS, EMPTY, SCALE, axes, finish, line_style, literal
 from tabrl.errors import InputError
-from tabrl.model.labels import text_of
+from tabrl.labels import text_of
 from tabrl.model.pairs import Pairs
-from tabrl.model.policy import Policy, as_policy
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import as_policy
 
 MOST_BARS = 30
 MOST_POINTS = 5000  # more would only overlap, and make the plot slow

@@ -26,9 +26,9 @@ from tabrl.learning.job import Job, make_job
 from tabrl.learning.result import Learned
 from tabrl.machine import check_memory, thread_count
 from tabrl.model.mdp import MDP
-from tabrl.model.policy import as_policy
+from tabrl.model.policy_forms import as_policy
+from tabrl.paths import PathLike
 from tabrl.progress import progress
-from tabrl.storage import PathLike
 
 CURVE_BYTES = 2**27  # above which the curves of single runs are not kept unasked
 MOST_MAPS, MOST_MAPPED_STATES = 6, 10_000

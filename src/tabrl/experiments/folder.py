@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tabrl.errors import InputError, listing
-from tabrl.storage import PathLike, atomic_path
+from tabrl.paths import PathLike, as_path, atomic_path
 from tabrl.storage.archive import read_archive, write_archive
-from tabrl.storage.paths import as_path
 
 RECORD, ARCHIVE, PARTS = "study.json", "study.tabrl", "parts"
 RESULTS = (ARCHIVE, "summary.csv", "best.csv", "differences.csv", "curves.csv", "runs.csv", "figure.png", "report.html")

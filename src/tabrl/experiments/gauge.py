@@ -9,10 +9,10 @@ import numpy as np
 from tabrl.arrays import Floats
 from tabrl.errors import Error, InputError, check_choice
 from tabrl.experiments.measures import MEASURES
+from tabrl.labels import Labels
 from tabrl.learning.job import Job
 from tabrl.learning.result import Learned
 from tabrl.learning.sources.replay import LogSource
-from tabrl.model.labels import Labels
 from tabrl.model.mdp import MDP
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy

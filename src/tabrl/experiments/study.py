@@ -10,8 +10,8 @@ from tabrl.experiments import tabulate
 from tabrl.experiments.folder import ARCHIVE, Folder
 from tabrl.experiments.trial import Trial
 from tabrl.learning.result import Learned
-from tabrl.storage import PathLike, Stored
-from tabrl.storage.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES, as_path
+from tabrl.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES, PathLike, as_path
+from tabrl.storage import Stored
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ class Study(Printable, Stored):
 
         ``statistic`` is "mean", "median" or "iqm". It is the mean by default, or the median if some mean is infinite.
         """
-        from tabrl.display.studies import plot_study
+        from tabrl.experiments.plots import plot_study
 
         if isinstance(ax, str):
             raise InputError(f"plot takes the axes first. Write plot(measure={ax!r}).")
@@ -117,7 +117,7 @@ class Study(Printable, Stored):
         statistic: str | None = None,
     ) -> "Axes":
         """Draw a score, by default the one that selects, against a setting of the grid, by default the first."""
-        from tabrl.display.studies import plot_sensitivity
+        from tabrl.experiments.plots import plot_sensitivity
 
         if not self.varied:
             raise InputError('This study varies no setting. Give compare a grid, such as {"alpha": [0.1, 0.5]}.')
@@ -132,7 +132,7 @@ class Study(Printable, Stored):
         """
         if as_path(path).suffix.lower() in (ARCHIVE_SUFFIX, *TABLE_SUFFIXES) and not as_path(path).is_dir():
             return super().save(path)
-        from tabrl.display.report import write_figure, write_report
+        from tabrl.experiments.report import write_figure, write_report
         from tabrl.tables.writer import write_table
 
         folder = Folder(path, self.record, overwrite=overwrite)

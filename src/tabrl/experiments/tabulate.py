@@ -10,8 +10,8 @@ import numpy as np
 
 from tabrl.errors import InputError
 from tabrl.experiments.measures import MEASURES, WHEN, score_of
-from tabrl.experiments.statistics import RISK, STATISTICS, Interval, Paired, paired
 from tabrl.experiments.trial import Trial
+from tabrl.statistics import RISK, STATISTICS, Interval, Paired, paired
 from tabrl.summary import Summary, cell
 
 if TYPE_CHECKING:

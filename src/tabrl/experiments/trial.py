@@ -9,7 +9,7 @@ import numpy as np
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import check_choice
 from tabrl.experiments.measures import MEASURES, score_of
-from tabrl.experiments.statistics import STATISTICS, Interval, describe, merit
+from tabrl.statistics import STATISTICS, Interval, describe, merit
 from tabrl.summary import cell
 
 if TYPE_CHECKING:

@@ -111,10 +111,3 @@ class Step(NamedTuple):
     time: int  # t, from 0 in each episode
     episode: int
     rng: Random
-
-
-def shared(array: NDArray[Any]) -> NDArray[Any]:
-    """Return a read-only view, which all runs share."""
-    view = array.view()
-    view.flags.writeable = False
-    return view

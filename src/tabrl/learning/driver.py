@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tabrl.arrays import Integers
-from tabrl.compiled import inline, kernel
+from tabrl.compiled import kernel
+from tabrl.inlined import inline
 from tabrl.learning.clock import Random, Record, Step, U
 from tabrl.learning.curves import Curves
 from tabrl.learning.intrinsics import of_run

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices
+from tabrl.arrays import Floats, Indices, frozen
 from tabrl.compiled import kernel
-from tabrl.learning.clock import U, shared
+from tabrl.learning.clock import U
 from tabrl.model.pairs import Pairs
 
 
 def greedy_weights(q: Floats, pairs: Pairs) -> Floats:
     """Turn (runs, pairs) values into probabilities: 1 for each state's first best action."""
     weights = np.zeros(q.shape)
-    _mark_best(shared(np.ascontiguousarray(q)), shared(pairs.first), weights)
+    _mark_best(frozen(np.ascontiguousarray(q)), frozen(pairs.first), weights)
     return weights
 
 

@@ -17,7 +17,8 @@ from tabrl.learning.sources.discovery import OpenSource, unite
 from tabrl.learning.sources.replay import LogSource
 from tabrl.machine import check_memory
 from tabrl.model.pairs import Pairs
-from tabrl.model.policy import Policy, as_policy
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import as_policy
 
 
 class Reading(NamedTuple):

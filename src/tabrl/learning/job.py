@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tabrl.arrays import Integers
+from tabrl.arrays import Integers, frozen
 from tabrl.errors import InputError, check_count, check_number
-from tabrl.learning.clock import shared
 from tabrl.learning.driver import NEVER
 from tabrl.learning.method import Learner
 from tabrl.learning.simulator import Simulator
@@ -20,8 +19,8 @@ from tabrl.learning.sources.discovery import OpenSource
 from tabrl.learning.sources.model import ModelSource
 from tabrl.learning.sources.replay import LogSource
 from tabrl.learning.sources.source import Source
+from tabrl.model.log import Log
 from tabrl.model.mdp import MDP
-from tabrl.offline.log import Log
 
 EPISODE_LIMIT = 10_000  # steps, or ten for each state of a larger model
 DEFAULT_STEPS = 300_000
@@ -148,8 +147,8 @@ def _checkpoints(given: Any, budget: int) -> Integers:
     """Return rising counts that end at the budget, from such a list or from how many to space evenly."""
     if np.ndim(given) == 0:
         count = min(check_count("checkpoints", given, high=10**6), budget)
-        return shared(np.array([budget * k // count for k in range(1, count + 1)], np.int64))
-    return shared(np.unique([*(check_count("Each checkpoint", each, high=budget) for each in given), budget]))
+        return frozen(np.array([budget * k // count for k in range(1, count + 1)], np.int64))
+    return frozen(np.unique([*(check_count("Each checkpoint", each, high=budget) for each in given), budget]))
 
 
 def _check_pairing(source: Source, method: Learner, policy: Any, behavior: Any) -> None:

@@ -16,7 +16,7 @@ from tabrl.learning.limits import one_pass_method, solved_limit
 from tabrl.learning.method import Learner
 from tabrl.learning.methods import METHODS, TD, ModelBased
 from tabrl.learning.result import Learned
-from tabrl.offline.log import Log
+from tabrl.model.log import Log
 
 CHECKPOINTS = 100
 Watch = Callable[[int, Learned], None]

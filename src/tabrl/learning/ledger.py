@@ -10,10 +10,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from tabrl.arrays import frozen
 from tabrl.errors import InputError, check_count
 from tabrl.learning.batch import Batch
 from tabrl.learning.bookmark import BatchState, Bookmark, identity
-from tabrl.learning.clock import CLOCK, shared, stream_starts
+from tabrl.learning.clock import CLOCK, stream_starts
 from tabrl.learning.curves import Curves, points_per_run
 from tabrl.learning.driver import LANES, NEVER
 from tabrl.learning.job import Job
@@ -41,7 +42,7 @@ class Ledger:
             )
         if earlier is not None or stop < job.budget:
             job = replace(
-                job, checkpoints=shared(np.unique([*reached, *job.checkpoints[job.checkpoints > done], stop]))
+                job, checkpoints=frozen(np.unique([*reached, *job.checkpoints[job.checkpoints > done], stop]))
             )
         job = replace(job, runs=len(runs))
         self.job, self.runs, self._earlier = job, runs, earlier

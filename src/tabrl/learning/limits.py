@@ -20,8 +20,8 @@ from tabrl.learning.methods import (
 )
 from tabrl.learning.methods.monte_carlo import SAMPLE_MEAN
 from tabrl.learning.sources.replay import LogSource
+from tabrl.model.log import Log
 from tabrl.model.policy import Policy
-from tabrl.offline.log import Log
 
 
 def one_pass_method(log: Log, method: Learner) -> Learner | None:
@@ -33,7 +33,7 @@ def one_pass_method(log: Log, method: Learner) -> Learner | None:
 
 def solved_limit(job: Job) -> Estimates | None:
     """Return the limit of a one-step method, from the exact solver."""
-    from tabrl.offline.fit import fit_model
+    from tabrl.model.fit import fit_model
     from tabrl.planning.evaluate import evaluate
     from tabrl.planning.solve import solve
 

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats
+from tabrl.arrays import Flags, Floats, frozen
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Random, U, record, shared
+from tabrl.learning.clock import Random, U, record
 from tabrl.learning.primitives import FEW, top_of_few
 
 if TYPE_CHECKING:
     from tabrl.model.pairs import Pairs
 
 _BITS = np.arange(2**FEW)[:, None] >> np.arange(FEW) & 1
-SIZE_OF = shared(_BITS.sum(axis=1).astype(np.uint8))  # each set of actions, given as bits
-MEMBERS_OF = shared(np.argsort(1 - _BITS, kind="stable").astype(np.uint8))  # its actions come first
+SIZE_OF = frozen(_BITS.sum(axis=1).astype(np.uint8))  # each set of actions, given as bits
+MEMBERS_OF = frozen(np.argsort(1 - _BITS, kind="stable").astype(np.uint8))  # its actions come first
 
 LEADERS = record(
     top="f8",  # the largest value of the state's actions

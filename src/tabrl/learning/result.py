@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Integers
+from tabrl.arrays import Flags, Floats, Integers, offsets_of
 from tabrl.errors import InputError
 from tabrl.learning.bookmark import Bookmark
 from tabrl.learning.method import Estimates
 from tabrl.model.mdp import MDP
 from tabrl.model.pairs import OverPairs, Pairs
-from tabrl.model.policy import Policy, policy_from_weights
+from tabrl.model.policy import Policy
 from tabrl.storage import Stored
 from tabrl.storage.checks import require
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
@@ -133,9 +133,9 @@ class Learned(OverPairs, Printable, Stored):
             return self.evaluated
         pairs, weights = self.pairs, self.policy_weights[run]
         if self.visited is not None and (unmet := pairs.live & ~self.visited[run]).any():
-            kept, first = ~unmet[pairs.state], np.insert(np.cumsum(pairs.counts * ~unmet), 0, 0).astype(np.uint32)
+            kept, first = ~unmet[pairs.state], offsets_of(pairs.counts * ~unmet)
             pairs, weights = replace(pairs, first=first, action=pairs.action[kept]), weights[kept]
-        return replace(policy_from_weights(pairs, weights), partial=self.model is None)
+        return replace(Policy.from_weights(pairs, weights), partial=self.model is None)
 
     @functools.cached_property
     def policy(self) -> Policy:

@@ -15,7 +15,7 @@ from tabrl.learning.kit import Kit
 from tabrl.learning.ledger import Ledger
 from tabrl.learning.method import Agent, Learner
 from tabrl.learning.tabulate import margin
-from tabrl.offline.log import Log
+from tabrl.model.log import Log
 from tabrl.storage import Stored
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
 

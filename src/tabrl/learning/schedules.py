@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Floats
+from tabrl.arrays import Floats, frozen
 from tabrl.errors import check_count, check_number
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Record, record, shared
+from tabrl.learning.clock import Record, record
 from tabrl.settings import Settings
 
 if TYPE_CHECKING:
@@ -128,7 +128,7 @@ def check_schedule(name: str, setting: float | Schedule, high: float = math.inf,
 
 @functools.lru_cache(maxsize=64)
 def _powers(scale: float, power: float) -> Floats:
-    return shared(scale / np.maximum(np.arange(TABULATED), 1.0) ** power)
+    return frozen(scale / np.maximum(np.arange(TABULATED), 1.0) ** power)
 
 
 @compiled

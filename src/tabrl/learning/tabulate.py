@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tabrl.arrays import Floats
-from tabrl.model.labels import text_of
+from tabrl.labels import text_of
 from tabrl.summary import Summary
 
 if TYPE_CHECKING:

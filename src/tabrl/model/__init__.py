@@ -1,1 +1,1 @@
-"""Models and policies, and one builder for each kind of input."""
+"""Models, policies and logs, and one builder for each kind of input."""

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Indices, Integers
+from tabrl.arrays import Flags, Floats, Indices, Integers, frozen, offsets_of
 from tabrl.errors import InputError, check_number
+from tabrl.labels import Labels
 from tabrl.machine import check_memory, thread_count
 from tabrl.model.checks import SLACK, Place, group, slack_of, start_vector, terminal_flags
 from tabrl.model.draft import Draft
-from tabrl.model.labels import Labels
 from tabrl.model.mdp import MDP
 from tabrl.model.pairs import Pairs
 from tabrl.model.passes import copy_outcomes, lay_out_pairs
@@ -118,9 +118,7 @@ def assemble(
 
 def _view(array: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:
     """Give the kernels one type for all of the caller's arrays, without a copy where it can be avoided."""
-    view: NDArray[Any] = np.ascontiguousarray(array, dtype).view()
-    view.setflags(write=False)
-    return view
+    return frozen(np.ascontiguousarray(array, dtype))
 
 
 def _indices(array: NDArray[Any]) -> Indices:
@@ -151,7 +149,7 @@ def _finish(mdp: MDP, draft: Draft, source: Indices, is_terminal: Flags, any_zer
         return mdp
     if any_zero:
         counts = np.add.reduceat(possible, laid_out[:-1], dtype=np.uint32)
-        first_outcome = np.insert(np.cumsum(counts, dtype=np.uint32), 0, 0)
+        first_outcome = offsets_of(counts)
         mdp = replace(
             mdp, first_outcome=first_outcome, next_state=mdp.next_state[possible], probability=mdp.probability[possible]
         )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError, suggestion
-from tabrl.model.labels import Labels, plain
+from tabrl.labels import Labels, plain
 
 SLACK = 1e-5  # how far from 1 computed probabilities may sum: enough for float32, and for six printed decimals
 Place = Callable[[Integers], str]  # names some rows of the input for a message, as in "model.csv, lines 4, 5"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError, suggestion
-from tabrl.model.labels import Labels
+from tabrl.labels import Labels
 
 
 class Draft(NamedTuple):

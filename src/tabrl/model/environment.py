@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium import spaces, wrappers
 
 from tabrl.errors import InputError
+from tabrl.labels import Labels
 from tabrl.model.build import from_outcomes
 from tabrl.model.checks import as_numbers, as_positions
-from tabrl.model.labels import Labels
 from tabrl.model.mdp import MDP
 
 # These wrappers watch or cut episodes, and change no transition.

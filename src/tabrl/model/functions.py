@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.errors import InputError, check_count, check_number, listing
+from tabrl.labels import Labels, plain
 from tabrl.machine import check_memory
 from tabrl.model.build import assemble
 from tabrl.model.draft import Draft
-from tabrl.model.labels import Labels, plain
 from tabrl.model.mdp import MDP
 
 FORM = "(probability, next_state, reward), then optionally terminated and reward_std"

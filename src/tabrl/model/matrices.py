@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.errors import InputError, check_choice
+from tabrl.labels import as_labels
 from tabrl.model.build import assemble
 from tabrl.model.checks import as_numbers, as_positions
 from tabrl.model.draft import Draft
-from tabrl.model.labels import as_labels
 from tabrl.model.mdp import MDP
 
 LAYOUTS = {"state-first": "P[state, action, next]", "action-first": "P[action, state, next]"}

@@ -8,11 +8,11 @@ import numpy as np
 
 from tabrl.arrays import Flags, Floats, Indices
 from tabrl.errors import check_number
+from tabrl.labels import Labels, text_of
 from tabrl.model.checks import start_vector
-from tabrl.model.labels import Labels, text_of
 from tabrl.model.pairs import OverPairs, Pairs
 from tabrl.storage import Stored
-from tabrl.storage.checks import check_model
+from tabrl.storage.checks import check_array, check_offsets, check_sums, require
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
 
 if TYPE_CHECKING:
@@ -46,7 +46,23 @@ class MDP(OverPairs, Printable, Stored):
                 value.setflags(write=False)
 
     def check_loaded(self) -> None:
-        check_model(self)
+        states, pairs, outcomes = len(self.pairs.states), len(self.pairs), len(self.next_state)
+        check_offsets(self.first_outcome, "first_outcome", pairs, outcomes, least=1)
+        check_array(self.next_state, "next_state", np.uint32, outcomes, high=states - 1)
+        check_array(self.probability, "probability", np.float64, outcomes, low=5e-324)
+        check_array(self.reward, "reward", np.float64, pairs)
+        check_array(self.start, "start", np.float64, states, low=0)
+        require(isinstance(self.discount, float) and 0 <= self.discount <= 1, "the discount is out of range")
+        require(isinstance(self.in_costs, bool), "in_costs is no boolean")
+        first = self.first_outcome[:-1].astype(np.intp)
+        check_sums(np.append(np.add.reduceat(self.probability, first), self.start.sum()))
+        if self.outcome_reward is not None:
+            check_array(self.outcome_reward, "outcome_reward", np.float64, outcomes)
+        if self.reward_std is not None:
+            check_array(self.reward_std, "reward_std", np.float64, outcomes, low=0)
+        if self.ends is not None:
+            check_array(self.ends, "ends", np.bool_, outcomes)
+            require((self.ends | self.pairs.live[self.next_state]).all(), "an episode goes on in a terminal state")
 
     @staticmethod
     def from_table(source: Any, *, discount: float, **options: Any) -> "MDP":
@@ -63,7 +79,7 @@ class MDP(OverPairs, Printable, Stored):
     @staticmethod
     def from_log(log: Any, *, discount: float, **options: Any) -> "MDP":
         """Fit a model to a ``Log``, by counting the outcomes of each pair that it shows."""
-        from tabrl.offline.fit import fit_model
+        from tabrl.model.fit import fit_model
 
         return fit_model(log, discount=discount, **options)
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Indices, Integers
 from tabrl.errors import UnknownLabelError, listing
+from tabrl.labels import Labels
 from tabrl.machine import check_memory
-from tabrl.model.labels import Labels
-from tabrl.storage.checks import check_pairs
+from tabrl.storage.checks import check_array, check_offsets, require
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +28,12 @@ class Pairs:
         self.action.setflags(write=False)
 
     def check_loaded(self) -> None:
-        check_pairs(self)
+        require(isinstance(self.states, Labels) and isinstance(self.actions, Labels), "the labels are missing")
+        require(len(self.states) > 0 and len(self.actions) < 2**31, "the number of labels is out of range")
+        check_array(self.action, "action", np.uint32, len(self), high=len(self.actions) - 1)
+        check_offsets(self.first, "first", len(self.states), len(self))
+        rising = (self.action[1:] > self.action[:-1]) | (self.state[1:] > self.state[:-1])
+        require(rising.all(), "a state's actions are out of order")
 
     def __len__(self) -> int:
         return len(self.action)

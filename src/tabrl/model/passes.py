@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tabrl.arrays import Flags, Floats, Indices, Integers
-from tabrl.compiled import inline, kernel
+from tabrl.compiled import kernel
+from tabrl.inlined import inline
 
 
 @inline

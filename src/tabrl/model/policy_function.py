@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tabrl.errors import InputError
-from tabrl.model.labels import plain
+from tabrl.labels import plain
 
 TRIED_STATES, TRIES = 50, 40
 

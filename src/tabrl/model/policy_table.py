@@ -1,7 +1,6 @@
 """A policy from a table with one row per state, or per state and action."""
 
 import ast
-import os
 import re
 from typing import Any, Unpack
 
@@ -9,12 +8,13 @@ import numpy as np
 
 from tabrl.arrays import Floats
 from tabrl.errors import InputError
-from tabrl.model.checks import group
-from tabrl.model.labels import Labels
+from tabrl.labels import Labels
+from tabrl.model.checks import SLACK, group
 from tabrl.model.pairs import Pairs
-from tabrl.model.policy import Policy, as_policy, policy_from_rows
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import as_policy, policy_from_rows
+from tabrl.paths import is_archive
 from tabrl.storage import load
-from tabrl.storage.paths import ARCHIVE_SUFFIX, as_path
 from tabrl.tables.columns import ACTION, PROBABILITY, STATE, Column, ReadOptions
 from tabrl.tables.reader import Table, read_table
 
@@ -39,7 +39,7 @@ def read_policies(source: Any, pairs: Pairs | None = None, **options: Unpack[Rea
 
     A .tabrl file gives the steps of the policy or result that it holds.
     """
-    if isinstance(source, str | os.PathLike) and as_path(source).suffix.lower() == ARCHIVE_SUFFIX:
+    if is_archive(source):
         saved = load(source)
         saved = getattr(saved, "policy", saved)
         return list(map(as_policy, getattr(saved, "steps", [saved])))
@@ -65,7 +65,9 @@ def _policies(table: Table, pairs: Pairs | None, step: Floats) -> list[Policy]:
     if pairs is None and table.cells.by_hand and all(_NUMBERED.fullmatch(str(label)) for label in actions):
         actions = Labels(ast.literal_eval(str(label)) for label in actions)  # an environment takes 1, never "1"
     stage = np.unique(step, return_inverse=True)[1].astype(np.int32)
-    p, rounding = table.probabilities("probability", stage, state) if "probability" in table else (None, None)
+    p = rounding = None
+    if "probability" in table:
+        p, rounding = table.probabilities("probability", stage, state, slack=SLACK)
     order, offsets = group(stage.astype(np.int64))
 
     def policy(rows: Any) -> Policy:

@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from tabrl.errors import InputError, check_number
 from tabrl.model.build import from_outcomes
+from tabrl.model.checks import SLACK
 from tabrl.model.mdp import MDP
 from tabrl.tables.columns import ACTION, COST, NEXT_STATE, PROBABILITY, REWARD, STATE, TERMINATED, Column, ReadOptions
 from tabrl.tables.reader import read_table
@@ -42,7 +43,7 @@ def read_model(
     unit = table.one_of("reward", "cost")
     states, (state, next_state) = table.labels("state", "next_state")
     actions, (action,) = table.labels("action")
-    probability, rounding = table.probabilities("probability", state, action)
+    probability, rounding = table.probabilities("probability", state, action, slack=SLACK)
     return from_outcomes(
         *(states, actions, state, action, next_state, probability, table.numbers(unit)),
         ends=table.flags("terminated") if "terminated" in table else None,

@@ -1,1 +1,1 @@
-"""Logged episodes: reading them, judging a policy by them, and improving on the policy that made them."""
+"""Logged episodes: collecting them, judging a policy by them, and improving on the policy that made them."""

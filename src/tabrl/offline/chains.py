@@ -9,8 +9,8 @@ from scipy.sparse import csgraph
 
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import ConvergenceError
+from tabrl.model.log import Log
 from tabrl.model.pairs import Pairs
-from tabrl.offline.log import Log
 from tabrl.planning.linear import chain_of, solve_chain
 
 TOLERANCE = 1e-10  # of each linear solve, relative to its largest reward

@@ -16,7 +16,7 @@ from tabrl.learning.kit import Kit
 from tabrl.learning.ledger import Ledger
 from tabrl.learning.method import Agent, Learner
 from tabrl.learning.sources.discovery import OpenSource, unite
-from tabrl.offline.log import Log
+from tabrl.model.log import Log
 
 ROW = record(reward="f8", chance="f8", pair="u4", next_state="u4", terminated="?", last="?")
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from tabrl.arrays import Floats
+from tabrl.model.log import Log
 from tabrl.offline.importance import LOG_HEAVIEST, shares, unnormalised
-from tabrl.offline.log import Log
 from tabrl.offline.marginal import Evidence, Scores
 from tabrl.offline.policies import Untried
 from tabrl.offline.results import Interval, Support, Weights

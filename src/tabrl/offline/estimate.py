@@ -10,8 +10,8 @@ from scipy.special import stdtrit
 from tabrl.arrays import Floats
 from tabrl.errors import InputError, check_number
 from tabrl.model.checks import start_vector
+from tabrl.model.log import Log, as_log
 from tabrl.offline import diagnostics, importance
-from tabrl.offline.log import Log, as_log
 from tabrl.offline.marginal import Evidence, Scores, score, unseen_variance
 from tabrl.offline.policies import Logging, Target, own_policy
 from tabrl.offline.results import ESTIMATORS, Estimate, Interval, Verdict

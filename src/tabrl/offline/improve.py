@@ -7,10 +7,10 @@ import numpy as np
 
 from tabrl.arrays import Flags, Floats
 from tabrl.errors import InputError, check_count, check_number
+from tabrl.model.log import Log, as_log
 from tabrl.model.policy import Policy
 from tabrl.offline.chains import Model, Tally
 from tabrl.offline.estimate import Question, judge
-from tabrl.offline.log import Log, as_log
 from tabrl.offline.marginal import LEAK, SHRINKAGE
 from tabrl.offline.policies import Logging, Target
 from tabrl.offline.results import Estimate, Improvement

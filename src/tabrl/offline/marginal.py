@@ -16,8 +16,8 @@ import numpy as np
 
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError
+from tabrl.model.log import Log
 from tabrl.offline.chains import Model, Tally, ratio
-from tabrl.offline.log import Log
 
 FOLDS = 4
 SHRINKAGE = 10.0  # visits' worth of the state's pooled outcomes in each pair, for V and Q

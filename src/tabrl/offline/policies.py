@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError, listing, suggestion
+from tabrl.labels import Labels, text_of
 from tabrl.model.checks import SLACK, as_numbers
-from tabrl.model.labels import Labels, text_of
-from tabrl.model.policy import Policy, as_policy
+from tabrl.model.log import Log
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import as_policy
 from tabrl.model.policy_function import steady
-from tabrl.offline.log import Log
 
 
 @dataclass(frozen=True)

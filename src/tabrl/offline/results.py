@@ -7,7 +7,7 @@ import numpy as np
 
 from tabrl.arrays import Floats, Integers
 from tabrl.errors import listing
-from tabrl.model.labels import text_of
+from tabrl.labels import text_of
 from tabrl.model.policy import Policy
 from tabrl.storage import Stored
 from tabrl.summary import ROWS_SHOWN, Printable, Summary, cell
@@ -150,7 +150,7 @@ class Estimate(Printable, Stored):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw how much of the weight the heaviest episodes and steps carry."""
-        from tabrl.display.weights import plot_weights
+        from tabrl.offline.plots import plot_weights
 
         return plot_weights(self, ax)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabrl.arrays import Floats
+from tabrl.model.log import Log
 from tabrl.offline.chains import ratio
-from tabrl.offline.log import Log
 from tabrl.offline.marginal import Evidence, Scores
 from tabrl.offline.policies import Logging, Target
 

@@ -3,7 +3,7 @@
 import math
 
 from tabrl.arrays import Floats, Indices
-from tabrl.compiled import inline
+from tabrl.inlined import inline
 from tabrl.planning.system import (
     NONE,
     ROUNDING,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices
+from tabrl.arrays import Flags, Floats, Indices, offsets_of
 from tabrl.errors import ConvergenceError
 from tabrl.model.mdp import MDP
 from tabrl.model.policy import Policy
@@ -12,7 +12,7 @@ from tabrl.planning import backups, linear
 from tabrl.planning.components import closed_states, components_of
 from tabrl.planning.criterion import Criterion
 from tabrl.planning.graph import Graph
-from tabrl.planning.system import Chain, mixed, offsets_of, system_of, without_choice
+from tabrl.planning.system import Chain, mixed, system_of, without_choice
 
 RESIDUAL = 1e-13  # asked of each linear solve, relative to its largest reward
 

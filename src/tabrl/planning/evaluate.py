@@ -9,7 +9,8 @@ import numpy as np
 
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
-from tabrl.model.policy import Policy, as_policy
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import as_policy
 from tabrl.planning.bellman import Bellman, Softness, softened_chain
 from tabrl.planning.criterion import checked, run, state_values
 from tabrl.planning.horizon import induce

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices
+from tabrl.arrays import Flags, Floats, Indices, offsets_of
 from tabrl.planning.components import closed_states, components_of
-from tabrl.planning.system import NONE, Chain, System, assembled, loop, mixed, offsets_of, selected, unsigned, within
+from tabrl.planning.system import NONE, Chain, System, assembled, loop, mixed, selected, unsigned, within
 
 
 class Incoming(NamedTuple):

@@ -6,7 +6,8 @@ import numpy as np
 
 from tabrl.errors import check_number
 from tabrl.model.mdp import MDP
-from tabrl.model.policy import Policy, as_policy
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import as_policy
 from tabrl.planning.evaluate import evaluate
 from tabrl.planning.graph import Graph
 from tabrl.planning.job import epsilon_greedy

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabrl.arrays import Floats, Indices
-from tabrl.compiled import inline
+from tabrl.inlined import inline
 from tabrl.planning.system import Chain, loop, unsigned, within
 
 SHORT = 6  # entries in the longest row that is searched for the way back

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tabrl.arrays import Floats, Indices
-from tabrl.compiled import inline
+from tabrl.inlined import inline
 from tabrl.planning import krylov
 from tabrl.planning.components import Components, components_of, eliminate
 from tabrl.planning.system import ROUNDING, Chain, loop, unsigned, within

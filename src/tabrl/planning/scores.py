@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices
+from tabrl.arrays import Flags, Floats, Indices, frozen
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
 from tabrl.planning.components import Components, blank_components, eliminate, find_components
 from tabrl.planning.episodes import start_score
-from tabrl.planning.system import Chain, System, blank_chain, frozen, loop, mix, system_of, unsigned
+from tabrl.planning.system import Chain, System, blank_chain, loop, mix, system_of, unsigned
 
 DENSE = 256  # states in the largest component that the compiled batch solves
 WORK = 2e7  # outcomes in the policies of one compiled call, so that Ctrl-C is heard

@@ -8,7 +8,8 @@ import numpy as np
 
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
-from tabrl.model.policy import Policy, as_policy
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import as_policy
 from tabrl.planning.criterion import Criterion, checked, run, state_values
 from tabrl.planning.evaluate import evaluate
 from tabrl.planning.horizon import induce

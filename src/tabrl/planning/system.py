@@ -7,8 +7,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from tabrl.arrays import Flags, Floats, Indices
-from tabrl.compiled import inline, kernel
+from tabrl.arrays import Flags, Floats, Indices, frozen, offsets_of
+from tabrl.compiled import kernel
+from tabrl.inlined import inline
 
 if TYPE_CHECKING:
     from tabrl.model.mdp import MDP
@@ -70,13 +71,6 @@ class Chain(NamedTuple):
         return self._replace(reward=reward)
 
 
-def frozen(array: Any) -> Any:
-    if array.flags.writeable:
-        array = array.view()
-        array.setflags(write=False)
-    return array
-
-
 def assembled(arrays: tuple[Any, ...], discount: float, noise: float = 0.0, terms: int = 0) -> System:
     return System._make((*map(frozen, arrays), discount, noise, terms))
 
@@ -88,12 +82,6 @@ def system_of(mdp: "MDP", discount: float) -> System:
         next_state = np.where(mdp.ends & mdp.pairs.live[next_state], np.uint32(len(first) - 1), next_state)
         first = np.append(first, first[-1])
     return assembled((first, mdp.first_outcome, next_state, mdp.probability, mdp.reward), discount)
-
-
-def offsets_of(counts: Any) -> Indices:
-    offsets = np.zeros(len(counts) + 1, np.uint32)
-    np.cumsum(counts, out=offsets[1:], dtype=np.uint32)
-    return offsets
 
 
 def blank_chain(system: System, rows: int, outcomes: int) -> Chain:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.model.labels import Labels, text_of
+from tabrl.labels import Labels, text_of
 from tabrl.summary import Summary
 
 if TYPE_CHECKING:

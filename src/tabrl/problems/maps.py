@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.errors import InputError, check_count, check_number
+from tabrl.labels import Labels
 from tabrl.model.build import from_outcomes
-from tabrl.model.labels import Labels
 from tabrl.model.mdp import MDP
 
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}

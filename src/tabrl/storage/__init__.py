@@ -4,9 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from tabrl.errors import InputError, listing
-from tabrl.storage.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES, PathLike, as_path, atomic_path
-
-__all__ = ["PathLike", "Stored", "atomic_path", "load"]
+from tabrl.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES, PathLike, as_path, is_archive
 
 
 class Stored:
@@ -24,7 +22,7 @@ class Stored:
         A file that is already there is replaced only once the new one is complete. Returns the path.
         """
         path = as_path(path)
-        if path.suffix.lower() == ARCHIVE_SUFFIX:
+        if is_archive(path):
             from tabrl.storage.archive import write_archive
 
             write_archive(self, path)

@@ -16,9 +16,9 @@ import numpy as np
 
 import tabrl
 from tabrl.errors import Error, InputError
+from tabrl.labels import Labels
 from tabrl.machine import check_memory
-from tabrl.model.labels import Labels
-from tabrl.storage.paths import atomic_path
+from tabrl.paths import atomic_path
 
 VERSION = 1
 CONTENTS = "tabrl.json"

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tabrl.errors import InputError
-from tabrl.model.labels import Labels, text_of
+from tabrl.labels import Labels, text_of
 
 
 def label_column(labels: Labels, positions: NDArray[Any] | None = None) -> pl.Series:

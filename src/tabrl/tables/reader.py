@@ -11,9 +11,8 @@ import polars as pl
 
 from tabrl.arrays import Flags, Floats
 from tabrl.errors import Error, InputError, check_choice, listing, suggestion
-from tabrl.model.checks import SLACK
-from tabrl.model.labels import Labels
-from tabrl.storage.paths import ARCHIVE_SUFFIX, as_path
+from tabrl.labels import Labels
+from tabrl.paths import ARCHIVE_SUFFIX, as_path
 from tabrl.tables import frames
 from tabrl.tables.cells import Cells
 from tabrl.tables.codes import Codes, combine, encode
@@ -127,17 +126,18 @@ class Table:
         [column] = self.cells.columns[name]
         return read_moments(self.cells, column) if holds_moments(column) else self.numbers(name)
 
-    def probabilities(self, name: str, *groups: Codes) -> tuple[Floats, Floats]:
+    def probabilities(self, name: str, *groups: Codes, slack: float) -> tuple[Floats, Floats]:
         """Return (rows,) probabilities that should sum to 1 in each group of rows, and how far each may be rounded.
 
         That is half a unit of its last typed digit. Only the groups that miss 1 are looked at so closely.
+        Computed numbers, as opposed to typed ones, may miss it by ``slack``.
         """
         p, (_, group) = self.numbers(name), combine(list(groups))
         rounding = np.zeros(len(p))
         if len(rows := np.flatnonzero((abs(np.bincount(group, p) - 1) > 1e-10)[group])):
             rounding[rows] = read_rounding(self._plain(name).gather(rows), self._mark)
-        if not self.cells.by_hand:  # computed numbers get the slack of arrays
-            np.maximum(rounding, (SLACK / np.bincount(group))[group], out=rounding)
+        if not self.cells.by_hand:
+            np.maximum(rounding, (slack / np.bincount(group))[group], out=rounding)
         return p, rounding
 
     def flags(self, name: str) -> Flags:

@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from tabrl.errors import InputError, listing
-from tabrl.model.labels import text_of
-from tabrl.storage.paths import TABLE_SUFFIXES, PathLike, as_path, atomic_path
+from tabrl.labels import text_of
+from tabrl.paths import TABLE_SUFFIXES, PathLike, as_path, atomic_path
 from tabrl.tables.guards import guard
 
 SHEET_ROWS = 1_048_575  # below the header

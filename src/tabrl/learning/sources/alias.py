@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Floats, Indices
-from tabrl.compiled import inline, kernel
-from tabrl.learning.clock import Random, U, record, scaled, shared
+from tabrl.arrays import Floats, Indices, frozen
+from tabrl.compiled import kernel
+from tabrl.inlined import inline
+from tabrl.learning.clock import Random, U, record, scaled
 
 # Each slot has two sides, its own outcome and its alias. `code` is twice the next state, plus 1 if the episode ends.
 SIDE = record(threshold="u4", code="u4", reward="f8")
@@ -17,9 +18,9 @@ def alias_table(offsets: Indices, probability: Floats, code: NDArray[Any], rewar
     """Return the (2 × outcomes,) sides for the distributions between ``offsets``, and the outcome on each side."""
     sides, outcome = np.empty(2 * len(probability), SIDE), np.empty(2 * len(probability), np.uint32)
     most = int(np.diff(offsets).max())
-    given = shared(offsets), shared(probability), shared(code.astype(np.uint32, copy=False)), shared(reward)
+    given = frozen(offsets), frozen(probability), frozen(code.astype(np.uint32, copy=False)), frozen(reward)
     _fill(*given, sides, outcome, np.empty(most), np.empty(most, np.int64))
-    return shared(sides), outcome
+    return frozen(sides), outcome
 
 
 @kernel(_nrt=False)

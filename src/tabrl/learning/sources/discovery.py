@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Floats
+from tabrl.arrays import Floats, frozen, offsets_of
 from tabrl.errors import InputError, listing
-from tabrl.learning.clock import shared
+from tabrl.labels import Labels
 from tabrl.learning.features import as_rows
 from tabrl.learning.sources.source import Source, World, uncovered
 from tabrl.machine import check_memory
-from tabrl.model.labels import Labels
 from tabrl.model.pairs import Pairs
-from tabrl.model.policy import Policy, as_policy
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import as_policy
 from tabrl.model.policy_function import steady
 
 Describe = Callable[[Any, list[Any]], Any]  # of a state and its legal actions
@@ -120,7 +120,7 @@ class OpenWorld(World):
             raise InputError("This run has met more than 2 billion state-action pairs. Use coarser states.")
         self.room_for_states, self.room_for_pairs = states, pairs
         self.offsets, self.action = grown(self.offsets, states + 1), grown(self.action, pairs)
-        self.first = shared(self.offsets)
+        self.first = frozen(self.offsets)
         for key, (rows, per_pair, describe) in self._columns.items():
             self._columns[key] = grown(rows, pairs if per_pair else states), per_pair, describe
 
@@ -142,7 +142,7 @@ class OpenWorld(World):
             shape, describe = make()
             rows = np.zeros((self.room_for_pairs if per_pair else self.room_for_states, *shape))
             self._columns[key] = rows, per_pair, describe
-        return shared(self._columns[key][0])
+        return frozen(self._columns[key][0])
 
     def weights(self, policy: Any) -> Floats:
         return self._column("policy", policy, True, lambda: ((), lambda state, legal: _shares(policy, state, legal)))
@@ -200,7 +200,7 @@ def unite(source: OpenSource, parts: list[Pairs]) -> tuple[Pairs, list[tuple[Any
     legal = np.zeros((len(states), len(source.actions)), np.bool_)
     for part, position in zip(parts, positions):
         legal[position[part.state], part.action] = True
-    first = np.insert(np.cumsum(legal.sum(axis=1)), 0, 0).astype(np.uint32)
+    first = offsets_of(legal.sum(axis=1))
     pairs = Pairs(states, source.actions, first, legal.nonzero()[1].astype(np.uint32))
     number = np.cumsum(legal).reshape(legal.shape) - 1
     return pairs, [(position, number[position[part.state], part.action]) for part, position in zip(parts, positions)]

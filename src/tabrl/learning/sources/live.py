@@ -12,10 +12,10 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from tabrl.errors import InputError
+from tabrl.labels import Labels, plain
 from tabrl.learning.simulator import MOST_ACTIONS
 from tabrl.learning.sources.callback import PythonWorld, Task
 from tabrl.learning.sources.discovery import OpenSource
-from tabrl.model.labels import Labels, plain
 
 MOST_LISTED = 1_000_000  # a result lists all of a Discrete space up to this size, and otherwise the states met
 MASK = "action_mask"

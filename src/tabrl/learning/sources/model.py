@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Floats, Indices
+from tabrl.arrays import Floats, Indices, frozen
 from tabrl.errors import InputError
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Random, U, shared
+from tabrl.learning.clock import Random, U
 from tabrl.learning.sources.alias import alias_table, draw_side
 from tabrl.learning.sources.source import KnownWorld
 from tabrl.machine import check_memory
@@ -77,8 +77,8 @@ def _sampler(mdp: MDP) -> Sampler:
         columns[0] *= real
     probability, code, reward, spread = columns
     sides, outcome = alias_table(offsets, probability, code, reward)
-    noise = shared(np.empty(0) if spread is None else spread[outcome])
-    return Sampler(shared(offsets), sides, noise, _starts(mdp.start * mdp.pairs.live), width)
+    noise = frozen(np.empty(0) if spread is None else spread[outcome])
+    return Sampler(frozen(offsets), sides, noise, _starts(mdp.start * mdp.pairs.live), width)
 
 
 def _starts(weights: NDArray[Any]) -> NDArray[Any]:

@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Indices
+from tabrl.arrays import Flags, Floats, Indices, frozen
 from tabrl.errors import InputError
 from tabrl.fingerprint import fingerprint
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Random, Record, U, shared
+from tabrl.learning.clock import Random, Record, U
 from tabrl.learning.exploration import Fixed
 from tabrl.learning.sources.source import KnownWorld
+from tabrl.model.log import Log
 from tabrl.model.pairs import Pairs
-from tabrl.model.policy import Policy, as_policy
-from tabrl.offline.log import Log
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import as_policy
 
 
 @compiled
@@ -69,7 +70,7 @@ class LogSource(KnownWorld):
         self.dead_ends = ~log.terminated & ~log.pairs.live[log.next_state]
         cut = np.ones(len(log), np.bool_) if log.first_row is None else log.truncated
         arrays = log.pair, log.reward, log.next_state, log.terminated | self.dead_ends, cut, log.pairs.state
-        self._replay = Replay(*map(shared, arrays))
+        self._replay = Replay(*map(frozen, arrays))
         self.logging_policy = Policy(log.pairs, mix=log.frequencies)
 
     def identity(self) -> Any:
@@ -83,8 +84,8 @@ class LogSource(KnownWorld):
 
     def logged_behavior(self, clock: NDArray[Any]) -> Logged:
         chances = np.empty(0) if self.log.behavior_prob is None else self.log.behavior_prob
-        counted = Fixed(shared(self.logging_policy.weights), self.first)
-        return Logged(self._replay, counted, shared(chances), np.zeros((len(clock), 1)))
+        counted = Fixed(frozen(self.logging_policy.weights), self.first)
+        return Logged(self._replay, counted, frozen(chances), np.zeros((len(clock), 1)))
 
 
 def _supported(policy: Any, pairs: Pairs) -> Floats:

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Floats, Indices
+from tabrl.arrays import Floats, Indices, frozen
 from tabrl.errors import InputError
 from tabrl.learning import features
-from tabrl.learning.clock import shared
 from tabrl.model.pairs import Pairs
-from tabrl.model.policy import as_policy
+from tabrl.model.policy_forms import as_policy
 
 if TYPE_CHECKING:
     from tabrl.learning.exploration import Acting
@@ -99,7 +98,7 @@ class KnownWorld(Source, World):
 
     def __init__(self, pairs: Pairs) -> None:
         self._pairs, self._laid_out = pairs, dict[tuple[Any, int], Floats]()
-        self.first, self.most_actions = shared(pairs.first), int(pairs.counts.max())
+        self.first, self.most_actions = frozen(pairs.first), int(pairs.counts.max())
         self.known_states = self.room_for_states = len(pairs.states)
         self.room_for_pairs = len(pairs)
 
@@ -124,7 +123,7 @@ class KnownWorld(Source, World):
 
     def _once(self, lay_out: Callable[[Any, Pairs], Floats], given: Any) -> Floats:
         if (key := (lay_out, id(given))) not in self._laid_out:
-            self._laid_out[key] = shared(np.ascontiguousarray(lay_out(given, self._pairs)))
+            self._laid_out[key] = frozen(np.ascontiguousarray(lay_out(given, self._pairs)))
         return self._laid_out[key]
 
 

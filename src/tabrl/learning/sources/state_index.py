@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from tabrl.arrays import Indices
-from tabrl.compiled import compiled, kernel
+from tabrl.compiled import kernel
+from tabrl.inlined import compiled
 from tabrl.learning.clock import GOLDEN, Record, U, record
 from tabrl.learning.intrinsics import of_run
 

@@ -1,7 +1,6 @@
 """The log."""
 
 import functools
-import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -10,8 +9,9 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Indices, Integers
 from tabrl.errors import InputError
-from tabrl.model.labels import Labels
+from tabrl.labels import Labels
 from tabrl.model.pairs import OverPairs, Pairs
+from tabrl.paths import is_archive
 from tabrl.storage import Stored, load
 from tabrl.storage.checks import check_array, require
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
@@ -57,7 +57,7 @@ class Log(OverPairs, Printable, Stored):
         ``terminated``, ``truncated`` and ``behavior_prob`` where they are known. ``notes`` says what was inferred in
         place of the missing ones. The options are those of a model's table.
         """
-        from tabrl.offline.table import read_log
+        from tabrl.model.log_table import read_log
 
         return read_log(source, **options)
 
@@ -176,7 +176,7 @@ class Log(OverPairs, Printable, Stored):
 
 def as_log(log: Any, **options: Unpack[ReadOptions]) -> Log:
     """Return a log as it is, or read one from a table or a .tabrl file."""
-    if isinstance(log, str | os.PathLike) and os.fspath(log).lower().endswith(".tabrl"):
+    if is_archive(log):
         path, log = log, load(log)
         if not isinstance(log, Log):
             raise InputError(f"{path} holds a saved {type(log).__name__}, not a log.")

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError
-from tabrl.model.labels import Labels
-from tabrl.offline.log import Log
+from tabrl.labels import Labels
+from tabrl.model.log import Log
 from tabrl.tables.columns import ACTION, COST, NEXT_STATE, REWARD, STATE, TERMINATED, Column, ReadOptions
 from tabrl.tables.reader import Table, read_table
 

@@ -11,7 +11,7 @@ from tabrl.display.plots import plot_curves
 from tabrl.display.style import axes, finish, line_style, literal, look_past_the_start
 from tabrl.errors import check_choice
 from tabrl.experiments.measures import label_of, score_of
-from tabrl.experiments.statistics import STATISTICS
+from tabrl.statistics import STATISTICS
 from tabrl.summary import cell
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from tabrl.display.plots import plot_values
 from tabrl.display.style import literal
 from tabrl.experiments import tabulate
 from tabrl.experiments.measures import label_of, score_of
-from tabrl.storage import atomic_path
+from tabrl.paths import atomic_path
 from tabrl.summary import Summary
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ import numpy as np
 from tabrl.errors import listing
 from tabrl.model.build import from_outcomes
 from tabrl.model.checks import terminal_flags
+from tabrl.model.log import as_log
 from tabrl.model.mdp import MDP
-from tabrl.offline.log import as_log
 
 
 def fit_model(log: Any, *, discount: float, start: Any = None, terminal: Any = (), **options: Any) -> MDP:

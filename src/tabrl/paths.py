@@ -21,6 +21,11 @@ def as_path(path: Any) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111, since Path.expanduser raises on a name like ~draft.csv
 
 
+def is_archive(path: Any) -> bool:
+    """Whether a value of any type names a .tabrl file."""
+    return isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(ARCHIVE_SUFFIX)
+
+
 @contextlib.contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path of the same name, whose file replaces ``path`` only if the block ends without an error.
