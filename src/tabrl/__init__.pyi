@@ -44,8 +44,9 @@ from .model.log import Log as Log
 from .model.mdp import MDP as MDP
 from .model.policy import Policy as Policy
 from .offline.collect import collect as collect
-from .offline.estimate import Estimate as Estimate, estimate as estimate
-from .offline.improve import Improvement as Improvement, improve as improve
+from .offline.estimate import estimate as estimate
+from .offline.improve import improve as improve
+from .offline.results import Estimate as Estimate, Improvement as Improvement
 from .planning.evaluate import evaluate as evaluate
 from .planning.improve import improve_greedily as improve_greedily
 from .planning.methods import (

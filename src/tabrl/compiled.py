@@ -20,6 +20,7 @@ from numba.core.runtime import rtsys
 from numba.core.typing.templates import infer_getattr, make_overload_method_template
 from numba.extending import register_jitable
 
+from tabrl import intrinsics  # noqa: F401, since importing it teaches Numba the primitives
 from tabrl.inlined import F, new_functions, new_methods
 from tabrl.progress import notice
 

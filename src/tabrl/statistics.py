@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # which imports `special`, slowly, only on its first use
 
 from tabrl.arrays import Floats
 
@@ -24,12 +24,12 @@ def mean(x: Floats, risk: float = RISK) -> Interval:
     with np.errstate(all="ignore"):
         centre = np.sum(np.where(known, x, 0), -1) / n
         squares = np.sum(np.where(known, x - centre[..., None], 0) ** 2, -1)
-        return _around(centre, special.stdtrit(n - 1, 1 - risk / 2) * np.sqrt(squares / (n * (n - 1))))
+        return _around(centre, scipy.special.stdtrit(n - 1, 1 - risk / 2) * np.sqrt(squares / (n * (n - 1))))
 
 
 def share(x: Floats) -> Interval:
     """The mean of zeros and ones with Wilson's interval, which keeps a width when all runs agree."""
-    n, p, z = x.shape[-1], x.mean(-1), special.ndtri(1 - RISK / 2)
+    n, p, z = x.shape[-1], x.mean(-1), scipy.special.ndtri(1 - RISK / 2)
     centre, half = (n * p + z * z / 2) / (n + z * z), z * np.sqrt(n * p * (1 - p) + z * z / 4) / (n + z * z)
     return Interval(p, np.clip(centre - half, 0, p), np.clip(centre + half, p, 1))
 
@@ -37,7 +37,7 @@ def share(x: Floats) -> Interval:
 def median(ordered: Floats) -> Interval:
     """The median of sorted runs, between two order statistics. That assumes no distribution, and needs six runs."""
     n = (~np.isnan(ordered)).sum(-1)
-    rank = np.nan_to_num(special.bdtrik(RISK / 2, n, 0.5)).astype(np.int64)
+    rank = np.nan_to_num(scipy.special.bdtrik(RISK / 2, n, 0.5)).astype(np.int64)
     with np.errstate(all="ignore"):
         centre = (_at(ordered, (n - 1) // 2) + _at(ordered, n // 2)) / 2
     return Interval(centre, *(np.where(n >= 6, _at(ordered, end), np.nan) for end in (rank, n - 1 - rank)))
@@ -51,7 +51,7 @@ def interquartile_mean(ordered: Floats) -> Interval:
     winsorised = np.clip(ordered, _at(ordered, cut)[..., None], _at(ordered, n - 1 - cut)[..., None])
     with np.errstate(all="ignore"):
         squares = np.nansum((winsorised - (np.nansum(winsorised, -1) / n)[..., None]) ** 2, -1)
-        half = special.stdtrit(kept - 1, 1 - RISK / 2) * np.sqrt(squares / (kept * (kept - 1)))
+        half = scipy.special.stdtrit(kept - 1, 1 - RISK / 2) * np.sqrt(squares / (kept * (kept - 1)))
         return _around(np.sum(np.where(middle, ordered, 0), -1) / kept, half)
 
 
@@ -79,7 +79,7 @@ def paired(first: Floats, second: Floats, risk: float = RISK) -> Paired:
     if np.isfinite(interval.value) and interval.low != interval.high:
         sign = int(interval.low > 0) - int(interval.high < 0)
     else:
-        sign = int(np.sign(above - below)) * bool(2 * special.bdtr(min(above, below), above + below, 0.5) < risk)
+        sign = int(np.sign(above - below)) * bool(2 * scipy.special.bdtr(min(above, below), above + below, 0.5) < risk)
     return Paired(Interval(*map(float, interval)), float(median(np.sort(gaps)).value), above, below, sign)
 
 

@@ -153,8 +153,8 @@ def test_a_full_disk_loses_nothing(tmp_path):
 def test_a_kill_during_a_write_loses_nothing(tmp_path):
     (path := tmp_path / "x.csv").write_text("old")
     code = """if True:
-        import os, sys, tabrl.storage
-        with tabrl.storage.atomic_path(sys.argv[1]) as scratch:
+        import os, sys, tabrl.paths
+        with tabrl.paths.atomic_path(sys.argv[1]) as scratch:
             scratch.write_text("half")
             os._exit(9)
     """

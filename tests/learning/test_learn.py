@@ -10,8 +10,8 @@ from hypothesis import given, strategies as st
 from recorded import close
 
 import tabrl
-from tabrl import MDP, InputError, QLearning, learn, problems
-from tabrl.learning import batch, curves, primitives
+from tabrl import MDP, InputError, QLearning, learn, primitives, problems
+from tabrl.learning import batch, curves
 from tabrl.learning.methods import METHODS
 
 CLIFF = problems.cliff_walking()

@@ -40,8 +40,13 @@ def random_model(seed, discount):
     state, action, next_state, probability, reward, ends = map(np.array, zip(*rows))
     costs = bool(rng.integers(2))
     return from_outcomes(
-        *(Labels(range(n + terminal)), Labels(range(3)), state, action, next_state, probability),
-        reward * (-1.0 if costs else 1.0),
+        Labels(range(n + terminal)),
+        Labels(range(3)),
+        state=state,
+        action=action,
+        next_state=next_state,
+        probability=probability,
+        reward=reward * (-1.0 if costs else 1.0),
         ends=ends,
         discount=discount,
         terminal=list(range(n, n + terminal)),

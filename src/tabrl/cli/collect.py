@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import tabrl
+from tabrl.cli.files import SourceOptions
 from tabrl.cli.output import WHOLE, Count, Json, Rows, check_out, report
-from tabrl.cli.sources import SourceOptions, load_policy, load_source
+from tabrl.cli.sources import load_policy, load_source
 from tabrl.errors import InputError
 
 

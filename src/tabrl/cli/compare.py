@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import tabrl
+from tabrl.cli.files import SourceOptions
 from tabrl.cli.output import ROWS, WHOLE, Count, Discount, Json, Plot, Rows, Threads, check_out, check_plot, report
-from tabrl.cli.sources import SourceOptions, load_model, load_policy, load_source, user_files
+from tabrl.cli.scripts import user_files
+from tabrl.cli.sources import load_model, load_policy, load_source
 from tabrl.cli.specs import parse_value
 from tabrl.errors import InputError
 

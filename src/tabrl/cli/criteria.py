@@ -6,8 +6,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from tabrl.cli.files import SourceOptions
 from tabrl.cli.output import WHOLE, by_state
-from tabrl.cli.sources import SourceOptions, load_model
+from tabrl.cli.sources import load_model
 from tabrl.errors import InputError
 
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 from cyclopts import Parameter
 
 import tabrl
+from tabrl.cli.files import FileOptions
 from tabrl.cli.output import Json, Plot, check_out, check_plot, report
-from tabrl.cli.sources import FileOptions, load_log, load_policy
+from tabrl.cli.sources import load_log, load_policy
 
 if TYPE_CHECKING:
     from tabrl.offline.results import Estimate

@@ -5,8 +5,9 @@ from typing import Any
 
 import tabrl
 from tabrl.cli.criteria import CriterionOptions, fields_of, start_notes
+from tabrl.cli.files import SourceOptions
 from tabrl.cli.output import ROWS, Discount, Json, Plot, Rows, Threads, by_state, check_out, check_plot, report
-from tabrl.cli.sources import SourceOptions, load_policy
+from tabrl.cli.sources import load_policy
 from tabrl.cli.specs import exact_method
 from tabrl.errors import Error
 

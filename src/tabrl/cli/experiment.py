@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tabrl.cli.sources import load_method, path_of
+from tabrl.cli.files import path_of
+from tabrl.cli.sources import load_method
 from tabrl.cli.specs import parse_settings, parse_value
 from tabrl.errors import InputError, listing, suggestion
 from tabrl.paths import as_path

@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 import tabrl
 from tabrl.cli.estimate import Judging, fields_of
+from tabrl.cli.files import FileOptions
 from tabrl.cli.output import WHOLE, Json, Plot, Rows, check_out, check_plot, report
-from tabrl.cli.sources import FileOptions, load_log
+from tabrl.cli.sources import load_log
 
 
 def improve(

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import tabrl
+from tabrl.cli.files import SourceOptions
 from tabrl.cli.output import (
     ROWS,
     WHOLE,
@@ -18,7 +19,7 @@ from tabrl.cli.output import (
     check_plot,
     report,
 )
-from tabrl.cli.sources import SourceOptions, load_method, load_policy, load_source
+from tabrl.cli.sources import load_method, load_policy, load_source
 from tabrl.errors import check_count
 from tabrl.paths import is_archive
 from tabrl.summary import Summary

@@ -97,7 +97,7 @@ def _as_flags(message: str) -> str:
 
 def _in_users_code(error: BaseException) -> str | None:
     """Describe an error that passed through one of the user's Python files, at the last line there that it passed."""
-    from tabrl.cli.sources import user_files
+    from tabrl.cli.scripts import user_files
 
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename) in user_files]
     if not frames:

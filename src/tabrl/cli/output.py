@@ -12,7 +12,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, Token
 
-from tabrl.cli.sources import path_of
+from tabrl.cli.files import path_of
 from tabrl.errors import InputError, check_count, listing
 from tabrl.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES
 

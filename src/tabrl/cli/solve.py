@@ -4,8 +4,8 @@ from pathlib import Path
 
 import tabrl
 from tabrl.cli.criteria import CriterionOptions, fields_of, start_notes
+from tabrl.cli.files import SourceOptions
 from tabrl.cli.output import ROWS, Discount, Json, Plot, Rows, Threads, check_out, check_plot, report
-from tabrl.cli.sources import SourceOptions
 from tabrl.cli.specs import exact_method
 
 

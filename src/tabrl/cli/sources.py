@@ -1,75 +1,20 @@
 """What a command's arguments name: a file, a built-in problem, ``gym:ID`` or ``my_model.py:name``."""
 
-import contextlib
-import importlib.util
 import inspect
 import re
 import sys
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
-
-from cyclopts import Parameter
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import tabrl
+from tabrl.cli.files import FileOptions, SourceOptions, with_sheet
+from tabrl.cli.scripts import accepts, called, load_name
 from tabrl.cli.specs import learning_method, parse_settings, parse_spec
 from tabrl.errors import InputError, suggestion
 from tabrl.paths import as_path, is_archive
 
 if TYPE_CHECKING:
     from tabrl.model.mdp import MDP
-
-user_files: set[Path] = set()  # the Python files that were run, so that errors inside them can be told from tabrl's
-Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, metavar="STR")]
-Options = TypeVar("Options", bound="FileOptions")
-_SCRIPT = re.compile(r"(.+\.py)(?::(\w*))?")
-_SHEET = re.compile(r"(.+\.xls[xm]):([^:/\\]+)", re.IGNORECASE)
-
-
-@Parameter(name="*", group="Input")
-@dataclass(frozen=True, kw_only=True)
-class FileOptions:
-    columns: Repeated = ()
-    """Say which header holds a column, as in state=Condition or state=Age+Size. Repeat it for others."""
-    encoding: str | None = None
-    """The encoding of a text file that is not UTF-8, such as cp1252."""
-    sheet: str | None = None
-    """The sheet of a workbook. For any file, you may write book.xlsx:Sheet instead."""
-    decimal: str | None = None
-    """The decimal mark, . or , where the numbers leave it in doubt."""
-    spellings: str | None = None
-    """Whether to keep or merge labels that differ only in case."""
-
-    def reading(self) -> dict[str, Any]:
-        """Return the options that were given, as ``from_table`` takes them."""
-        columns: dict[str, Any] = {}
-        for item in (part for given in self.columns for part in re.split(r",(?=\s*\w+=)", given)):
-            ours, equals, theirs = map(str.strip, item.partition("="))
-            if not equals:
-                raise InputError(f"--columns takes NAME=HEADER, as in state=Condition, not {item!r}.")
-            parts = re.split(r"\+(?![^(\[]*[)\]])(?=.)", theirs) if ours in ("state", "next_state", "action") else []
-            columns[ours] = parts if len(parts) > 1 else theirs or None
-        options = {name: getattr(self, name) for name in FileOptions.__annotations__} | {"columns": columns}
-        return {name: value for name, value in options.items() if value}
-
-    def beside(self, spec: str, *names: str) -> tuple[str, dict[str, Any]]:
-        """Return the file and options for a table that goes with the main one, and may share its headers ``names``."""
-        from tabrl.tables.columns import Borrowed
-
-        file, own = _with_sheet(spec, FileOptions(encoding=self.encoding))
-        headers = self.reading().get("columns", {})
-        return file, own.reading() | {"columns": Borrowed({name: headers[name] for name in headers.keys() & names})}
-
-
-@Parameter(name="*", group="Input")
-@dataclass(frozen=True, kw_only=True)
-class SourceOptions(FileOptions):
-    start: str | None = None
-    """The state in which episodes start."""
-    terminal: Repeated = ()
-    """A state that ends the episode. Repeat it for others."""
-    normalize: bool = False
-    """Rescale each pair's probabilities to sum to 1, as counts need."""
 
 
 def load_model(
@@ -95,12 +40,10 @@ def load_source(
 
 
 def load_log(spec: str, options: FileOptions | None = None) -> Any:
-    if not is_archive(spec):
-        spec, options = _with_sheet(spec, options or FileOptions())
-        return tabrl.Log.from_table(spec, **options.reading())
-    if not isinstance(log := tabrl.load(spec), tabrl.Log):
-        raise InputError(f"{spec} holds a {type(log).__name__}, not a log.")
-    return log
+    from tabrl.model.log import as_log
+
+    spec, options = with_sheet(spec, options or FileOptions())
+    return as_log(spec, **options.reading())
 
 
 def load_policy(spec: str, source: Any = None, options: FileOptions | None = None, *, per_step: bool = False) -> Any:
@@ -110,7 +53,7 @@ def load_policy(spec: str, source: Any = None, options: FileOptions | None = Non
     if spec == "optimal" and isinstance(source, tabrl.MDP):
         return tabrl.solve(source).policy
     if (policy := load_name(spec)) is not None:
-        if inspect.isroutine(policy) and not _accepts(policy, "state"):
+        if inspect.isroutine(policy) and not accepts(policy, "state"):
             raise InputError(f"{spec} must be a policy, or a function that takes a state and returns an action.")
         return policy
     if is_archive(spec):
@@ -138,35 +81,17 @@ def load_method(spec: str) -> Any:
     return method
 
 
-def load_name(spec: str) -> Any:
-    """Return what ``my_file.py:name`` names, or ``None`` for an argument of another form."""
-    script = _SCRIPT.fullmatch(spec)
-    return script and _from_script(*script.groups())
-
-
-def path_of(spec: str | Path) -> Path:
-    """Return the file that an argument would read."""
-    part = _SCRIPT.fullmatch(str(spec)) or _SHEET.fullmatch(str(spec))
-    return as_path(part[1] if part else spec)
-
-
-def _with_sheet(spec: str, options: Options) -> tuple[str, Options]:
-    """Move the sheet of ``book.xlsx:Sheet`` into the options."""
-    book = _SHEET.fullmatch(spec)
-    return (book[1], replace(options, sheet=book[2])) if book else (spec, options)
-
-
 def _load(
     spec: str, discount: float | None, options: SourceOptions, *, exact: bool, live: bool, fallback: float | None = None
 ) -> Any:
-    spec, options = _with_sheet(spec, options)
+    spec, options = with_sheet(spec, options)
     name, used = spec.partition(":")[0], {"start"}
     given = fallback if discount is None else discount
     if name == "gym":
         source = _environment(spec.removeprefix("gym:"))
     elif (source := load_name(spec)) is not None:
         if inspect.isroutine(source) or inspect.isclass(source):
-            source = _called(source, spec)
+            source = called(source, spec)
     elif is_archive(spec):
         source = tabrl.load(spec)
         source = source if isinstance(source, tabrl.MDP) else getattr(source, "mdp", source)
@@ -224,42 +149,3 @@ def _is_log(spec: str, options: FileOptions) -> bool:
     renamed = reading.pop("columns", {})
     table = read_table(spec, wanted, columns={c.name: renamed[c.name] for c in wanted if c.name in renamed}, **reading)
     return "probability" not in table or "episode" in table or "behavior_prob" in renamed
-
-
-def _from_script(file: str, name: str | None) -> Any:
-    """Run a Python file as a module, and return one of its names."""
-    path = as_path(file).resolve()
-    if not path.is_file():
-        raise InputError(f"There is no file {file}.")
-    if not name:
-        raise InputError(f"Say which name of {file} to use, as in {file}:model.")
-    module_name = f"_tabrl_user_{path.stem}"
-    if getattr(sys.modules.get(module_name), "__file__", None) != str(path):
-        spec: Any = importlib.util.spec_from_file_location(module_name, path)
-        module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
-        user_files.add(path)
-        sys.path.append(str(path.parent))  # so that it can import its neighbours
-        try:
-            with contextlib.redirect_stdout(sys.stderr):  # standard output is for results
-                spec.loader.exec_module(module)
-        except SyntaxError as error:
-            raise InputError(f"{Path(error.filename or file).name}, line {error.lineno}: {error.msg}.") from None
-    names = vars(sys.modules[module_name])
-    if names.get(name) is None:
-        raise InputError(f"{file} defines no {name!r}.{suggestion(name, names)}")
-    return names[name]
-
-
-def _accepts(function: Any, *arguments: Any) -> bool:
-    try:
-        inspect.signature(function).bind(*arguments)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def _called(function: Any, spec: str) -> Any:
-    if not _accepts(function):
-        raise InputError(f"{spec} must be a model, or a function without arguments that returns one.")
-    with contextlib.redirect_stdout(sys.stderr):
-        return function()

@@ -82,8 +82,15 @@ class Chart(NamedTuple):
         is_sure = policy.mix is None
         down, right = headings.T * policy.weights[taken] / likeliest[state] * (0.6 - lift) / (1 if is_sure else 1.6)
         ax.quiver(
-            *(self.column[state], self.row[state] - lift, right, down),
-            **{"angles": "xy", "scale_units": "xy", "scale": 1, "units": "xy", "width": 0.04},  # type: ignore[arg-type]
+            self.column[state],
+            self.row[state] - lift,
+            right,
+            down,
+            angles="xy",
+            scale_units="xy",
+            scale=1,
+            units="xy",
+            width=0.04,
             color=ink[state],
             pivot="middle" if is_sure else "tail",
             headwidth=4.5,

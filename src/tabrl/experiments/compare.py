@@ -131,8 +131,17 @@ def compare(
             fresh = stage.run([(variants[i], wholes[i]) for i in chosen], featured)
     maps = {searched[i].label: _first_run(wholes[i], featured) for i in chosen[:MOST_MAPS] if _is_mapped(job)}
     study = Study(
-        *(str(title), tuple(searched), tuple(fresh), job.checkpoints, gauge.measures, " ".join(score), in_costs),
-        *(gauge.start_value, record, maps, tuple(notes)),
+        title=str(title),
+        trials=tuple(searched),
+        fresh=tuple(fresh),
+        checkpoints=job.checkpoints,
+        measures=gauge.measures,
+        select=" ".join(score),
+        in_costs=in_costs,
+        true_value=gauge.start_value,
+        record=record,
+        examples=maps,
+        notes=tuple(notes),
     )
     if folder:
         study.save(folder.path)

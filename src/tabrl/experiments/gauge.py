@@ -9,7 +9,6 @@ import numpy as np
 from tabrl.arrays import Floats
 from tabrl.errors import Error, InputError, check_choice
 from tabrl.experiments.measures import MEASURES
-from tabrl.labels import Labels
 from tabrl.learning.job import Job
 from tabrl.learning.result import Learned
 from tabrl.learning.sources.replay import LogSource
@@ -43,9 +42,9 @@ class Gauge:
         found, model, sign = dict[str, Floats](), self.model, now.sign
         places = None if model is None or now.model is not None else _places(now.pairs, model.pairs, last)
         if model is not None and OF_POLICY.intersection(self.measures):
-            weights = (
-                now.policy_weights if places is None else _moved_policy(now.policy_weights, model.pairs, places[1])
-            )
+            weights = now.policy_weights
+            if places is not None:
+                weights = _moved_policy(weights, model.pairs, places[1])
             value, found["never_ends"] = self._scores(model, weights, last)
             found["value"] = value = np.where(now.diverged, -sign * np.inf, value)
             if self.start_value is not None:
@@ -91,7 +90,9 @@ def make_gauge(jobs: Sequence[Job], model: MDP | None, wanted: Any) -> tuple[Gau
     if model is not None and model.sign != job.source.sign:
         raise InputError("The source and its model= must both be in rewards, or both in costs.")
     model = job.source.model if model is None else model.with_discount(job.discount)
-    start = _log_start(job) if model is None else model.start
+    start = None if model is None else model.start
+    if model is None and isinstance(job.source, LogSource) and job.source.log.episodes:
+        start = job.source.log.start
     predicts, obstacles = all(job.evaluated is not None for job in jobs), _obstacles(job, model, start, average)
     if wanted is None:
         idle = {"reward"} if not job.by_steps else {"return", "length"}
@@ -142,26 +143,15 @@ def _truth(model: MDP, policy: Any, average: bool) -> tuple[Floats, float]:
     return exact.values, 0.0 if is_zero else float(exact.start_value)
 
 
-def _log_start(job: Job) -> Floats | None:
-    if not isinstance(job.source, LogSource) or (log := job.source.log).first_row is None:
-        return None
-    first = log.pairs.state[log.pair[log.first_row[:-1]]]
-    return np.bincount(first, minlength=len(log.pairs.states)) / len(first)
-
-
 def _places(own: Pairs, model: Pairs, last: dict[str, Any]) -> tuple[Any, Any]:
     """Return where a source's states and pairs lie in the model, matched by label; −1 where they do not."""
 
-    def positions(labels: Labels, among: Labels) -> Any:
-        return np.array(list(map(among.find, labels)), np.int64)
-
     if last.get("pairs") is not own:
-        state, action = positions(own.states, model.states), positions(own.actions, model.actions)
+        state, action = model.states.positions(own.states), model.actions.positions(own.actions)
         pair = model.find(state[own.state], action[own.action])
         if (lost := (pair < 0) & ((state < 0) | model.live[state])[own.state]).any():
-            raise InputError(
-                "The source takes {1!r} in state {0!r}, which model= lacks.".format(*own.label(lost.argmax()))
-            )
+            where, what = own.label(int(lost.argmax()))
+            raise InputError(f"The source takes {what!r} in state {where!r}, which model= lacks.")
         last["pairs"], last["places"] = own, (state, pair)
     places: tuple[Any, Any] = last["places"]
     return places

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Floats
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Record, U
+from tabrl.learning.clock import Record
+from tabrl.primitives import U
 
 POINTS_IN_ALL, FEWEST_POINTS, MOST_POINTS = 2**24, 2_000, 2**20  # the last two are per run
 

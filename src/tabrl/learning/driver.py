@@ -7,9 +7,12 @@ import numpy as np
 from tabrl.arrays import Integers
 from tabrl.compiled import kernel
 from tabrl.inlined import inline
-from tabrl.learning.clock import Random, Record, Step, U
+from tabrl.intrinsics import of_run
+from tabrl.learning.clock import Record
 from tabrl.learning.curves import Curves
-from tabrl.learning.intrinsics import of_run
+from tabrl.learning.random import Random
+from tabrl.learning.step import Step
+from tabrl.primitives import U
 
 NEVER = 2**62
 LANES = 16  # runs that take turns, on a source too large for the processor's cache

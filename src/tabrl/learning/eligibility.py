@@ -17,8 +17,10 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Floats, Indices
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Random, Record, U, record
+from tabrl.learning.clock import Record, record
+from tabrl.learning.random import Random
 from tabrl.learning.ranking import any_tied, survey
+from tabrl.primitives import U, span
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
@@ -111,7 +113,7 @@ class TracedValues(NamedTuple):
         return self.traces.get(entry)
 
     def span(self, state: int) -> tuple[int, int]:
-        return U(self.first[state]), U(self.first[state + U(1)])
+        return span(self.first, state)
 
     def max(self, state: int) -> float:
         return survey(self, state)[0]

@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numpy.typing import NDArray
 
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Random, Record, Step, U, ask_for_room, record
+from tabrl.learning.clock import Record, ask_for_room, record
+from tabrl.learning.random import Random
+from tabrl.learning.step import Step
+from tabrl.primitives import U
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
@@ -31,13 +34,8 @@ class Experience(NamedTuple):
         if not i:
             i = self.used.outcomes = self.used.outcomes + U(1)
             new = self.outcomes[i]
-            new.pair, new.next_state, new.ends, new.link, own.head = (
-                step.pair,
-                step.next_state,
-                step.terminated,
-                own.head,
-                i,
-            )
+            new.pair, new.next_state, new.ends = step.pair, step.next_state, step.terminated
+            new.link, own.head = own.head, i
             if i + U(1) == U(len(self.outcomes)):
                 ask_for_room(step.rng.clock)
         outcome = self.outcomes[i]

@@ -7,9 +7,11 @@ import numpy as np
 
 from tabrl.arrays import Floats, Indices
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Random, Record, U, scaled
+from tabrl.learning.clock import Record
+from tabrl.learning.random import Random, scaled
 from tabrl.learning.schedules import Constant, Rate
 from tabrl.learning.tables import ActionValues
+from tabrl.primitives import U, span, within
 
 
 @compiled
@@ -80,14 +82,15 @@ class Fixed(NamedTuple):
     first: Indices
 
     def choose(self, q: Any, state: int, rng: Random) -> int:
-        return draw(self.weights, U(self.first[state]), U(self.first[state + U(1)]), rng)
+        first, end = span(self.first, state)
+        return draw(self.weights, first, end, rng)
 
     def probability(self, q: Any, state: int, pair: int) -> float:
         return self.weights[pair]
 
     def expected(self, q: ActionValues, state: int) -> float:
         total = 0.0
-        for pair in range(U(self.first[state]), U(self.first[state + U(1)])):
+        for pair in within(self.first, state):
             total += self.weights[pair] * q.get(pair)
         return total
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from tabrl.arrays import Floats, Indices, frozen
 from tabrl.compiled import kernel
-from tabrl.learning.clock import U
 from tabrl.model.pairs import Pairs
+from tabrl.primitives import U
 
 
 def greedy_weights(q: Floats, pairs: Pairs) -> Floats:

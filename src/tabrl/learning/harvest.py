@@ -60,8 +60,19 @@ def assemble(job: Job, readings: Sequence[Reading], course: Course, runs: int | 
         evaluated = as_policy(job.evaluated, pairs, extra_states=source.model is None)
         evaluated = replace(evaluated, partial=source.model is None)
     return Learned(
-        *(job.method_name, pairs, estimates, course, job.discount, job.seed, runs, first_run),
-        *(source.sign < 0, source.model, evaluated, visited, notes),
+        method=job.method_name,
+        pairs=pairs,
+        estimates=estimates,
+        course=course,
+        discount=job.discount,
+        seed=job.seed,
+        runs=runs,
+        first_run=first_run,
+        in_costs=source.sign < 0,
+        model=source.model,
+        evaluated=evaluated,
+        visited=visited,
+        notes=notes,
     )
 
 
@@ -76,21 +87,16 @@ def _united(job: Job, source: OpenSource, readings: Sequence[Reading]) -> tuple[
     pairs, places = unite(source, [reading.pairs for reading in readings])
     check_memory(24 * len(readings) * len(pairs), f"The tables of {len(readings):,} runs", "Use fewer runs.")
     initial = getattr(job.method, "initial", 0.0)
-    start, visited = (
-        0.0 if np.ndim(initial) else source.sign * initial,
-        np.zeros((len(readings), len(pairs.states)), np.bool_),
-    )
+    start = 0.0 if np.ndim(initial) else source.sign * initial
+    visited = np.zeros((len(readings), len(pairs.states)), np.bool_)
     untouched = {"q": np.full(len(pairs), start, float), "v": np.full(len(pairs.states), start, float)}
     untouched["policy"], parts = Policy.uniform(pairs).weights, []
     for met, (own, estimates), (state_places, pair_places) in zip(visited, readings, places):
-        met[state_places[own.live]], tables = True, dict[str, Any]()
+        live, tables = np.flatnonzero(own.live), dict[str, Any]()
+        met[state_places[live]] = True
         for name, blank in untouched.items():
             if (table := getattr(estimates, name)) is not None:
-                to, known = (
-                    (state_places[own.live], np.flatnonzero(own.live))
-                    if name == "v"
-                    else (pair_places, slice(len(own)))
-                )
+                to, known = (state_places[live], live) if name == "v" else (pair_places, slice(len(own)))
                 tables[name] = blank[None].copy()
                 tables[name][0, to] = table[0, known]
         parts.append(replace(estimates, **tables))

@@ -129,17 +129,21 @@ def make_job(
     if episodes is not None and steps is not None:
         raise InputError("Give episodes= or steps=, not both.")
     by_steps = episodes is None
-    budget = (
-        check_count("steps", DEFAULT_STEPS if steps is None else steps)
-        if by_steps
-        else check_count("episodes", episodes)
-    )
+    if episodes is None and steps is None:
+        steps = DEFAULT_STEPS
+    budget = check_count("steps", steps) if by_steps else check_count("episodes", episodes)
     if max_episode_steps is None:
         max_episode_steps = NEVER if method.continuing and by_steps else max(EPISODE_LIMIT, 10 * source.known_states)
     return Job(
-        *(source, method, check_number("discount", discount, 0, 1), by_steps, _checkpoints(checkpoints, budget)),
-        *(check_count("max_episode_steps", max_episode_steps), policy, behavior),
-        secrets.randbits(32) if seed is None else check_count("seed", seed, 0, 2**128),
+        source=source,
+        method=method,
+        discount=check_number("discount", discount, 0, 1),
+        by_steps=by_steps,
+        checkpoints=_checkpoints(checkpoints, budget),
+        episode_limit=check_count("max_episode_steps", max_episode_steps),
+        policy=policy,
+        behavior=behavior,
+        seed=secrets.randbits(32) if seed is None else check_count("seed", seed, 0, 2**128),
     )
 
 

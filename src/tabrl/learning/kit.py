@@ -11,11 +11,11 @@ from tabrl.errors import InputError, check_number
 from tabrl.learning.exploration import Acting, Fixed, Importance, OnPolicy, Sampling
 from tabrl.learning.features import as_array
 from tabrl.learning.memory import MOMENT, Memory
-from tabrl.learning.primitives import FEW
 from tabrl.learning.ranking import LEAD, LEADERS, FewRanks, ManyRanks, level, overwrite
 from tabrl.learning.schedules import Constant, PerVisit, Rate, Schedule
 from tabrl.learning.tables import ActionValues, StateValues
 from tabrl.machine import check_memory
+from tabrl.primitives import FEW
 
 if TYPE_CHECKING:
     from tabrl.learning.job import Job

@@ -14,10 +14,11 @@ from tabrl.arrays import frozen
 from tabrl.errors import InputError, check_count
 from tabrl.learning.batch import Batch
 from tabrl.learning.bookmark import BatchState, Bookmark, identity
-from tabrl.learning.clock import CLOCK, stream_starts
+from tabrl.learning.clock import CLOCK
 from tabrl.learning.curves import Curves, points_per_run
 from tabrl.learning.driver import LANES, NEVER
 from tabrl.learning.job import Job
+from tabrl.learning.random import stream_starts
 from tabrl.machine import check_memory, thread_count, total_memory
 from tabrl.progress import progress
 
@@ -32,10 +33,8 @@ class Ledger:
     def __init__(self, job: Job, runs: range, stop: float | None = None, earlier: Bookmark | None = None) -> None:
         """``due`` becomes the numbers of the checkpoints from where ``earlier`` stopped, up to ``stop``."""
         reached = np.zeros(0, np.int64) if earlier is None else earlier.checkpoints
-        done, stop = (
-            reached.max(initial=0),
-            check_count("stop_after", job.budget if stop is None else stop, high=job.budget),
-        )
+        done = reached.max(initial=0)
+        stop = check_count("stop_after", job.budget if stop is None else stop, high=job.budget)
         if stop <= done:
             raise InputError(
                 f"The run to resume has already reached {done:,}. The budget counts that too, so raise it."

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Record, Step, U, record
+from tabrl.learning.clock import Record, record
+from tabrl.learning.step import Step
+from tabrl.primitives import U
 
 MOMENT = record(state="u4", pair="u4", reward="f8", ratio="f8")  # S_t, A_t, R_{t+1} and π/b of A_t
 

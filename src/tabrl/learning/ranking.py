@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, frozen
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Random, U, record
-from tabrl.learning.primitives import FEW, top_of_few
+from tabrl.learning.clock import record
+from tabrl.learning.random import Random
+from tabrl.primitives import FEW, U, top_of_few
 
 if TYPE_CHECKING:
     from tabrl.model.pairs import Pairs
@@ -128,7 +129,7 @@ def overwrite(table: Any, runs: Any, values: Floats, pairs: "Pairs") -> None:
     rows = np.zeros(len(pairs.states), table.ranks.rows.dtype)
     rows["top"] = pairs.reduce(np.maximum, values)
     is_top = values == rows["top"][pairs.state]
-    rows["best"] = pairs.reduce(np.minimum, np.where(is_top, np.arange(len(pairs)), len(pairs)))
+    rows["best"] = pairs.first_best(values)
     rows["ties"] = pairs.reduce(np.add, is_top.astype(np.uint32))
     table.ranks.complete(rows, is_top, pairs)
     table.values[runs, : len(values)], table.ranks.rows[runs, : len(rows)] = values, rows

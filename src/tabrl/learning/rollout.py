@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tabrl import statistics
 from tabrl.arrays import Floats
 from tabrl.errors import InputError, check_count
 from tabrl.inlined import compiled
 from tabrl.learning.batch import Batch
-from tabrl.learning.clock import Step, U
 from tabrl.learning.job import make_job
 from tabrl.learning.kit import Kit
 from tabrl.learning.ledger import Ledger
 from tabrl.learning.method import Agent, Learner
-from tabrl.learning.tabulate import margin
+from tabrl.learning.step import Step, faded
 from tabrl.model.log import Log
+from tabrl.primitives import U
 from tabrl.storage import Stored
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
 
@@ -41,8 +42,8 @@ class Rollouts(Printable, Stored):
     @property
     def interval(self) -> tuple[float, float]:
         """The 95% interval of the mean, by Student's t."""
-        half = float(margin(self.returns[:, None])[0])
-        return self.value - half, self.value + half
+        _, low, high = statistics.mean(self.returns)
+        return float(low), float(high)
 
     def to_frame(self) -> "pl.DataFrame":
         import polars as pl
@@ -116,4 +117,4 @@ class Scorer(NamedTuple):
     def update(self, step: Step) -> None:
         weight = self.weight[0] if step.time else 1.0
         self.returns[U(step.episode)] += weight * step.reward
-        self.weight[0] = step.discount * weight if weight > 1e-100 else 0.0
+        self.weight[0] = faded(weight, step.discount)

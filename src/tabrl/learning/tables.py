@@ -9,9 +9,10 @@ import numpy as np
 
 from tabrl.arrays import Floats, Indices
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Random, U
+from tabrl.learning.random import Random
 from tabrl.learning.ranking import Ranks
 from tabrl.learning.schedules import Rate
+from tabrl.primitives import U, span
 
 Visit = Any
 
@@ -63,7 +64,7 @@ class ActionValues(NamedTuple):
 
     def span(self, state: int) -> tuple[int, int]:
         """Return the first pair of a state and the one past its last."""
-        return U(self.first[state]), U(self.first[state + U(1)])
+        return span(self.first, state)
 
     def max(self, state: int) -> float:
         return self.ranks.rows[state].top

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl import statistics
 from tabrl.labels import text_of
 from tabrl.summary import Summary
 
@@ -53,9 +53,8 @@ def summary(result: "Learned", rows: int) -> Summary:
         exact, endless = np.atleast_1d(result.start_value), np.count_nonzero(result.never_ends)
         finite = np.isfinite(exact)
         name = f"exact {'value' if result.gain is None else 'gain'} of the policy"
-        facts[name + ", where finite" * bool(0 < finite.sum() < runs)] = _mean(
-            exact[finite] if finite.any() else exact[:1]
-        )
+        name += ", where finite" * bool(0 < finite.sum() < runs)
+        facts[name] = _mean(exact[finite] if finite.any() else exact[:1])
         if endless and (result.model.ends is not None or not pairs.live.all()):
             notes.append(f"The policy never ends{f' in {endless:,} of the runs' * (runs > 1)}: it can loop for ever.")
 
@@ -78,15 +77,7 @@ def _mean(values: Any) -> str:
     text = f"{mean:,.0f}" if abs(mean) >= 10_000 else f"{mean:.5g}"
     if len(values) < 2 or np.ptp(values) <= 1e-12 * abs(mean):
         return text
-    return f"{text} ± {float(f'{margin(values[:, None])[0]:.2g}'):,g}"
-
-
-def margin(values: Floats) -> Floats:
-    """Return half the width of the 95% interval of each column's mean."""
-    from scipy.special import stdtrit
-
-    runs = len(values)
-    return stdtrit(runs - 1, 0.975) * values.std(axis=0, ddof=1) / np.sqrt(runs) if runs > 1 else 0 * values[0]
+    return f"{text} ± {float(f'{statistics.mean(values).high - mean:.2g}'):,g}"
 
 
 def plot(result: "Learned", ax: "Axes | None") -> "Axes":
@@ -97,18 +88,14 @@ def plot(result: "Learned", ax: "Axes | None") -> "Axes":
     if not course.steps.any():
         return plot_values(result.pairs, result.state_values[0], result.policy, ax)
     if course.totals.shape[1] > 1 and (course.episodes.min() < 10 or course.cut.sum() == course.episodes.sum()):
-        x, y, labels = (
-            course.totals[0, :, 0],
-            np.atleast_2d(result.reward_per_step),
-            ("step", f"{'cost' if result.in_costs else 'reward'} per step"),
-        )
+        x, y = course.totals[0, :, 0], np.atleast_2d(result.reward_per_step)
+        labels = "step", f"{'cost' if result.in_costs else 'reward'} per step"
     else:
         y = course.returns[:, : -(-course.episodes.min() // course.episodes_per_point)]
         edges = np.append(np.arange(0, y.shape[1], -(-y.shape[1] // POINTS_DRAWN) or 1), y.shape[1])
         x, y = edges[1:] * course.episodes_per_point, np.add.reduceat(y, edges[:-1], axis=1) / np.diff(edges)
         labels = "episode", f"{unit} per episode"
-    mean, half = y.mean(axis=0), margin(y)
-    band = mean, mean - half, mean + half
+    band = statistics.mean(y.T)
     ax = plot_curves(x, {result.method: band}, ax, xlabel=labels[0], ylabel=labels[1])
     look_past_the_start(ax, np.array(band))
     return ax

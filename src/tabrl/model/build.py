@@ -24,12 +24,12 @@ OUTCOMES_PER_THREAD = 250_000
 def from_outcomes(
     states: Labels,
     actions: Labels,
+    *,
     state: NDArray[Any],
     action: NDArray[Any],
     next_state: NDArray[Any],
     probability: Floats,
     reward: Floats,
-    *,
     ends: Flags | None = None,
     reward_std: Floats | None = None,
     rounding: Floats | None = None,
@@ -46,12 +46,12 @@ def from_outcomes(
     draft = Draft(
         states,
         actions,
-        state[heads],
-        action[heads],
-        offsets[:-1],
-        offsets[1:],
-        next_state[order],
-        probability[order],
+        state=state[heads],
+        action=action[heads],
+        begin=offsets[:-1],
+        end=offsets[1:],
+        next_state=next_state[order],
+        probability=probability[order],
         outcome_reward=reward[order],
         reward_std=None if reward_std is None else reward_std[order],
         ends=None if ends is None else ends[order],
@@ -88,12 +88,22 @@ def assemble(
     reward = np.zeros(given) if draft.reward is None else np.negative(draft.reward) if in_costs else draft.reward
     first, first_outcome = np.empty(states + 1, np.uint32), np.empty(given + 1, np.uint32)
     action, source, kept_reward = np.empty(given, np.uint32), np.empty(given, np.uint32), np.empty(given)
-    arguments: Any = (
-        *(_view(draft.state, np.int64), _view(draft.action, np.int64), len(draft.actions)),
-        *(begin, _indices(draft.end), _view(reward), slack, next_state, probability, draft.pays()),
-        *(is_terminal, (first, action, first_outcome, source), kept_reward),
+    kept = lay_out_pairs(
+        state=_view(draft.state, np.int64),
+        action=_view(draft.action, np.int64),
+        actions=len(draft.actions),
+        begin=begin,
+        end=_indices(draft.end),
+        reward=_view(reward),
+        slack=slack,
+        next_state=next_state,
+        probability=probability,
+        pays=draft.pays(),
+        terminal=is_terminal,
+        out=(first, action, first_outcome, source),
+        kept_reward=kept_reward,
     )
-    if (kept := lay_out_pairs(*arguments)) < 0:
+    if kept < 0:
         options = {"start": start, "terminal": named, "in_costs": in_costs, "normalize": normalize}
         return assemble(draft.in_order(), discount=discount, **options)
 

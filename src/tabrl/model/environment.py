@@ -73,9 +73,13 @@ def from_gymnasium(env: Any, *, start: Any, **options: Any) -> MDP:
         raise InputError("P[state][action] must list (probability, next_state, reward, terminated).")
     state, action, probability, next_state, reward, ends = table.T.astype(np.float64)
     return from_outcomes(
-        *(Labels(states), Labels(actions), as_positions("P", state - states.start)),
-        *(as_positions("P", action - actions.start), as_positions("P's next states", next_state - states.start)),
-        *(probability, reward),
+        Labels(states),
+        Labels(actions),
+        state=as_positions("P", state - states.start),
+        action=as_positions("P", action - actions.start),
+        next_state=as_positions("P's next states", next_state - states.start),
+        probability=probability,
+        reward=reward,
         ends=ends != 0,
         start=_start(core) if start is None else start,
         **options,

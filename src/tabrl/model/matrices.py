@@ -67,7 +67,12 @@ def from_arrays(
     draft = Draft(
         as_labels(states, n, "states"),
         as_labels(actions, m, "actions"),
-        *(state, action, begin, end, next_state, probability),
+        state=state,
+        action=action,
+        begin=begin,
+        end=end,
+        next_state=next_state,
+        probability=probability,
         if_empty="If the action is illegal there, say so with legal=. If the episode ends there, use terminal=.",
     )
     row = slice(None) if by_state else action * n + state

@@ -85,6 +85,11 @@ class Pairs:
         result[..., self.live] = reduced
         return result
 
+    def first_best(self, table: NDArray[Any], empty: int = 0) -> Integers:
+        """Return (states,) the first pair with the largest entry of a (pairs,) table. Terminal states get ``empty``."""
+        is_best = table == self.reduce(np.maximum, table)[self.state]
+        return self.reduce(np.minimum, np.where(is_best, np.arange(len(self)), len(self)), empty)
+
     def spread(self, table: NDArray[Any], fill: Any) -> NDArray[Any]:
         """Turn a (…, pairs) table into (…, states, actions), with ``fill`` at illegal actions."""
         shape = (*table.shape[:-1], len(self.states), len(self.actions))

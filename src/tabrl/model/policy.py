@@ -90,10 +90,8 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
     @property
     def indices(self) -> Integers:
         """(states,) the position of each state's likeliest action among the actions, and −1 at terminal states."""
-        pairs, choice = self.pairs, self.choice
-        if choice is None:
-            is_best = self.weights == pairs.reduce(np.maximum, self.weights)[pairs.state]
-            choice = pairs.reduce(np.minimum, np.where(is_best, np.arange(len(pairs)), len(pairs)))
+        pairs = self.pairs
+        choice = pairs.first_best(self.weights) if self.choice is None else self.choice
         indices = np.full(len(pairs.states), -1)
         indices[pairs.live] = pairs.action[choice[pairs.live]]
         return indices

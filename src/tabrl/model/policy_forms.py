@@ -14,7 +14,7 @@ from tabrl.labels import Labels, plain
 from tabrl.model.checks import SLACK, Place, as_numbers, as_positions, group, slack_of
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
-from tabrl.model.policy_function import steady
+from tabrl.model.policy_function import tabulated
 
 
 def as_policy(policy: Any, pairs: Pairs | None = None, *, extra_states: bool = False) -> Policy:
@@ -35,8 +35,7 @@ def as_policy(policy: Any, pairs: Pairs | None = None, *, extra_states: bool = F
     elif hasattr(policy, "policy"):
         return as_policy(policy.policy, pairs, extra_states=extra_states)
     elif callable(policy) and pairs is not None:
-        ask = steady(policy)
-        own = _from_mapping({pairs.states[s]: ask(pairs.states[s]) for s in np.flatnonzero(pairs.live)}, pairs)
+        own = _from_mapping(tabulated(policy, pairs), pairs)
     elif hasattr(policy, "to_dict") and hasattr(policy, "index"):  # a pandas series, whose index names the states
         own = _from_mapping(policy.to_dict(), pairs)
     elif isinstance(policy, list | tuple | range) or hasattr(policy, "__array__"):

@@ -6,8 +6,15 @@ from typing import Any
 
 from tabrl.errors import InputError
 from tabrl.labels import plain
+from tabrl.model.pairs import Pairs
 
 TRIED_STATES, TRIES = 50, 40
+
+
+def tabulated(function: Callable[[Any], Any], pairs: Pairs) -> dict[Any, Any]:
+    """Return a function's answer in each live state."""
+    ask = steady(function)
+    return {state: ask(state) for state in itertools.compress(pairs.states, pairs.live)}
 
 
 def steady(function: Callable[[Any], Any]) -> Callable[[Any], Any]:

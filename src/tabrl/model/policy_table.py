@@ -72,7 +72,11 @@ def _policies(table: Table, pairs: Pairs | None, step: Floats) -> list[Policy]:
 
     def policy(rows: Any) -> Policy:
         return policy_from_rows(
-            *(states, actions, state[rows], action[rows], None if p is None else p[rows]),
+            states,
+            actions,
+            state[rows],
+            action[rows],
+            probability=None if p is None else p[rows],
             rounding=None if rounding is None else rounding[rows],
             place=lambda some: table.where(rows[some]),
         )

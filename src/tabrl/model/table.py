@@ -45,7 +45,13 @@ def read_model(
     actions, (action,) = table.labels("action")
     probability, rounding = table.probabilities("probability", state, action, slack=SLACK)
     return from_outcomes(
-        *(states, actions, state, action, next_state, probability, table.numbers(unit)),
+        states,
+        actions,
+        state=state,
+        action=action,
+        next_state=next_state,
+        probability=probability,
+        reward=table.numbers(unit),
         ends=table.flags("terminated") if "terminated" in table else None,
         reward_std=table.numbers("reward_std", blank=0) if "reward_std" in table else None,
         rounding=rounding,

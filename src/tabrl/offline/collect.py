@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 from tabrl.errors import InputError
 from tabrl.inlined import compiled
 from tabrl.learning.batch import Batch
-from tabrl.learning.clock import Record, Step, U, ask_for_room, record
+from tabrl.learning.clock import Record, ask_for_room, record
 from tabrl.learning.exploration import Acting
 from tabrl.learning.job import make_job
 from tabrl.learning.kit import Kit
 from tabrl.learning.ledger import Ledger
 from tabrl.learning.method import Agent, Learner
 from tabrl.learning.sources.discovery import OpenSource, unite
+from tabrl.learning.step import Step
 from tabrl.model.log import Log
+from tabrl.primitives import U
 
 ROW = record(reward="f8", chance="f8", pair="u4", next_state="u4", terminated="?", last="?")
 

@@ -17,8 +17,6 @@ from tabrl.offline.policies import Logging, Target, own_policy
 from tabrl.offline.results import ESTIMATORS, Estimate, Interval, Verdict
 from tabrl.offline.support import Blind, blind_spot, possible_values, unsupported
 
-__all__ = ["Estimate", "estimate"]
-
 WIDENING = 1.1  # the folds share their fitted models, so the spread of the scores understates the error a little
 
 

@@ -8,14 +8,6 @@ import numpy as np
 from tabrl.arrays import Floats, Integers
 from tabrl.compiled import kernel
 
-NAMES = (
-    "ordinary-is",
-    "weighted-is",
-    "per-decision-is",
-    "weighted-per-decision-is",
-    "doubly-robust",
-    "weighted-doubly-robust",
-)
 LOG_HEAVIEST = math.log(1e100)  # an unnormalised weight is held here, so that no sum overflows
 
 
@@ -50,15 +42,15 @@ def weigh(
     discounted, total = discount ** np.arange(longest), sums[:, 0] + np.exp(over - peak)
     plain = (discounted * np.exp(np.minimum(peak, LOG_HEAVIEST)) / episodes) @ sums[:, 1:]
     normalised = np.divide(discounted, total, out=np.zeros(longest), where=total > 0) @ sums[:, 1:]
-    estimates = (
-        unnormalised(final) @ returns / episodes,
-        shares(final) @ returns,
-        plain[0],
-        normalised[0],
-        start_value + plain[1],
-        start_value + normalised[1],
-    )
-    return Weighted(dict(zip(NAMES, map(float, estimates))), final)
+    estimates = {
+        "ordinary-is": unnormalised(final) @ returns / episodes,
+        "weighted-is": shares(final) @ returns,
+        "per-decision-is": plain[0],
+        "weighted-per-decision-is": normalised[0],
+        "doubly-robust": start_value + plain[1],
+        "weighted-doubly-robust": start_value + normalised[1],
+    }
+    return Weighted({name: float(value) for name, value in estimates.items()}, final)
 
 
 def unnormalised(log_weight: Floats) -> Floats:

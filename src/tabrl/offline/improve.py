@@ -15,8 +15,6 @@ from tabrl.offline.marginal import LEAK, SHRINKAGE
 from tabrl.offline.policies import Logging, Target
 from tabrl.offline.results import Estimate, Improvement
 
-__all__ = ["Improvement", "improve"]
-
 ROUNDS = 50  # of policy iteration; each one gives a usable policy
 
 

@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, PercentFormatter
+
+from tabrl.display.style import axes
 
 if TYPE_CHECKING:
     from tabrl.offline.results import Estimate
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 def plot_weights(estimate: "Estimate", ax: Axes | None = None) -> Axes:
     """Draw the share of all weight that the heaviest part of the log carries. An early rise means little evidence."""
-    ax = ax or plt.subplots(layout="constrained")[1]
+    ax = axes(ax)
     curves = ("headline", "steps", estimate.step_weights), ("importance sampling", "episodes", estimate.episode_weights)
     for name, unit, weights in curves:
         if weights is not None:

@@ -13,7 +13,7 @@ from tabrl.model.checks import SLACK, as_numbers
 from tabrl.model.log import Log
 from tabrl.model.policy import Policy
 from tabrl.model.policy_forms import as_policy
-from tabrl.model.policy_function import steady
+from tabrl.model.policy_function import tabulated
 
 
 @dataclass(frozen=True)
@@ -109,8 +109,7 @@ def own_policy(policy: Any, log: Log) -> Policy:
     if isinstance(policy, str) and policy == "uniform":
         return Policy.uniform(log.pairs)
     if callable(policy) and not isinstance(policy, Policy):
-        ask = steady(policy)
-        policy = {log.states[s]: ask(log.states[s]) for s in np.flatnonzero(log.pairs.live)}
+        policy = tabulated(policy, log.pairs)
     is_array = isinstance(policy, np.ndarray | list | tuple | range)
     return _from_array(as_numbers("A policy given as an array", policy), log) if is_array else as_policy(policy)
 

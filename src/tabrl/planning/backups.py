@@ -4,18 +4,8 @@ import math
 
 from tabrl.arrays import Floats, Indices
 from tabrl.inlined import inline
-from tabrl.planning.system import (
-    NONE,
-    ROUNDING,
-    Chain,
-    System,
-    expected,
-    follow,
-    loop,
-    prefetch_choice,
-    unsigned,
-    within,
-)
+from tabrl.planning.system import NONE, ROUNDING, Chain, System, expected, follow, loop, prefetch_choice
+from tabrl.primitives import U, within
 
 POLISH = 1e-4  # small models are solved this far within the tolerance, since the digits are nearly free
 Extremes = tuple[float, float, float, float, int]  # least and greatest TV − V and TV, and the choices changed
@@ -28,7 +18,7 @@ def survey(system: System, choice: Indices, ceiling: Floats) -> tuple[float, flo
     Return a backup's rounding error per unit of value, and a floor that the largest |V| reaches unless V is all 0.
     """
     widest, least = 0, math.inf
-    for s in range(unsigned(len(choice))):
+    for s in range(U(len(choice))):
         best, choice[s] = -math.inf, NONE
         for i in within(system.first, s):
             reward = ceiling[i] = system.reward[i]
@@ -43,7 +33,7 @@ def survey(system: System, choice: Indices, ceiling: Floats) -> tuple[float, flo
 def move(values: Floats, last: Floats) -> tuple[float, float]:
     """Copy the values over the last ones. Return the greatest rise, and the largest absolute value."""
     rise, size = -math.inf, 0.0
-    for s in range(unsigned(len(values))):
+    for s in range(U(len(values))):
         rise, size = max(rise, values[s] - last[s]), max(size, abs(values[s]))
         last[s] = values[s]
     return rise, size
@@ -67,9 +57,9 @@ def backup(
     pair, and a pair whose ceiling is below the best so far is skipped.
     """
     low, high, bottom, top, changed = math.inf, -math.inf, math.inf, -math.inf, 0
-    for s in range(unsigned(begin), unsigned(end)):
+    for s in range(U(begin), U(end)):
         prefetch_choice(system, choice, s)
-        kept = winner = unsigned(choice[s])
+        kept = winner = U(choice[s])
         best = system.discount * values[s]
         if kept != NONE:
             best = held = system.reward[kept] + system.discount * expected(system, kept, values)
@@ -106,10 +96,10 @@ def soft_backup(
     ``out`` may be ``values``. Also return a bound on any state's mean |q| under the weights.
     """
     low, high, bottom, top, changed, size = math.inf, -math.inf, math.inf, -math.inf, 0, 0.0
-    for s in range(unsigned(begin), unsigned(end)):
+    for s in range(U(begin), U(end)):
         own, value = within(system.first, s), system.discount * values[s]
         if choice[s] != NONE:
-            winner, best, mean, bulk = unsigned(choice[s]), -math.inf, 0.0, 0.0
+            winner, best, mean, bulk = U(choice[s]), -math.inf, 0.0, 0.0
             for i in own:
                 q = weights[i] = system.reward[i] + system.discount * expected(system, i, values)
                 mean, bulk = mean + q / len(own), bulk + abs(q) / len(own)
@@ -138,7 +128,7 @@ def soft_backup(
 def sweep(chain: Chain, values: Floats, out: Floats, begin: int, end: int) -> tuple[float, float]:
     """Set out = r + γ P V in some states. Return the least and the greatest change."""
     low, high = math.inf, -math.inf
-    for s in range(unsigned(begin), unsigned(end)):
+    for s in range(U(begin), U(end)):
         out[s] = value = chain.reward[s] + chain.discount * expected(chain, s, values)
         low, high = min(low, value - values[s]), max(high, value - values[s])
     return low, high
@@ -147,7 +137,7 @@ def sweep(chain: Chain, values: Floats, out: Floats, begin: int, end: int) -> tu
 @loop
 def look_ahead(system: System, values: Floats, q: Floats) -> None:
     """Set q = r + γ P V for every pair."""
-    for i in range(unsigned(len(q))):
+    for i in range(U(len(q))):
         q[i] = system.reward[i] + system.discount * expected(system, i, values)
 
 
@@ -165,7 +155,7 @@ def differences(system: System, i: int, here: float, values: Floats) -> tuple[fl
 def advantages(system: System, values: Floats, out: Floats) -> float:
     """Set out = q − V for every pair. Return the size of the largest terms, rewards apart, that were summed."""
     size = 0.0
-    for s in range(unsigned(len(values))):
+    for s in range(U(len(values))):
         lost = (1 - system.discount) * values[s]
         for i in within(system.first, s):
             total, spread = differences(system, i, values[s], values)

@@ -60,10 +60,8 @@ class Bellman:
         self.out, self._last = np.empty(system.size), np.zeros(system.size)
         self.choice = np.empty(system.size, np.uint32)
         self._ceiling, self._drift = np.empty(len(system.reward)), 0.0
-        self.unit, self.floor = backups.survey(system, self.choice, self._ceiling)
-        self.floor = max(
-            self.floor, 1e12 * system.noise
-        )  # rewards that cancel leave values near 0, but not their error
+        self.unit, floor = backups.survey(system, self.choice, self._ceiling)
+        self.floor = max(floor, 1e12 * system.noise)  # rewards that cancel leave values near 0, but not their error
         self.live = self.choice != NONE
         self.ends = not self.live.all()
         if self.soft:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tabrl.arrays import Flags, Floats, Indices
-from tabrl.planning.system import NONE, Chain, loop, unsigned, within
+from tabrl.planning.system import NONE, Chain, loop
+from tabrl.primitives import U, within
 
 
 class Components(NamedTuple):
@@ -55,20 +56,20 @@ def find_components(chain: Chain, roots: Flags, found: Components, scratch: Indi
     for s in range(n):
         place[s] = NONE
     first[0] = 0
-    for root in range(unsigned(n)):
+    for root in range(U(n)):
         if place[root] != NONE or not roots[root]:
             continue
-        s, j = root, unsigned(chain.first_outcome[root])
+        s, j = root, U(chain.first_outcome[root])
         oldest = place[s] = NONE - 1
         scratch[0, 0], waiting = s, 1
         while True:
-            if j < chain.first_outcome[s + unsigned(1)]:
-                to = unsigned(chain.next_state[j])
+            if j < chain.first_outcome[s + U(1)]:
+                to = U(chain.next_state[j])
                 if place[to] != NONE:
-                    oldest, j = max(oldest, place[to]), j + unsigned(1)
+                    oldest, j = max(oldest, place[to]), j + U(1)
                     continue
                 scratch[depth, 1], scratch[depth, 2], scratch[depth, 3] = s, j, oldest
-                s, j, depth = to, unsigned(chain.first_outcome[to]), depth + 1
+                s, j, depth = to, U(chain.first_outcome[to]), depth + 1
                 oldest = place[s] = NONE - 1 - waiting
                 scratch[waiting, 0], waiting = s, waiting + 1
                 continue
@@ -82,7 +83,7 @@ def find_components(chain: Chain, roots: Flags, found: Components, scratch: Indi
             if depth == 0:
                 break
             depth -= 1
-            s, j = unsigned(scratch[depth, 1]), unsigned(scratch[depth, 2]) + unsigned(1)
+            s, j = U(scratch[depth, 1]), U(scratch[depth, 2]) + U(1)
             oldest = max(oldest, scratch[depth, 3])
     return count
 
@@ -100,10 +101,10 @@ def eliminate(
     order, place, first = found
     discount, any_closed = chain.discount, False
     for k in range(begin, end):
-        low, m = unsigned(first[unsigned(k)]), unsigned(len(within(first, k)))
+        low, m = U(first[U(k)]), U(len(within(first, k)))
         if m > len(matrix):
             return k, any_closed
-        leak, total, time = m, m + unsigned(1), m + unsigned(2)  # the columns after those of the states
+        leak, total, time = m, m + U(1), m + U(2)  # the columns after those of the states
         closed, largest = True, 0.0
         for row in range(m):
             s = order[low + row]
@@ -114,7 +115,7 @@ def eliminate(
             for j in within(chain.first_outcome, s):
                 to, p = chain.next_state[j], discount * chain.probability[j]
                 if place[to] >= low:
-                    matrix[row, unsigned(place[to]) - low] += p
+                    matrix[row, U(place[to]) - low] += p
                 else:
                     leaving, onward, closed = leaving + p, onward + p * values[to], False
             closed, largest = closed and not ends, max(largest, abs(chain.reward[s]))
@@ -125,15 +126,15 @@ def eliminate(
                 matrix[row, total] += chain.reward[order[low + row]]
         for row in range(m):
             pivot = 0.0
-            for column in range(row + unsigned(1), total):
+            for column in range(row + U(1), total):
                 pivot += matrix[row, column]
             matrix[row, row] = pivot
-            for below in range(row + unsigned(1), m):
+            for below in range(row + U(1), m):
                 if matrix[below, row] != 0:
                     share = matrix[below, row] / pivot
-                    for column in range(row + unsigned(1), time + unsigned(1)):
+                    for column in range(row + U(1), time + U(1)):
                         matrix[below, column] += share * matrix[row, column]
-        last = m - unsigned(1)
+        last = m - U(1)
         for back in range(m):
             row = last - back
             if closed and discount == 1:
@@ -142,7 +143,7 @@ def eliminate(
                     value = math.nan if abs(value) <= 1e-12 * largest else value * math.inf
             else:
                 value = matrix[row, total]
-                for column in range(row + unsigned(1), m):
+                for column in range(row + U(1), m):
                     if matrix[row, column] != 0:
                         value += matrix[row, column] * values[order[low + column]]
                 value /= matrix[row, row]

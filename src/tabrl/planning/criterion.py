@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tabrl.arrays import Floats
-from tabrl.errors import InputError, check_choice, check_count, check_number, listing, suggestion
+from tabrl.errors import InputError, check_choice, check_count, check_number, listing
 from tabrl.machine import check_memory
+from tabrl.model.checks import find_state
 from tabrl.model.mdp import MDP
 from tabrl.planning.average import solve_average
 from tabrl.planning.bellman import Softness
@@ -63,9 +64,8 @@ def checked(
         )
     if isinstance(method, str):
         check_choice("method", method, METHODS)
-    if method is not None and not isinstance(
-        method := METHODS[method]() if isinstance(method, str) else method, Method
-    ):
+        method = METHODS[method]()
+    if not isinstance(method, Method | None):
         names = listing(f"{kind.__name__}()" for kind in METHODS.values())
         raise InputError(f"method must be one of {names}, or left out, not {method!r}.")
     tol = check_number("tol", tol, 0, 1, above=True)
@@ -94,9 +94,7 @@ def state_values(name: str, given: Any, mdp: MDP, system: System) -> Floats:
         given = given.to_dict()
     if isinstance(given, Mapping):
         for label, value in given.items():
-            if label not in mdp.states:
-                raise InputError(f"{name} names {label!r}, which is not a state.{suggestion(label, mdp.states)}")
-            values[mdp.states.index(label)] = check_number(f"{name}[{label!r}]", value)
+            values[find_state(mdp.states, label, name)] = check_number(f"{name}[{label!r}]", value)
     elif given is not None:
         try:
             array = np.asarray(given, np.float64)

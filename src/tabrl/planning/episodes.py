@@ -20,7 +20,7 @@ RESIDUAL = 1e-13  # asked of each linear solve, relative to its largest reward
 def visits(mdp: MDP, criterion: Criterion, policy_at: Callable[[int], Policy]) -> Floats:
     """Return (states,) Σ γᵗ Pr(S_t = s), which solves (I − γP)ᵀ d = start, or for average reward its mean."""
     system, n = criterion.system(mdp), len(mdp.states)
-    start, chain = np.append(mdp.start, np.zeros(system.size - n)), mixed(system, policy_at(0).weights)
+    start, chain = system.padded(mdp.start), mixed(system, policy_at(0).weights)
     if criterion.horizon:
         total, matrix = np.zeros(system.size), linear.matrix_of(chain, system.size).T
         for step in range(criterion.horizon):
@@ -70,9 +70,7 @@ def start_score(chain: Chain, start: Floats, average: bool) -> tuple[float, bool
     if chain.discount < 1 or not (average or chain.reward[closed].any()):
         return float(start @ solved(chain if chain.discount < 1 else stopped(chain, closed))), bool(closed.any())
     label = found.label
-    gain: Floats = np.asarray(
-        np.bincount(label, _stationary(chain, closed, label) * chain.reward)[label] * closed, np.float64
-    )
+    gain = np.where(closed, np.bincount(label, _stationary(chain, closed, label) * chain.reward)[label], 0.0)
     if average:
         return float(start @ solved(stopped(chain, closed).paying(gain))), bool(closed.any())
     paying = closed & (chain.reward != 0)

@@ -16,7 +16,7 @@ from tabrl.planning.criterion import checked, run, state_values
 from tabrl.planning.horizon import induce
 from tabrl.planning.job import Plan
 from tabrl.planning.methods import Method
-from tabrl.planning.results import Evaluation, Iteration, StepPolicy, in_units
+from tabrl.planning.results import Evaluation, Iteration, StepPolicy, Values, in_units
 from tabrl.planning.system import ROUNDING, System, without_choice
 
 
@@ -37,17 +37,13 @@ def evaluate(
 ) -> Evaluation:
     """Return a policy's values, with a proven bound on their error. The arguments are as for ``solve``, but for these.
 
-    Parameters
-    ----------
-    policy
-        A ``Policy``, a mapping from states to actions or to ``{action: probability}``, (states,) action positions,
-        (states, actions) probabilities, a policy file, or "uniform". With a horizon, also one policy for each step.
-    epsilon
-        Evaluate the policy that acts uniformly at random with this probability, and as given otherwise.
-    temperature
-        Pay the policy this much for each nat of its entropy, as ``solve`` does.
-    warm_start
-        Where to begin: (states,) values, or an earlier result.
+    Args:
+        policy: A ``Policy``, a mapping from states to actions or to ``{action: probability}``, (states,) action
+            positions, (states, actions) probabilities, a policy file, or "uniform". With a horizon, also one policy for
+            each step.
+        epsilon: Evaluate the policy that acts uniformly at random with this probability, and as given otherwise.
+        temperature: Pay the policy this much for each nat of its entropy, as ``solve`` does.
+        warm_start: Where to begin: (states,) values, or an earlier result.
     """
     per_step = _per_step(policy, mdp, horizon)
     if per_step and horizon is None:
@@ -75,7 +71,7 @@ def evaluate(
 
     system, start = _system_under(model, policies[0], criterion.temperature), None
     if warm_start is not None:
-        given = warm_start.values if hasattr(warm_start, "error_bound") else warm_start
+        given = warm_start.values if isinstance(warm_start, Values) else warm_start
         start = Plan(state_values("warm_start", given, mdp, system) * system.live)
     plan, bound, iterations, plans, gain = run(mdp, system, criterion, job, start, fixed=True)
     seen = Iteration.all([(in_units(mdp, one.values), None) for one in plans])
@@ -85,7 +81,7 @@ def evaluate(
 
 def _per_step(policy: Any, mdp: Any, horizon: Any) -> list[Any]:
     """Return the policy of each step, or nothing if there is one policy for all steps."""
-    policy = getattr(policy, "policy", policy) if hasattr(policy, "error_bound") else policy
+    policy = policy.policy if isinstance(policy, Values) else policy
     if isinstance(policy, StepPolicy):
         return list(policy)
     if isinstance(policy, list | tuple) and policy and all(isinstance(one, Mapping) for one in policy):

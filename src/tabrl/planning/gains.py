@@ -36,11 +36,10 @@ def solve_components(
     group = np.zeros(system.size, np.uint32)
     group[system.live] = np.unique(label[system.live], return_inverse=True)[1]
     answer, low, high = solve_groups(system, group, job, start, sign_only=sign_only)
+    origin_or_none = np.append(origin, np.uint32(NONE))
 
     def restored(plan: Plan) -> Plan:
-        choice = (
-            None if plan.choice is None else np.append(origin, np.uint32(NONE))[np.minimum(plan.choice, len(origin))]
-        )
+        choice = None if plan.choice is None else origin_or_none[np.minimum(plan.choice, len(origin))]
         weights: Any = None if plan.weights is None else np.bincount(origin, plan.weights, len(inside))
         return Plan(plan.values, choice, weights)
 
@@ -98,9 +97,8 @@ def solve_groups(
                 rest = rest.paying(reward, discount=1 - 1 / horizon, noise=0.0)
                 target = max(max(1e-4, 50 * bellman.unit * horizon) * span, allowed / 4, 6 * bellman.slack)
                 start_at = Plan(np.zeros(system.size), bellman.choice)
-                values = (
-                    values + solve_discounted(rest, job._replace(history=False), start_at, target * horizon).plan.values
-                )
+                correction = solve_discounted(rest, job._replace(history=False), start_at, target * horizon)
+                values = values + correction.plan.values
             before = span
     low, high = low[group] * live, high[group] * live
     return Answer(Plan.of(values, bellman), bound, iteration, tuple(history), (low + high) / 2), low, high

@@ -8,7 +8,8 @@ import numpy as np
 
 from tabrl.arrays import Flags, Floats, Indices, offsets_of
 from tabrl.planning.components import closed_states, components_of
-from tabrl.planning.system import NONE, Chain, System, assembled, loop, mixed, selected, unsigned, within
+from tabrl.planning.system import NONE, Chain, System, assembled, loop, mixed, selected
+from tabrl.primitives import U, within
 
 
 class Incoming(NamedTuple):
@@ -121,12 +122,12 @@ class Graph:
 @loop
 def _reverse(system: System, incoming: Incoming) -> None:
     first, pair, owner = incoming
-    for i in range(unsigned(len(owner))):
+    for i in range(U(len(owner))):
         for j in within(system.first_outcome, i):
             first[system.next_state[j] + 2] += system.next_state[j] != owner[i]
     for s in range(1, len(first)):
         first[s] += first[s - 1]
-    for i in range(unsigned(len(owner))):
+    for i in range(U(len(owner))):
         for j in within(system.first_outcome, i):
             to = system.next_state[j]
             if to != owner[i]:
@@ -152,7 +153,7 @@ def _steer(
             if distance[s] == n and allowed[i]:
                 distance[s], queue[tail], tail = distance[queue[head]] + 1, s, tail + 1
         head += 1
-    for s in range(unsigned(n if tail > goals else 0)):
+    for s in range(U(n if tail > goals else 0)):
         best = math.inf
         if 0 < distance[s] < n:
             for i in within(system.first, s):
@@ -171,7 +172,7 @@ def _prune(system: System, incoming: Incoming, label: Indices, inside: Flags, mo
     Return whether any was dropped.
     """
     dropped, tail = False, 0
-    for s in range(unsigned(len(label))):
+    for s in range(U(len(label))):
         moves[s] = 0
         for i in within(system.first, s):
             leaves = goes = False

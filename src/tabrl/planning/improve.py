@@ -23,11 +23,9 @@ def improve_greedily(mdp: MDP, policy: Any, epsilon: float = 0.0, *, average: bo
     epsilon = check_number("epsilon", epsilon, 0, 1)
     evaluation = evaluate(mdp, policy, tol=1e-9, average=average)
     pairs, weights, tied = mdp.pairs, as_policy(evaluation.policy).weights, evaluation.is_greedy
-    rank = np.where(tied, weights, -1)
-    is_first = rank == pairs.reduce(np.maximum, rank)[pairs.state]
     system = evaluation.criterion.system(mdp)
     choice = np.full(system.size, NONE, np.uint32)
-    choice[: len(mdp.states)] = pairs.reduce(np.minimum, np.where(is_first, np.arange(len(pairs)), NONE), NONE)
+    choice[: len(mdp.states)] = pairs.first_best(np.where(tied, weights, -1), NONE)
     if mdp.discount == 1 and not average:
         graph = Graph(system)
         ending = graph.steer(~system.live, graph.taking(choice), choice)

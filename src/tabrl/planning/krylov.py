@@ -12,7 +12,8 @@ import numpy as np
 
 from tabrl.arrays import Floats, Indices
 from tabrl.inlined import inline
-from tabrl.planning.system import Chain, loop, unsigned, within
+from tabrl.planning.system import Chain, loop
+from tabrl.primitives import U, within
 
 SHORT = 6  # entries in the longest row that is searched for the way back
 
@@ -43,28 +44,28 @@ def blank_block(states: int, outcomes: int) -> Block:
 def factor(chain: Chain, members: Indices, place: Indices, low: int, values: Floats, block: Block) -> float:
     """Fill in the block of some states, whose places run from ``low``. Return the largest residual of the values."""
     lower, upper, diagonal, residual = block
-    below = above = unsigned(0)
+    below = above = U(0)
     lower.first[0] = upper.first[0] = 0
     worst = 0.0
-    for row in range(unsigned(len(members))):
+    for row in range(U(len(members))):
         s = members[row]
         own, gap, fill = 1.0, chain.reward[s] - values[s], 0.0
         for j in within(chain.first_outcome, s):
             to, p = chain.next_state[j], chain.discount * chain.probability[j]
             gap += p * values[to]
             if place[to] >= low:
-                column = unsigned(place[to] - low)
+                column = U(place[to] - low)
                 if column < row:
-                    lower.column[below], lower.entry[below], below = column, p, below + unsigned(1)
+                    lower.column[below], lower.entry[below], below = column, p, below + U(1)
                     if len(within(upper.first, column)) <= SHORT:
                         for k in within(upper.first, column):
                             fill += p * upper.entry[k] * (upper.column[k] == row)
                 elif column > row:
-                    upper.column[above], upper.entry[above], above = column, p, above + unsigned(1)
+                    upper.column[above], upper.entry[above], above = column, p, above + U(1)
                 else:
                     own -= p
         scale = 1 / (own - fill)
-        lower.first[row + unsigned(1)], upper.first[row + unsigned(1)] = below, above
+        lower.first[row + U(1)], upper.first[row + U(1)] = below, above
         for j in within(lower.first, row):
             lower.entry[j] *= scale
         for j in within(upper.first, row):
@@ -86,8 +87,8 @@ def substitute(triangle: Triangle, row: int, value: float, solved: Floats) -> fl
 def bicgstab(block: Block, work: Floats, target: float, most: int) -> float:
     """Leave in ``work[0]`` the correction. Return the preconditioned residual."""
     x, r, shadow, p, v, t, back, forth = work[0], work[1], work[2], work[3], work[4], work[5], work[6], work[7]
-    n, rho, worst = unsigned(len(x)), 0.0, 0.0
-    last = n - unsigned(1)
+    n, rho, worst = U(len(x)), 0.0, 0.0
+    last = n - U(1)
     for i in range(n):
         x[i] = p[i] = v[i] = 0.0
         shadow[i] = substitute(block.lower, i, block.residual[i], r)

@@ -9,7 +9,8 @@ from tabrl.arrays import Floats, Indices
 from tabrl.inlined import inline
 from tabrl.planning import krylov
 from tabrl.planning.components import Components, components_of, eliminate
-from tabrl.planning.system import ROUNDING, Chain, loop, unsigned, within
+from tabrl.planning.system import ROUNDING, Chain, loop
+from tabrl.primitives import U, within
 
 SWEEPS = 40  # the most that a component gets before it is solved another way
 DENSE = 64  # states in the largest component that is solved by dense elimination
@@ -179,10 +180,10 @@ def _relax(chain: Chain, values: Floats, spare: Floats, target: float, most: int
     change = 0.0
     for _ in range(most):
         change = size = 0.0
-        for s in range(unsigned(len(values))):
+        for s in range(U(len(values))):
             value = _balanced(chain, s, values)
             change, size, spare[s] = max(change, abs(value - values[s])), max(size, abs(value)), value
-        for s in range(unsigned(len(values))):
+        for s in range(U(len(values))):
             values[s] = spare[s]
         if change <= max(target, 8 * ROUNDING * size):
             return 0.0

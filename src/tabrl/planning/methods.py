@@ -13,12 +13,9 @@ class ValueIteration(Settings):
 
     Each sweep shrinks the error by at least the discount, so it is slow near discount 1.
 
-    Parameters
-    ----------
-    in_place
-        Use one array, so that later states see the new values (Gauss-Seidel).
-    max_iterations
-        Give up with an error after this many sweeps.
+    Args:
+        in_place: Use one array, so that later states see the new values (Gauss-Seidel).
+        max_iterations: Give up with an error after this many sweeps.
     """
 
     in_place: bool = False
@@ -35,12 +32,10 @@ class PolicyIteration(Settings):
 
     A state keeps its action unless another is better by more than rounding, so ties cannot cycle.
 
-    Parameters
-    ----------
-    evaluation
-        How to solve: by sparse Gaussian elimination, by sweeps in two arrays or in one, or by preconditioned BiCGSTAB.
-    max_iterations
-        Give up with an error after this many improvements.
+    Args:
+        evaluation: How to solve: by sparse Gaussian elimination, by sweeps in two arrays or in one, or by
+            preconditioned BiCGSTAB.
+        max_iterations: Give up with an error after this many improvements.
     """
 
     evaluation: Literal["direct", "jacobi", "gauss-seidel", "krylov"] = "direct"
@@ -55,12 +50,9 @@ class PolicyIteration(Settings):
 class ModifiedPolicyIteration(Settings):
     """Policy iteration that evaluates each policy with a few sweeps of V ← r_π + γ P_π V.
 
-    Parameters
-    ----------
-    sweeps
-        Sweeps for each policy, the improving one included, so that 1 is value iteration.
-    max_iterations
-        Give up with an error after this many improvements.
+    Args:
+        sweeps: Sweeps for each policy, the improving one included, so that 1 is value iteration.
+        max_iterations: Give up with an error after this many improvements.
     """
 
     sweeps: int = 20

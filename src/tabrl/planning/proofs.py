@@ -8,7 +8,8 @@ from tabrl.arrays import Floats
 from tabrl.planning import backups, linear
 from tabrl.planning.bellman import Bellman
 from tabrl.planning.job import Plan
-from tabrl.planning.system import ROUNDING, System, loop, unsigned, within
+from tabrl.planning.system import ROUNDING, System, loop
+from tabrl.primitives import U, within
 
 ROUNDS = 40  # of policy iteration in search of an upper bound
 WORK = 2e8  # outcomes that the search by raising may read
@@ -131,7 +132,7 @@ def _raise(system: System, upper: Floats, limit: Floats, unit: float, bonus: flo
     """
     for _ in range(most):
         settled = True
-        for s in range(unsigned(len(upper))):
+        for s in range(U(len(upper))):
             for i in within(system.first, s):
                 total, spread = backups.differences(system, i, upper[s], upper)
                 excess = system.reward[i] + total + unit * (abs(system.reward[i]) + spread) + system.noise

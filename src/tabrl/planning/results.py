@@ -127,13 +127,10 @@ class Values(Printable, Stored):
     def pair_values_at(self, step: int) -> Floats:
         """Return (pairs,) action values at one step of the horizon."""
         mdp, system = self.mdp, self.criterion.system(self.mdp)
-
-        def padded(values: Floats) -> Floats:
-            return np.append(mdp.sign * values, np.zeros(system.size - len(values)))
-
-        q = action_values(system, padded(self.values if self.step_values is None else self.step_values[step + 1]))
+        ahead = self.values if self.step_values is None else self.step_values[step + 1]
+        q = action_values(system, system.padded(mdp.sign * ahead))
         if self.gain is not None:  # an action that changes the gain changes the total without limit
-            gain = padded(self.gain)
+            gain = system.padded(mdp.sign * self.gain)
             change = action_values(system.paying(-gain[mdp.pairs.state]), gain)
             same = np.abs(change) <= 2 * self.error_bound + 1e-12 * np.abs(gain).max()
             q = np.where(same, q - gain[mdp.pairs.state], np.copysign(np.inf, change))

@@ -9,7 +9,8 @@ from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
 from tabrl.planning.components import Components, blank_components, eliminate, find_components
 from tabrl.planning.episodes import start_score
-from tabrl.planning.system import Chain, System, blank_chain, loop, mix, system_of, unsigned
+from tabrl.planning.system import Chain, System, blank_chain, loop, mix, system_of
+from tabrl.primitives import U
 
 DENSE = 256  # states in the largest component that the compiled batch solves
 WORK = 2e7  # outcomes in the policies of one compiled call, so that Ctrl-C is heard
@@ -31,14 +32,11 @@ def score_policies(mdp: MDP, weights: Floats, *, average: bool = False) -> Score
         raise InputError(f"weights must have shape (policies, {len(mdp.pairs)}), not {weights.shape}.")
     system = system_of(mdp, 1.0 if average else mdp.discount)
     n, count = system.size, len(weights)
-    start, size = np.append(mdp.start, np.zeros(n - len(mdp.start))), min(n, DENSE)
+    start, size = system.padded(mdp.start), min(n, DENSE)
     room = blank_chain(system, n, len(system.next_state)), *blank_components(n), np.empty(n, np.uint32)
     arrays = start > 0, start, np.empty(n), np.empty((size, size + 3))
-    scores, row, batch = (
-        Scores(np.empty(count), np.empty(count, np.bool_)),
-        0,
-        int(WORK / (len(system.next_state) + n * size)) + 1,
-    )
+    scores, row = Scores(np.empty(count), np.empty(count, np.bool_)), 0
+    batch = int(WORK / (len(system.next_state) + n * size)) + 1
     while row < count:
         end = min(row + batch, count)
         row = _score(system, frozen(weights), row, end, bool(average), *room, *arrays, *scores)
@@ -74,7 +72,7 @@ def _score(
         if done < count:
             return row
         total = 0.0
-        for s in range(unsigned(len(start))):
+        for s in range(U(len(start))):
             if roots[s]:
                 total += start[s] * values[s]
         scores[row] = total

@@ -15,7 +15,7 @@ from tabrl.planning.evaluate import evaluate
 from tabrl.planning.horizon import induce
 from tabrl.planning.job import Job, Plan, epsilon_greedy
 from tabrl.planning.methods import Method
-from tabrl.planning.results import Iteration, Solution, StepPolicy, in_units
+from tabrl.planning.results import Iteration, Solution, StepPolicy, Values, in_units
 from tabrl.planning.system import NONE, System
 
 
@@ -35,28 +35,20 @@ def solve(
 ) -> Solution:
     """Return a model's optimal values and policy, with a proven bound on the error of both.
 
-    Parameters
-    ----------
-    method
-        An exact method, such as ``PolicyIteration()``. The default adapts to the model and is nearly always fastest.
-    tol
-        The error allowed, relative to the largest absolute value. If it cannot be proven, the call raises.
-    horizon
-        Plan for this many steps, by backward induction whatever the method. The policy is then one for each step.
-    terminal_values
-        What each state is worth after the horizon: (states,) numbers, or a mapping from states. The default is 0.
-    average
-        Maximise the long-run reward per step, and ignore the model's discount.
-    epsilon
-        Find the best policy that acts uniformly at random with this probability.
-    temperature
-        Replace the maximum over actions by τ log Σ exp(q/τ), which gives a softmax (logit) policy.
-    threads
-        The most threads to use. The default is every core, where the model is large enough to gain.
-    history
-        Keep the values and policy of every iteration, in ``history``.
-    warm_start
-        Where to begin: (states,) values, an earlier result, or a policy, which is evaluated first.
+    Args:
+        method: An exact method, such as ``PolicyIteration()``. The default adapts to the model and is nearly always
+            fastest.
+        tol: The error allowed, relative to the largest absolute value. If it cannot be proven, the call raises.
+        horizon: Plan for this many steps, by backward induction whatever the method. The policy is then one for each
+            step.
+        terminal_values: What each state is worth after the horizon: (states,) numbers, or a mapping from states. The
+            default is 0.
+        average: Maximise the long-run reward per step, and ignore the model's discount.
+        epsilon: Find the best policy that acts uniformly at random with this probability.
+        temperature: Replace the maximum over actions by τ log Σ exp(q/τ), which gives a softmax (logit) policy.
+        threads: The most threads to use. The default is every core, where the model is large enough to gain.
+        history: Keep the values and policy of every iteration, in ``history``.
+        warm_start: Where to begin: (states,) values, an earlier result, or a policy, which is evaluated first.
     """
     criterion, job = checked(
         mdp, method, tol, horizon, terminal_values, average, epsilon, temperature, threads, history
@@ -84,7 +76,7 @@ def _start(mdp: MDP, system: System, criterion: Criterion, job: Job, given: Any)
     if given is None:
         return None, None
     policy = choice = None
-    if hasattr(given, "error_bound"):
+    if isinstance(given, Values):
         given = given.values
     elif isinstance(given, Mapping | str | os.PathLike) or callable(given) or np.ndim(given) == 2:
         soft: dict[str, Any] = {"epsilon": criterion.epsilon, "temperature": criterion.temperature}

@@ -3,13 +3,11 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from tabrl.arrays import Flags, Floats, Indices, frozen, offsets_of
 from tabrl.compiled import kernel
 from tabrl.inlined import inline
+from tabrl.primitives import U, prefetch, within
 
 if TYPE_CHECKING:
     from tabrl.model.mdp import MDP
@@ -17,7 +15,6 @@ if TYPE_CHECKING:
 NONE = 2**32 - 1  # the choice of a terminal state, and any other missing index
 ROUNDING = 2.0**-53  # the largest relative error of one arithmetic operation
 AHEAD = 8  # states
-unsigned: Any = np.uint64
 loop = kernel(_nrt=False, fastmath={"contract"})  # a kernel that allocates nothing
 
 
@@ -49,6 +46,10 @@ class System(NamedTuple):
     def owner(self) -> Indices:
         """(pairs,) the state of each pair."""
         return np.repeat(np.arange(self.size, dtype=np.uint32), self.first[1:] - self.first[:-1])
+
+    def padded(self, table: Floats) -> Floats:
+        """Extend a table over a model's states with 0 for the extra state, if there is one."""
+        return np.append(table, np.zeros(self.size - len(table)))
 
     def paying(self, reward: Floats, **changes: Any) -> "System":
         return self._replace(reward=frozen(reward), **changes)
@@ -120,44 +121,25 @@ def without_choice(chain: Chain, noise: float = 0.0, terms: int = 0) -> System:
 
 
 @inline
-def within(offsets: Indices, i: int) -> range:
-    return range(unsigned(offsets[i]), unsigned(offsets[unsigned(i) + unsigned(1)]))
-
-
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask the processor to fetch an item that will soon be read. The index may be out of range."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer()), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(function, [address, word(0), word(3), word(1)])
-
-    return types.void(array, types.uint64), emit
-
-
-@inline
 def prefetch_choice(system: System, choice: Indices, s: int) -> None:
     """Fetch the start of the row chosen a few states on. Chosen rows are too scattered for the processor to guess."""
-    pair = min(choice[min(unsigned(s) + unsigned(AHEAD), unsigned(len(choice) - 1))], unsigned(len(system.reward)))
-    j = unsigned(system.first_outcome[pair])
+    pair = min(choice[min(U(s) + U(AHEAD), U(len(choice) - 1))], U(len(system.reward)))
+    j = U(system.first_outcome[pair])
     prefetch(system.next_state, j)
     prefetch(system.probability, j)
-    prefetch(system.probability, j + unsigned(8))
+    prefetch(system.probability, j + U(8))
 
 
 @inline(fastmath={"contract"})
 def expected(rows: Any, i: int, values: Floats) -> float:
     """Return Σ p V(s') over one row of a system or chain, four terms at a time so that additions overlap."""
     p, to = rows.probability, rows.next_state
-    one, two, three = unsigned(1), unsigned(2), unsigned(3)
-    j, end, total = unsigned(rows.first_outcome[i]), unsigned(rows.first_outcome[unsigned(i) + one]), 0.0
+    one, two, three = U(1), U(2), U(3)
+    j, end, total = U(rows.first_outcome[i]), U(rows.first_outcome[U(i) + one]), 0.0
     while j + three < end:
         left = p[j] * values[to[j]] + p[j + one] * values[to[j + one]]
         total += left + (p[j + two] * values[to[j + two]] + p[j + three] * values[to[j + three]])
-        j += unsigned(4)
+        j += U(4)
     while j < end:
         total += p[j] * values[to[j]]
         j += one
@@ -168,7 +150,7 @@ def expected(rows: Any, i: int, values: Floats) -> float:
 def count_followed(system: System, choice: Indices, begin: int, end: int) -> int:
     """Return the number of outcomes of the pairs chosen in some states."""
     count = 0
-    for s in range(unsigned(begin), unsigned(end)):
+    for s in range(U(begin), U(end)):
         if choice[s] != NONE:
             count += len(within(system.first_outcome, choice[s]))
     return count
@@ -177,23 +159,23 @@ def count_followed(system: System, choice: Indices, begin: int, end: int) -> int
 @loop
 def follow(system: System, choice: Indices, chain: Chain, begin: int, end: int) -> None:
     """Copy the chosen pairs into some rows of a chain, from the offset that the first of them already has."""
-    k = unsigned(chain.first_outcome[begin])
-    for s in range(unsigned(begin), unsigned(end)):
+    k = U(chain.first_outcome[begin])
+    for s in range(U(begin), U(end)):
         chain.reward[s] = 0.0
         prefetch_choice(system, choice, s)
         if choice[s] != NONE:
             chain.reward[s] = system.reward[choice[s]]
             for j in within(system.first_outcome, choice[s]):
                 chain.next_state[k], chain.probability[k] = system.next_state[j], system.probability[j]
-                k += unsigned(1)
-        chain.first_outcome[s + unsigned(1)] = k
+                k += U(1)
+        chain.first_outcome[s + U(1)] = k
 
 
 @loop
 def mix(system: System, weights: Floats, chain: Chain, slot: Indices) -> None:
     """Average each state's pairs into a row of a chain, with one entry for each next state."""
-    k = unsigned(0)
-    for s in range(unsigned(len(slot))):
+    k = U(0)
+    for s in range(U(len(slot))):
         begin, reward = k, 0.0
         for i in within(system.first, s):
             if weights[i] > 0:
@@ -202,6 +184,6 @@ def mix(system: System, weights: Floats, chain: Chain, slot: Indices) -> None:
                     to = system.next_state[j]
                     if not (begin <= slot[to] < k and chain.next_state[slot[to]] == to):
                         slot[to], chain.next_state[k], chain.probability[k] = k, to, 0.0
-                        k += unsigned(1)
+                        k += U(1)
                     chain.probability[slot[to]] += weights[i] * system.probability[j]
-        chain.reward[s], chain.first_outcome[s + unsigned(1)] = reward, k
+        chain.reward[s], chain.first_outcome[s + U(1)] = reward, k

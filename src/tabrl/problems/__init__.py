@@ -3,8 +3,7 @@
 Most come from Sutton and Barto, *Reinforcement Learning: An Introduction*, second edition.
 """
 
-import importlib
-from typing import Any
+import lazy_loader
 
 _PROBLEMS = {
     "gridworld_5x5": ("grids", "An endless grid with two cells that pay and teleport"),
@@ -24,20 +23,10 @@ _PROBLEMS = {
     "maximization_bias": ("chains", "A noisy dead end that Q-learning overrates"),
     "short_corridor": ("chains", "Three states, in one of which left and right are swapped"),
 }
-_HOME_OF = {name: home for name, (home, _) in _PROBLEMS.items()} | {"gridworld": "maps"}
+_HOMES = {"maps": ["gridworld"]}
+for _name, (_home, _) in _PROBLEMS.items():
+    _HOMES.setdefault(_home, []).append(_name)
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs=_HOMES)
 
 CATALOGUE = {name.replace("_", "-"): description for name, (_, description) in _PROBLEMS.items()}
 """A one-line description of each problem, under its name on the command line."""
-
-__all__ = ["CATALOGUE"]
-__all__ += _HOME_OF
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'tabrl.problems' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"tabrl.problems.{_HOME_OF[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__

@@ -65,8 +65,13 @@ def gridworld(
     landing = np.where(blocked, r, to_row), np.where(blocked, c, to_column)
     state, action, turn = np.indices(blocked.shape, np.int32).reshape(3, -1)
     return from_outcomes(
-        *(Labels(zip(row.tolist(), column.tolist())), Labels(moves), state, action),
-        *(number[landing].ravel(), np.array([1 - slip, slip / 2, slip / 2])[turn], pay[landing].ravel()),
+        Labels(zip(row.tolist(), column.tolist())),
+        Labels(moves),
+        state=state,
+        action=action,
+        next_state=number[landing].ravel(),
+        probability=np.array([1 - slip, slip / 2, slip / 2])[turn],
+        reward=pay[landing].ravel(),
         discount=discount,
         start=(grid[is_state] == "S") / len(starts) if len(starts) else None,
         terminal=np.isin(grid[is_state], ["G", "H"]),

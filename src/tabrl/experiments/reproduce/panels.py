@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tabrl import statistics
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -21,10 +23,7 @@ def curves(title: str, x: Any, lines: Mapping[str, Any], levels: Mapping[str, fl
     """
 
     def band(line: Any) -> tuple[Any, Any, Any]:
-        if np.ndim(line) == 1:
-            return line, None, None
-        mean, margin = line.mean(axis=0), 1.96 * line.std(axis=0, ddof=1) / math.sqrt(len(line))
-        return mean, mean - margin, mean + margin
+        return (line, None, None) if np.ndim(line) == 1 else statistics.mean(line.T)
 
     def panel(ax: "Axes") -> None:
         from tabrl.display.plots import plot_curves

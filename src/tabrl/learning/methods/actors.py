@@ -14,21 +14,23 @@ from numpy.typing import NDArray
 from tabrl.arrays import Floats, Indices
 from tabrl.errors import InputError, check_choice, check_number
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Random, Record, Step, U, record
+from tabrl.learning.clock import NUMBER, Record, record
 from tabrl.learning.eligibility import Traces, Weights, traces
 from tabrl.learning.exploration import Softmax, draw
 from tabrl.learning.features import as_array, as_weights, softmax
 from tabrl.learning.memory import Memory
 from tabrl.learning.method import Agent, Estimates, Learner
 from tabrl.learning.methods.monte_carlo import BOOTSTRAP, ON_CUT, OnCut, is_usable
+from tabrl.learning.random import Random
 from tabrl.learning.schedules import Constant, Linear, Rate, Schedule, check_schedule
+from tabrl.learning.step import Step, faded
 from tabrl.learning.tables import Visit
+from tabrl.primitives import U, span
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
 
 SPREAD = record(visits="i8", square="f8")
-WEIGHT = record(value="f8")
 PACE = Linear(0.03, 0)  # the default step, in units of the errors' root mean square
 
 
@@ -70,10 +72,8 @@ class _PolicyGradient(Learner):
         elif self.critic_alpha is None:
             raise InputError("critic_features needs a critic_alpha that suits their scale, such as 0.01.")
         else:
-            start, alpha = (
-                kit.job.source.sign * as_weights(self.initial, None, as_array(self.initial).size),
-                self.critic_alpha,
-            )
+            start = kit.job.source.sign * as_weights(self.initial, None, as_array(self.initial).size)
+            alpha = self.critic_alpha
         features = kit.world.state_features(self.critic_features)
         return _function(kit, features, kit.states, start, decay), kit.rate(alpha, kit.states)
 
@@ -128,7 +128,7 @@ class Actor(NamedTuple):
     spread: NDArray[Any]  # the mean square error in each state, or in all; empty where the caller set alpha
 
     def span(self, state: int) -> tuple[int, int]:
-        return U(self.first[state]), U(self.first[state + U(1)])
+        return span(self.first, state)
 
     def get(self, entry: int) -> float:
         return self.theta.get(entry)
@@ -216,7 +216,7 @@ class ReinforceRule(NamedTuple):
             v.push(state, self.critic_alpha.visit(state) * delta, 1.0)
             actor.refresh(state)
             actor.follow_score(visit, actor.step_size(state, advantage) * weight * advantage, 1.0)
-            weight = weight * past.discount if weight > 1e-100 else 0.0
+            weight = faded(weight, past.discount)
         v.credit(1.0, True)
         actor.theta.credit(1.0, True)
 
@@ -241,7 +241,7 @@ class ActorCritic(_PolicyGradient):
     def build(self, kit: "Kit") -> Agent:
         decay, critic_decay = (kit.job.discount * lam if lam else None for lam in (self.lam, self.critic_lam))
         actor, (v, critic_alpha) = self.actor(kit, decay), self.critic(kit, critic_decay)
-        return Agent(ActorCriticRule(actor, v, critic_alpha, kit.per_run((), WEIGHT)), actor, actor)
+        return Agent(ActorCriticRule(actor, v, critic_alpha, kit.per_run((), NUMBER)), actor, actor)
 
 
 @compiled
@@ -258,4 +258,4 @@ class ActorCriticRule(NamedTuple):
         actor.follow_score(step, actor.step_size(step.state, delta) * weight, delta)
         v.credit(delta, step.last)
         actor.theta.credit(delta, step.last)
-        self.weight.value = weight * step.discount if weight > 1e-100 else 0.0  # subnormal numbers are slow
+        self.weight.value = faded(weight, step.discount)

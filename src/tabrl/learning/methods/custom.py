@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tabrl.errors import InputError, check_number
 from tabrl.inlined import inline
-from tabrl.learning.clock import Step
 from tabrl.learning.foreign import blaming, compiled_once, foreign, plain_function
 from tabrl.learning.method import Agent, Control
+from tabrl.learning.step import Step
 from tabrl.learning.tables import ActionValues
 
 if TYPE_CHECKING:

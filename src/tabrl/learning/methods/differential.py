@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Record, Step, U, record
+from tabrl.learning.clock import NUMBER, Record
 from tabrl.learning.method import Agent, Control, Estimates
 from tabrl.learning.schedules import Exponential, Rate, Schedule, check_schedule
+from tabrl.learning.step import Step
 from tabrl.learning.tables import ActionValues
+from tabrl.primitives import U
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
-
-GAIN = record(value="f8")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -30,7 +30,7 @@ class _Differential(Control):
 
     def values(self, kit: "Kit") -> "DifferentialValues":
         q = kit.action_values(self.initial, self.alpha)
-        return DifferentialValues(q, kit.per_run((), GAIN), kit.rate(self.beta, 1))
+        return DifferentialValues(q, kit.per_run((), NUMBER), kit.rate(self.beta, 1))
 
     def read(self, agent: Agent, kit: "Kit") -> Estimates:
         return Estimates(q=agent.table.export(), gain=agent.rule.values.gain["value"])

@@ -8,10 +8,12 @@ import numpy as np
 from tabrl.arrays import Indices
 from tabrl.errors import check_count
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Record, Step, U, record
+from tabrl.learning.clock import Record, record
 from tabrl.learning.experience import Experience, experience
 from tabrl.learning.method import Agent, Control
+from tabrl.learning.step import Step
 from tabrl.learning.tables import ActionValues
+from tabrl.primitives import U
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit

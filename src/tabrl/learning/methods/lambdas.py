@@ -10,18 +10,19 @@ from numpy.typing import NDArray
 
 from tabrl.errors import InputError, check_choice, check_number
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Record, Step, U, record
+from tabrl.learning.clock import NUMBER, Record, record
 from tabrl.learning.eligibility import TracedValues, Traces, traces
 from tabrl.learning.memory import Memory
 from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
 from tabrl.learning.schedules import Linear, Rate, Schedule
+from tabrl.learning.step import Step
 from tabrl.learning.tables import StateValues
+from tabrl.primitives import U
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
 
 HELD = record(episode="i8", value="f8")
-OLD = record(value="f8")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -101,7 +102,7 @@ class TDLambda(_LambdaPrediction):
         start, alpha = kit.starting_values(self.initial, per_pair=False), kit.rate(self.alpha, kit.states)
         v = traces(kit, kit.states, kit.job.discount * self.lam, start)
         if self.trace == "true-online":
-            return Agent(TrueOnlineRule(v, alpha, kit.per_run((), OLD)), kit.behavior(), v)
+            return Agent(TrueOnlineRule(v, alpha, kit.per_run((), NUMBER)), kit.behavior(), v)
         held = kit.per_run(kit.states * bool(self.offline), HELD, episode=-1)
         return Agent(TDLambdaRule(v, alpha, float(self.trace == "accumulating"), held), kit.behavior(), v)
 

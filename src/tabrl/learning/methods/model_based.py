@@ -8,12 +8,14 @@ import numpy as np
 
 from tabrl.errors import Error, check_number
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Record, Step, U, record
+from tabrl.learning.clock import Record, record
 from tabrl.learning.experience import Experience, experience
 from tabrl.learning.exploration import GREEDY
 from tabrl.learning.method import Agent, Estimates, Learner
 from tabrl.learning.ranking import level, overwrite
+from tabrl.learning.step import Step
 from tabrl.learning.tables import ActionValues
+from tabrl.primitives import U
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
@@ -104,11 +106,11 @@ def _counted(
     return from_outcomes(
         pairs.states,
         pairs.actions,
-        state,
-        pairs.action[pair],
-        next_state,
-        probability,
-        reward,
+        state=state,
+        action=pairs.action[pair],
+        next_state=next_state,
+        probability=probability,
+        reward=reward,
         ends=ends,
         discount=discount,
     )

@@ -13,19 +13,20 @@ import numpy as np
 from tabrl.arrays import Floats, Integers
 from tabrl.errors import InputError, check_choice, check_count
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Step, U
 from tabrl.learning.exploration import GREEDY, Acting, EpsilonGreedy, ExploringStarts, OnPolicy, Sampling
 from tabrl.learning.memory import Memory
 from tabrl.learning.method import DEFAULT_EPSILON, Agent, Control, Estimates, Learner, Prediction
 from tabrl.learning.schedules import PerVisit, Schedule, check_schedule
+from tabrl.learning.step import Step
 from tabrl.learning.tables import ActionValues, StateValues, Table, Visit
+from tabrl.primitives import U
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
 
 OnCut = Literal["bootstrap", "keep", "drop"]
 ON_CUT = ("bootstrap", "keep", "drop")
-BOOTSTRAP, KEEP, DROP = range(3)
+BOOTSTRAP, DROP = ON_CUT.index("bootstrap"), ON_CUT.index("drop")
 SAMPLE_MEAN = PerVisit()
 
 
@@ -260,13 +261,10 @@ class OffPolicyMonteCarlo(Learner):
         check_choice("on_cut", self.on_cut, ON_CUT)
 
     def build(self, kit: "Kit") -> Agent:
-        q, behavior = (
-            kit.action_values(self.initial, 1.0),
-            kit.behavior(EpsilonGreedy(kit.rate(self.epsilon, kit.states))),
-        )
-        return Agent(
-            OffPolicyRule(q, weighted_mean(kit, q), behavior, kit.memory(), ON_CUT.index(self.on_cut)), behavior, q
-        )
+        q = kit.action_values(self.initial, 1.0)
+        behavior = kit.behavior(EpsilonGreedy(kit.rate(self.epsilon, kit.states)))
+        rule = OffPolicyRule(q, weighted_mean(kit, q), behavior, kit.memory(), ON_CUT.index(self.on_cut))
+        return Agent(rule, behavior, q)
 
 
 @compiled

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from tabrl.errors import check_choice, check_count
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Step, U
 from tabrl.learning.exploration import GREEDY, Acting, Importance, OnPolicy, Sampling
 from tabrl.learning.memory import Memory
 from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
 from tabrl.learning.schedules import Linear, Schedule
+from tabrl.learning.step import Step
 from tabrl.learning.tables import ActionValues, StateValues, move_weighted
+from tabrl.primitives import U
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
@@ -189,7 +190,6 @@ class TreeBackupRule(NamedTuple):
             G = step.reward + step.discount * pi.expected(q, step.next_state)
             for k in range(step.time, t, -1):
                 s, a = U(past.at(k).state), U(past.at(k).pair)
-                G = past.at(k - 1).reward + past.discount * (
-                    pi.expected(q, s) + pi.probability(q, s, a) * (G - q.get(a))
-                )
+                ahead = pi.expected(q, s) + pi.probability(q, s, a) * (G - q.get(a))
+                G = past.at(k - 1).reward + past.discount * ahead
             q.move(past.at(t), G)

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Step, U
 from tabrl.learning.exploration import Acting, Sampling
 from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
 from tabrl.learning.schedules import PerVisit, Schedule
+from tabrl.learning.step import Step
 from tabrl.learning.tables import ActionValues, StateValues, move_weighted
+from tabrl.primitives import U
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from tabrl.arrays import Floats, Indices, frozen
 from tabrl.compiled import kernel
 from tabrl.inlined import inline
-from tabrl.learning.clock import Random, U, record, scaled
+from tabrl.learning.clock import record
+from tabrl.learning.random import Random, scaled
+from tabrl.primitives import U
 
 # Each slot has two sides, its own outcome and its alias. `code` is twice the next state, plus 1 if the episode ends.
 SIDE = record(threshold="u4", code="u4", reward="f8")

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from tabrl.arrays import Floats
 from tabrl.errors import Error, InputError
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Random, U
-from tabrl.learning.intrinsics import call
+from tabrl.intrinsics import call
+from tabrl.learning.random import Random
 from tabrl.learning.sources.discovery import OpenSource, OpenWorld
 from tabrl.model.pairs import Pairs
+from tabrl.primitives import U
 
 RESET = -1
 

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from tabrl.arrays import Floats, Indices, frozen
 from tabrl.errors import InputError
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Random, U
+from tabrl.learning.random import Random
 from tabrl.learning.sources.alias import alias_table, draw_side
 from tabrl.learning.sources.source import KnownWorld
 from tabrl.machine import check_memory
 from tabrl.model.mdp import MDP
+from tabrl.primitives import U
 
 _samplers: "weakref.WeakKeyDictionary[MDP, Sampler]" = weakref.WeakKeyDictionary()
 

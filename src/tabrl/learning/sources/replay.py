@@ -9,13 +9,15 @@ from tabrl.arrays import Flags, Floats, Indices, frozen
 from tabrl.errors import InputError
 from tabrl.fingerprint import fingerprint
 from tabrl.inlined import compiled
-from tabrl.learning.clock import Random, Record, U
+from tabrl.learning.clock import Record
 from tabrl.learning.exploration import Fixed
+from tabrl.learning.random import Random
 from tabrl.learning.sources.source import KnownWorld
 from tabrl.model.log import Log
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
 from tabrl.model.policy_forms import as_policy
+from tabrl.primitives import U
 
 
 @compiled

@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from tabrl.arrays import Indices
 from tabrl.errors import InputError
 from tabrl.labels import Labels, plain
-from tabrl.learning.clock import Random, U, ask_for_room
+from tabrl.learning.clock import ask_for_room
 from tabrl.learning.foreign import blaming, compiled_once, foreign, plain_function
+from tabrl.learning.random import Random
 from tabrl.learning.simulator import Simulator
 from tabrl.learning.sources.callback import Callback, CallingWorld, PythonWorld, Task, finite
 from tabrl.learning.sources.discovery import OpenSource, OpenWorld, grown
 from tabrl.learning.sources.state_index import SIZE, StateIndex, refill
 from tabrl.model.pairs import Pairs
+from tabrl.primitives import U
 
 UNCOMPILED = (
     "It may use numbers, tuples, arrays and rng, whose integers(low, high) needs both bounds; mark its helpers with "

@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 from tabrl.arrays import Indices
 from tabrl.compiled import kernel
 from tabrl.inlined import compiled
-from tabrl.learning.clock import GOLDEN, Record, U, record
-from tabrl.learning.intrinsics import of_run
+from tabrl.intrinsics import of_run
+from tabrl.learning.clock import Record, record
+from tabrl.learning.random import GOLDEN
+from tabrl.primitives import U
 
 SIZE = record(states="u8", current="u8")
 

@@ -1,4 +1,4 @@
-"""The few things the driver needs that Numba does not offer in Python."""
+"""The few things that kernels need that Numba does not offer in Python."""
 
 import inspect
 import math
@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
-from tabrl.learning import primitives
+from tabrl import primitives
 
 WORD = ir.IntType(64)
 
@@ -69,6 +69,18 @@ def _typer(function: Any, result: Any) -> Any:
 
     typer.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
     return typer
+
+
+@_compiles(primitives.prefetch, types.none)
+def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    index = context.cast(builder, arguments[1], signature.args[1], types.uint64)
+    address, word = builder.bitcast(builder.gep(data, [index]), ir.IntType(8).as_pointer()), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+    builder.call(
+        builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), [address, *map(word, (0, 3, 1))]
+    )
+    return context.get_dummy_value()
 
 
 @_compiles(primitives.folded_product, types.uint64)

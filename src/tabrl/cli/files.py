@@ -1,0 +1,74 @@
+"""The options that say how to read a file."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from cyclopts import Parameter
+
+from tabrl.cli.scripts import SCRIPT
+from tabrl.errors import InputError
+from tabrl.paths import as_path
+
+Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, metavar="STR")]
+Options = TypeVar("Options", bound="FileOptions")
+_SHEET = re.compile(r"(.+\.xls[xm]):([^:/\\]+)", re.IGNORECASE)
+
+
+@Parameter(name="*", group="Input")
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    columns: Repeated = ()
+    """Say which header holds a column, as in state=Condition or state=Age+Size. Repeat it for others."""
+    encoding: str | None = None
+    """The encoding of a text file that is not UTF-8, such as cp1252."""
+    sheet: str | None = None
+    """The sheet of a workbook. For any file, you may write book.xlsx:Sheet instead."""
+    decimal: str | None = None
+    """The decimal mark, . or , where the numbers leave it in doubt."""
+    spellings: str | None = None
+    """Whether to keep or merge labels that differ only in case."""
+
+    def reading(self) -> dict[str, Any]:
+        """Return the options that were given, as ``from_table`` takes them."""
+        columns: dict[str, Any] = {}
+        for item in (part for given in self.columns for part in re.split(r",(?=\s*\w+=)", given)):
+            ours, equals, theirs = map(str.strip, item.partition("="))
+            if not equals:
+                raise InputError(f"--columns takes NAME=HEADER, as in state=Condition, not {item!r}.")
+            parts = re.split(r"\+(?![^(\[]*[)\]])(?=.)", theirs) if ours in ("state", "next_state", "action") else []
+            columns[ours] = parts if len(parts) > 1 else theirs or None
+        options = {name: getattr(self, name) for name in FileOptions.__annotations__} | {"columns": columns}
+        return {name: value for name, value in options.items() if value}
+
+    def beside(self, spec: str, *names: str) -> tuple[str, dict[str, Any]]:
+        """Return the file and options for a table that goes with the main one, and may share its headers ``names``."""
+        from tabrl.tables.columns import Borrowed
+
+        file, own = with_sheet(spec, FileOptions(encoding=self.encoding))
+        headers = self.reading().get("columns", {})
+        return file, own.reading() | {"columns": Borrowed({name: headers[name] for name in headers.keys() & names})}
+
+
+@Parameter(name="*", group="Input")
+@dataclass(frozen=True, kw_only=True)
+class SourceOptions(FileOptions):
+    start: str | None = None
+    """The state in which episodes start."""
+    terminal: Repeated = ()
+    """A state that ends the episode. Repeat it for others."""
+    normalize: bool = False
+    """Rescale each pair's probabilities to sum to 1, as counts need."""
+
+
+def path_of(spec: str | Path) -> Path:
+    """Return the file that an argument would read."""
+    part = SCRIPT.fullmatch(str(spec)) or _SHEET.fullmatch(str(spec))
+    return as_path(part[1] if part else spec)
+
+
+def with_sheet(spec: str, options: Options) -> tuple[str, Options]:
+    """Move the sheet of ``book.xlsx:Sheet`` into the options."""
+    book = _SHEET.fullmatch(spec)
+    return (book[1], replace(options, sheet=book[2])) if book else (spec, options)
