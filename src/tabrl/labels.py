@@ -1,6 +1,8 @@
 """The user's names for states and actions."""
 
+import difflib
 import functools
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -117,3 +119,10 @@ def as_labels(given: Iterable[Any] | None, count: int, name: str) -> Labels:
 def text_of(label: Any) -> str:
     """Return a label as files hold it. The parts of a tuple go by their own text, so ``(1, "a")`` is ``(1, a)``."""
     return f"({', '.join(map(text_of, label))})" if isinstance(label, tuple) else str(label)
+
+
+def is_slip(text: str, meant: str) -> bool:
+    """Whether one text could be a slip of the hand for another: a letter or so is off, and no digit."""
+    if abs(len(text) - len(meant)) > 1 or re.findall(r"\d+", text) != re.findall(r"\d+", meant):
+        return False
+    return difflib.SequenceMatcher(None, text.casefold(), meant.casefold()).ratio() >= 0.75

@@ -82,7 +82,7 @@ def test_without_next_states_a_time_limit_moves_one_step_earlier_for_all(log):
 def test_episodes_of_the_greatest_length_are_pointed_out(log):
     bare = Log.from_table(log.to_frame().select("episode", "state", "action", "reward"))
     assert bare.terminated.sum() == log.episodes
-    assert "add a truncated column" in str(tabrl.estimate(bare, "uniform", discount=1))
+    assert "over 9 steps" in str(tabrl.estimate(bare, "uniform", discount=1))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _PLAIN_FIELDS = (
     "value interval logged_value difference difference_interval verdict estimators confidence discount in_costs "
-    "behavior episodes steps notes"
+    "behavior episodes steps horizon notes"
 )
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError, suggestion
-from tabrl.labels import Labels
+from tabrl.labels import Labels, is_slip
 
 
 class Draft(NamedTuple):
@@ -87,6 +87,8 @@ class Draft(NamedTuple):
         if not p.any():
             return InputError(f"{self._name(pair)}: no next state has any probability. {self.if_empty}")
         remedy = "Correct them, or pass normalize=True if they are counts or weights."
+        if (twin := self._twin(pair, 1 - p.sum())) is not None:
+            remedy = f"The rest is in {self._name(twin)}. If that is the same state and action, spell them alike."
         return InputError(f"{self._name(pair)}: the probabilities sum to {p.sum():.9g}, not 1. {remedy}")
 
     def dead_end(self, pair: int | None, state: int, known: Flags) -> InputError:
@@ -99,6 +101,16 @@ class Draft(NamedTuple):
         return InputError(
             f"{where} {label!r}, which has no actions.{guess} If the episode ends there, pass terminal=[{label!r}]."
         )
+
+    def _twin(self, pair: int, lacking: float) -> int | None:
+        """Return a pair of nearly the same name, whose probabilities are what this one's lack."""
+        running = np.append(0, np.cumsum(self.probability))
+        fits = abs(running[self.end] - running[self.begin] - lacking) < 0.011
+        for labels, differing, same in (self.states, self.state, self.action), (self.actions, self.action, self.state):
+            for other in np.flatnonzero(fits & (same == same[pair]))[:100].tolist():
+                if other != pair and is_slip(str(labels[differing[other]]), str(labels[differing[pair]])):
+                    return other
+        return None
 
     def _rows(self, pair: int) -> Integers:
         return np.arange(self.begin[pair], self.end[pair], dtype=np.int64)

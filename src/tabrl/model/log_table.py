@@ -1,14 +1,17 @@
 """Reading a log from a table: putting its rows in order, and working out how each episode stopped."""
 
+import contextlib
+import functools
 from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Integers
+from tabrl.arrays import Flags, Floats, Indices, Integers
 from tabrl.errors import InputError
 from tabrl.labels import Labels
-from tabrl.model.log import Log
+from tabrl.model.endings import at_a_limit, matching_endings
+from tabrl.model.log import Log, pairs_shown
 from tabrl.tables.columns import ACTION, COST, NEXT_STATE, REWARD, STATE, TERMINATED, Column, ReadOptions
 from tabrl.tables.reader import Table, read_table
 
@@ -28,23 +31,29 @@ COLUMNS = (
         "behaviour_prob behavior_probability behaviour_probability propensity action_prob action_probability pscore",
     ),
 )
+LOOKALIKES = {  # in the headers of columns that may tell the episode or the step
+    "episode": r"(^|[^a-z])id$|(?-i:[a-z]I[dD]$)|customer|client|user|patient|account|session|subject|machine",
+    "step": r"date|time|year|quarter|month|week|day|hour|period|round|turn$|_at$|seq",
+}
 
 
 def read_log(source: Any, **options: Unpack[ReadOptions]) -> Log:
     table = read_table(source, COLUMNS, **options)
     in_costs = table.one_of("reward", "cost") == "cost"
     rows = _Rows(table)
+    if rows.given_next is None:  # nothing else then shows whether one row really follows another
+        _check_unused_columns(source, options, rows)
+    rows.check_flags()
     reward = 0.0 - table.numbers("cost") if in_costs else table.numbers("reward")
     terminated = rows.endings()
     next_state = rows.next_states(terminated)
     kept = rows.with_known_outcome(terminated, next_state)
-    actions, (action,) = table.labels("action")
     probability = _probabilities(table) if "behavior_prob" in table else None
     log = Log.from_codes(
         rows.states,
-        actions,
+        rows.actions,
         state=rows.state[kept],
-        action=action[rows.order][kept],
+        action=rows.action[kept],
         reward=reward[rows.order][kept],
         next_state=np.where(next_state < 0, rows.state, next_state)[kept],
         terminated=terminated[kept],
@@ -75,6 +84,8 @@ class _Rows:
         named = ["next_state"] * ("next_state" in table)
         self.states, codes = table.labels("state", *named, blank=named)
         self.state, self.given_next = codes[0][self.order], codes[1][self.order] if named else None
+        self.actions, (action,) = table.labels("action")
+        self.action, self.step = action[self.order], None if step is None else step[self.order]
         self.terminated, self.truncated = (
             table.flags(name)[self.order] if name in table else None for name in ("terminated", "truncated")
         )
@@ -85,10 +96,15 @@ class _Rows:
         if self.episode is None:
             self._find_episodes(step)
         self.last = np.ones(len(table), np.bool_) if self.episode is None else _is_last(self.episode)
+
+    @functools.cached_property
+    def pair(self) -> Indices:
+        return pairs_shown(self.states, self.actions, self.state, self.action)[1]
+
+    def check_flags(self) -> None:
         if (early := self.flagged & ~self.last).any():
-            raise self._fault(
-                early, "the episode is marked as over, but goes on. Give the later rows their own episode."
-            )
+            remedy = "Mark only its last row, give the order in a step column, or give later rows their own episode."
+            raise self._fault(early, f"the episode is marked as over, but goes on. {remedy}")
 
     def _fault(self, faulty: Flags, text: str, span: int = 1) -> InputError:
         rows = np.arange(len(self.table))[self.order][faulty.argmax() :][:span]
@@ -138,9 +154,7 @@ class _Rows:
             ended[-1] &= "episode" in self.table or self.given_next is None or not self.acted_in[self.given_next[-1]]
             return np.asarray(ended)
         if self.given_next is None:
-            limit = f" If a limit cut the {longest.sum():,} that have {length.max():,} steps, add a truncated column."
-            self.notes.append("Each episode is taken to end at its last row." + limit * bool(longest.sum() > 1))
-            return self.last
+            return self._unmarked_endings(longest)
         ended = self.last & ~self.acted_in[self.given_next] & ~self.flagged
         cut = self.last & ~ended
         if self.episode is not None and cut.any() and longest[cut].all():
@@ -151,6 +165,16 @@ class _Rows:
                 "There is no terminated column, so only entering a state that is never acted in counts as an ending."
             )
         return np.asarray(ended)
+
+    def _unmarked_endings(self, longest: Flags) -> Flags:
+        """Every episode ended, unless many of different lengths stop at the last time in the log."""
+        if self.step is not None and ((cut := at_a_limit(self.pair, self.step, self.last)) & ~longest).any():
+            self.notes.append(
+                f"The {cut.sum():,} episodes that reach the log's last time are taken as cut, and the others as ended."
+            )
+            return self.last & ~cut
+        self.notes.append("Each episode is taken to end at its last row. If some went on, add a terminated column.")
+        return self.last
 
     def next_states(self, terminated: Flags) -> NDArray[Any]:
         """Return each row's next state, or −1 where neither it nor the following row says."""
@@ -175,15 +199,41 @@ class _Rows:
         unknown = (next_state < 0) & ~terminated
         if not unknown.any():
             return slice(None)
-        length = np.diff(np.flatnonzero(self.last), prepend=-1)
-        if self.episode is not None and unknown.sum() > 1 and (length[unknown[self.last]] == length.max()).all():
-            unknown[self.last] = length == length.max()  # to keep only the endings of that step would overstate them
-        if unknown.all():
+        left_out, cause = unknown, "they were cut, and have no next_state"
+        if self.terminated is not None or self.truncated is not None or self.given_next is not None:
+            left_out = unknown | matching_endings(self.pair, self.last, terminated, unknown)
+            cause = "those that were cut, which have no next_state, and as large a share of those that ended"
+        if left_out.all():
             raise InputError(f"{self.table.name} has no step whose outcome is known. Add a next_state column.")
-        self.notes.append(
-            f"The last rows of {unknown.sum():,} episodes are left out, because cut episodes have no next_state."
-        )
-        return ~unknown
+        self.notes.append(f"The last rows of {left_out.sum():,} episodes are left out: {cause}.")
+        return ~left_out
+
+
+def _check_unused_columns(source: Any, options: ReadOptions, rows: _Rows) -> None:
+    """Refuse to go by the order of the rows where a column that looks like their episode or time says otherwise."""
+    table, renamed, goes_on = rows.table, dict(options.get("columns") or {}), ~rows.last[:-1]
+    for name, pattern in LOOKALIKES.items():
+        if name in table or name in renamed or (rows.last.all() and name == "step"):
+            continue
+        doubts = []
+        for header in table.unused(pattern):
+            with contextlib.suppress(InputError):  # it is something else
+                other = read_table(source, COLUMNS, **options | {"columns": renamed | {name: header}})
+                codes = other.ids(name) if name == "episode" else other.moments(name)
+                if len(codes) != len(table) or (name == "episode" and codes.max() + 1 == len(table)):
+                    continue
+                change = np.diff(codes[rows.order])
+                if name == "step":
+                    doubts.append(header if (change[goes_on] < 0).any() else None)
+                elif not rows.flagged.all():  # one-step decisions need no episodes
+                    is_whole = not change[goes_on].any() and np.count_nonzero(change) == codes.max()
+                    doubts.append(None if is_whole else header)
+        if doubts and all(doubts):
+            raise InputError(
+                f"{table.name} has no {name} column, but {doubts[0]!r} looks like one, and the rows are not in its "
+                f"order. Pass columns={{{name!r}: {doubts[0]!r}}} to use it, or columns={{{name!r}: None}} to go by "
+                "the rows."
+            )
 
 
 def _is_last(episode: NDArray[Any]) -> Flags:

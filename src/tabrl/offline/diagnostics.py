@@ -40,12 +40,13 @@ def support(
     if not blind.share:
         return Support(0.0, 0.0, 0, (), (), limits, if_typical)
     pairs, states = (np.argsort(-mass, kind="stable")[: np.count_nonzero(mass > 1e-12)] for mass in (on_pair, on_state))
+    named = dict.fromkeys((log.states[untried.state[i]], untried.actions[untried.action[i]]) for i in pairs[:NAMED])
     return Support(
         share_of_visits=float((on_pair.sum() + on_state.sum()) / scores.visits.sum()),
         share_of_episodes=blind.share,
-        count=len(pairs),
-        pairs=tuple((log.states[untried.state[i]], untried.actions[untried.action[i]]) for i in pairs[:NAMED]),
-        dead_ends=tuple(log.states[s] for s in states[:NAMED]),
+        count=len(named) + len(pairs[NAMED:]),  # with a horizon, a name comes up at several steps
+        pairs=tuple(named),
+        dead_ends=tuple(dict.fromkeys(log.states[s] for s in states[:NAMED])),
         value_range=limits,
         difference_if_typical=if_typical,
     )

@@ -11,7 +11,9 @@ from tabrl.arrays import Floats
 from tabrl.errors import InputError, check_number
 from tabrl.model.checks import start_vector
 from tabrl.model.log import Log, as_log
+from tabrl.model.policy import Policy
 from tabrl.offline import diagnostics, importance
+from tabrl.offline.horizon import Unrolled
 from tabrl.offline.marginal import Evidence, Scores, score, unseen_variance
 from tabrl.offline.policies import Logging, Target, own_policy
 from tabrl.offline.results import ESTIMATORS, Estimate, Interval, Verdict
@@ -48,8 +50,12 @@ def estimate(
             "This log has no episodes, so it does not say where one starts, and six of the eight estimators need "
             "whole episodes. Add an `episode` column, or give start= to use the model and the marginal estimator."
         )
-    target = Target.of(own_policy(policy, log), log)
-    return judge(log, target, Logging.of(log, behavior), Question.of(log, discount, start, confidence, value_range))
+    return judge(
+        log,
+        own_policy(policy, log),
+        Logging.of(log, behavior),
+        Question.of(log, discount, start, confidence, value_range),
+    )
 
 
 @dataclass(frozen=True)
@@ -76,8 +82,17 @@ class Question:
         return cls(discount, opening, confidence, _signed(log, low, high), True)
 
 
-def judge(log: Log, target: Target, logging: Logging, question: Question) -> Estimate:
+def judge(log: Log, policy: Policy, logging: Logging, question: Question) -> Estimate:
     """Estimate with checked arguments."""
+    target, unrolled = Target.of(policy, log), Unrolled.of(log)
+    if unrolled is None:
+        return _judge(log, target, logging, question)
+    log, question = unrolled.log, replace(question, start=unrolled.start(question.start))
+    result = _judge(log, Target.of(unrolled.policy(policy), log), unrolled.logging(logging), question)
+    return replace(result, horizon=unrolled.horizon)
+
+
+def _judge(log: Log, target: Target, logging: Logging, question: Question) -> Estimate:
     evidence = Evidence.of(log, question.discount, question.start)
     units, value_range = evidence.units, question.value_range
     quantile = WIDENING * float(stdtrit(max(units - 1, 1), (1 + question.confidence) / 2))

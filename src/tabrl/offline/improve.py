@@ -51,7 +51,7 @@ def improve(
         # The split is random, so whatever the baseline does and the held-out rows lack is missing by chance.
         probability = logging.probability[is_held]
         known = Logging(logging.source, probability, np.bincount(held.pair, probability) / held.visits, baseline)
-        return judge(held, Target.of(policy, held), known, question)
+        return judge(held, policy, known, question)
 
     before = Target.of(baseline, log)
     weights = _bootstrapped(Tally.of(log, np.flatnonzero(~is_held)), before, question.discount, min_visits)

@@ -49,7 +49,12 @@ class Target:
         relevant = np.append(pairs.live, False)[state]
         state, taken = state[relevant], policy.taken[relevant]
         action, probability = own.action[taken].astype(np.int64), policy.weights[taken]
-        pair = pairs.find(state, pairs.actions.positions(own.actions)[action])
+        position = pairs.actions.positions(own.actions)
+        spellings = {text_of(label).strip().casefold(): label for label in pairs.actions}
+        for label in map(own.actions.__getitem__, np.flatnonzero(position < 0)):
+            if (meant := spellings.get(text_of(label).strip().casefold())) is not None and len(text_of(meant)) > 2:
+                raise InputError(f"{name} takes {label!r}, which the log spells {meant!r}. Spell them alike.")
+        pair = pairs.find(state, position[action])
         shown = pair >= 0
         weights = np.bincount(pair[shown], probability[shown], len(pairs)).astype(np.float64)
         untried = Untried(own.actions, state[~shown], action[~shown], probability[~shown])

@@ -105,11 +105,18 @@ class Estimate(Printable, Stored):
     episode_weights: Weights | None  # of importance sampling
     support: Support
     remarks: tuple[str, ...]
+    horizon: int | None = None  # the step at which all episodes end, if the log shows one
 
     @property
     def notes(self) -> list[str]:
         """The diagnostics, in plain words."""
         said = [*self.remarks, *self.support.words(), f"The headline, {HEADLINE}, {self.step_weights.words('steps')}."]
+        if self.horizon:
+            said.insert(
+                0,
+                f"Episodes end after {self.horizon:,} steps whatever their state, so the values count that many. If "
+                "the task goes on and only the record stops, give those rows terminated = false.",
+            )
         if self.episode_weights is None:
             said.append("The six estimators that weight whole episodes need episodes, and their own start states.")
         else:
@@ -145,7 +152,7 @@ class Estimate(Printable, Stored):
             "behaviour probabilities": _SOURCES[self.behavior],
         }
         table = [(name, x) for name, x in self.estimators.items() if x is not None]
-        title = f"Against the logged policy: {self.verdict}"
+        title = f"Against the logged policy{f', over {self.horizon:,} steps' if self.horizon else ''}: {self.verdict}"
         return Summary(title, facts, ("estimator", unit), table[:rows], len(table), self.notes)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

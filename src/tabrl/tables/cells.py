@@ -18,6 +18,7 @@ from tabrl.errors import InputError
 @dataclass(frozen=True)
 class Cells:
     source: str
+    header: Sequence[str]  # of all columns, wanted or not
     columns: dict[str, list[pl.Series]]  # each Series is named by its header; only a label can have several parts
     lines: range | Integers  # (rows,) the number by which the user knows each row
     unit: str = "row"

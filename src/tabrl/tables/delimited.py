@@ -33,7 +33,7 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Cells:
     parsed = _parse_fast(data, separator, len(header), above)
     frame, lines = parsed or _parse_leniently(data, separator, len(header), above, path)
     columns = {name: [frame.to_series(j).alias(header[j]) for j in positions] for name, positions in places.items()}
-    return Cells(str(path), columns, lines, "line", by_hand=True, separator=separator)
+    return Cells(str(path), header, columns, lines, "line", by_hand=True, separator=separator)
 
 
 def _utf8(path: Path, encoding: str | None) -> bytes:

@@ -37,7 +37,7 @@ def _read_polars(frame: pl.LazyFrame, wanted: Wanted, source: str) -> Cells:
     places = wanted.places(header, source)
     read = frame.select(pl.nth(sorted({j for positions in places.values() for j in positions}))).collect()
     columns = {name: [read.get_column(header[j]) for j in positions] for name, positions in places.items()}
-    return Cells(source, columns, range(read.height))
+    return Cells(source, header, columns, range(read.height))
 
 
 def _read_pandas(frame: Any, wanted: Wanted) -> Cells:
@@ -52,7 +52,7 @@ def _read_pandas(frame: Any, wanted: Wanted) -> Cells:
         ]
         for name, positions in wanted.places(header, FRAME).items()
     }
-    return Cells(FRAME, columns, range(len(frame)))
+    return Cells(FRAME, header, columns, range(len(frame)))
 
 
 def _converted(column: Any, header: str, convert: Callable[[str, list[Any]], pl.Series]) -> pl.Series:

@@ -12,8 +12,10 @@ _PLAIN = dict(zip("０１２３４５６７８９．，％－−–\u00a0\u202f\
 _TRUE = "1 1.0 1,0 true t yes y x wahr vrai verdadero vero"
 _FALSE = "0 0.0 0,0 false f no n falsch faux falso"
 _TRUTH = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys([*_FALSE.split(), ""], False)
-_ISO_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
+_DATE = re.compile(r"\s*(\d{4}-\d\d|\d\d?([./])\d\d?\2\d\d|\d{4}/\d\d?/\d)")
 _ISO_FORMS = ("%F", "%F %R", "%F %T%.f", "%F %T%.f%#z")
+_CURRENCY = r"\p{Sc}|CHF|CZK|DKK|EUR|GBP|JPY|NOK|PLN|SEK|USD|Kč|kr|zł"
+_NOTHING = rf"^(?:({_CURRENCY})\s*-|-\s*({_CURRENCY}))$"  # how accounts show 0
 _SAMPLE = 1000
 
 
@@ -79,14 +81,15 @@ def read_rounding(column: pl.Series, mark: str) -> Floats:
 
 
 def holds_moments(column: pl.Series) -> bool:
-    return column.dtype.is_temporal() or (column.dtype == pl.String and bool(_ISO_DATE.match(column[0] or "")))
+    return column.dtype.is_temporal() or (column.dtype == pl.String and bool(_DATE.match(column[0] or "")))
 
 
 def read_moments(cells: Cells, column: pl.Series) -> Floats:
     """(rows,) numbers in the order of some dates or times."""
     moments = column
     if column.dtype == pl.String:
-        text = column.str.strip_chars().str.replace("T", " ", literal=True).str.replace("Z$", "+00:00")
+        text = column.str.strip_chars().str.replace("(Z| UTC)$", "+00:00").str.replace("T", " ", literal=True)
+        text = text.str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
         forms = (pl.lit(text).str.to_datetime(form, strict=False, time_zone="UTC") for form in _ISO_FORMS)
         moments = pl.select(pl.coalesce(forms)).to_series()
     if moments.null_count():
@@ -119,10 +122,10 @@ def _plain(text: pl.Series, mark: str) -> pl.Series:
 def _parts(text: pl.Series, mark: str) -> pl.DataFrame:
     """Return each ``text`` with its ``value``, ``rounding`` and ``currency``. The value of a non-number is null."""
     m, g = ("[.]", ",") if mark == "." else (",", ".")
-    pattern = rf"""(?x)^ (?<open>\()? \s* (?<sign>[+-])? \s* (?<before>\p{{Sc}})? \s* (?<inner>-)?
+    pattern = rf"""(?x)^ (?<open>\()? \s* (?<sign>[+-])? \s* (?<before>{_CURRENCY})? \s* (?<inner>-)?
         (?<whole> [1-9][0-9]{{0,2}} (?:[{g}\ '][0-9]{{3}})+ | [0-9]* ) (?: {m} (?<decimals>[0-9]*) )?
         (?: [eE] (?<exponent>[+-]?[0-9]{{1,3}}) )? (?: \s*/\s* (?<divisor>[0-9]+) )?
-        \s* (?<percent>%)? (?<after>\p{{Sc}})? (?<trailing>-)? \s* (?<close>\))? $"""
+        \s* (?<percent>%)? (?<after>{_CURRENCY})? (?<trailing>-)? \s* (?<close>\))? $"""
     part = pl.col("parts").struct.field
     decimals = part("decimals").fill_null("")
     exponent = part("exponent").cast(pl.Int32).fill_null(0) - decimals.str.len_bytes().cast(pl.Int32)
@@ -134,7 +137,8 @@ def _parts(text: pl.Series, mark: str) -> pl.DataFrame:
         part("sign") == "-", *(part(name).is_not_null() for name in ("open", "inner", "trailing"))
     )
     is_sound = (minuses <= 1) & (part("open").is_null() == part("close").is_null())
-    parts = text.str.replace_many(list(_PLAIN), list(_PLAIN.values())).str.strip_chars().str.extract_groups(pattern)
+    plain = text.str.replace_many(list(_PLAIN), list(_PLAIN.values())).str.strip_chars()
+    parts = plain.str.replace(_NOTHING, "${1}0${2}").str.extract_groups(pattern)
     return pl.DataFrame({"text": text, "parts": parts}).select(
         "text",
         value=pl.when(is_sound).then(pl.when(minuses == 1).then(-size).otherwise(size)),

@@ -2,7 +2,9 @@
 
 import functools
 import os
+import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -56,6 +58,8 @@ def _read_file(path: Path, wanted: Wanted, options: ReadOptions) -> Cells:
         from tabrl.tables.workbook import read_workbook
 
         return read_workbook(path, wanted, options.get("sheet"))
+    if options.get("sheet") is not None:
+        raise InputError(f"{path} is not a workbook, so it has no sheet {options['sheet']!r}. Leave out sheet=.")
     if suffix in (".parquet", ".pq"):
         return frames.read_parquet(path, wanted)
     return read_delimited(path, wanted, options.get("encoding"))
@@ -77,6 +81,11 @@ class Table:
     def header(self, name: str) -> str:
         """Return what the table itself calls a column."""
         return self.cells.columns[name][0].name
+
+    def unused(self, pattern: str) -> list[str]:
+        """Return the headers that were not wanted, and in which a pattern occurs in any letter case."""
+        used = {part.name for parts in self.cells.columns.values() for part in parts}
+        return [name for name in self.cells.header if name not in used and re.search(pattern, name, re.IGNORECASE)]
 
     def one_of(self, first: str, second: str) -> str:
         """Return which of two columns the table has. It must have just one."""
@@ -101,6 +110,22 @@ class Table:
         if rows.all():
             raise InputError(f"{self.name} has a header but no rows of data.")
         return Table(self.cells.keep(~rows), self.wanted, self.options)
+
+    def filled_down(self, *names: str) -> "Table":
+        """Fill the empty cells of some nested columns from above, if the table never repeats a cell in their place."""
+        columns, opens = dict(self.cells.columns), np.zeros(len(self), np.bool_)
+        if not (self.cells.by_hand and any(self.blank(name).any() for name in names)):
+            return self
+        for name in names:
+            if (blank := self.blank(name)).any():
+                above = np.maximum.accumulate(np.where(blank & ~opens, 0, np.arange(len(self))))
+                filled = [part.gather(above) for part in columns[name]]
+                repeats = np.logical_and.reduce([part.eq_missing(part.shift()).to_numpy() for part in filled])
+                if not (repeats & ~blank & ~opens).any():
+                    columns[name] = filled
+            # The first row of a group inherits nothing, so the next column must be filled there.
+            opens |= np.logical_or.reduce([part.ne_missing(part.shift()).to_numpy() for part in columns[name]])
+        return Table(replace(self.cells, columns=columns), self.wanted, self.options)
 
     def labels(self, *names: str, blank: Collection[str] = ()) -> tuple[Labels, list[Codes]]:
         """Return the labels that some columns share, and each column's (rows,) positions among them.
@@ -133,9 +158,10 @@ class Table:
         Computed numbers, as opposed to typed ones, may miss it by ``slack``.
         """
         p, (_, group) = self.numbers(name), combine(list(groups))
-        rounding = np.zeros(len(p))
+        unit = 100 if "%" in self.header(name) and p.max() > 2 else 1  # 85 under "Probability (%)"
+        p, rounding = p / unit, np.zeros(len(p))
         if len(rows := np.flatnonzero((abs(np.bincount(group, p) - 1) > 1e-10)[group])):
-            rounding[rows] = read_rounding(self._plain(name).gather(rows), self._mark)
+            rounding[rows] = read_rounding(self._plain(name).gather(rows), self._mark) / unit
         if not self.cells.by_hand:
             np.maximum(rounding, (slack / np.bincount(group))[group], out=rounding)
         return p, rounding

@@ -44,7 +44,7 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
         return mixed_column(header[j], [row[j].value if isinstance(row[j], CellError) else row[j] for row in rows])
 
     columns = {name: [column(name, j) for j in positions] for name, positions in places.items()}
-    return Cells(source, columns, range(i + 2, i + 2 + len(rows)), by_hand=True)
+    return Cells(source, header, columns, range(i + 2, i + 2 + len(rows)), by_hand=True)
 
 
 def _rows(sheet: Any) -> list[list[Any]]:

@@ -1,0 +1,69 @@
+"""Logs whose episodes end at a fixed step. The steps left then matter, so each state counts apart at each step."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tabrl.arrays import Floats, Integers, offsets_of
+from tabrl.labels import Labels
+from tabrl.model.endings import at_a_limit, steps_of
+from tabrl.model.log import Log
+from tabrl.model.pairs import Pairs
+from tabrl.model.policy import Policy
+from tabrl.offline.policies import Logging
+
+
+@dataclass(frozen=True)
+class Unrolled:
+    """A log with a state for each of another's states at each step. Those of step 0 keep their positions."""
+
+    whole: Log
+    log: Log  # its labels repeat those of `whole`
+    origin: Integers  # (states,) positions in `whole`
+    horizon: int
+
+    @classmethod
+    def of(cls, whole: Log) -> Self | None:
+        """Return None unless episodes end at one step far more often than their states explain."""
+        if whole.first_row is None:
+            return None
+        step, size = steps_of(whole.terminated | whole.truncated), len(whole.states)
+        if not at_a_limit(whole.pair, step, whole.terminated).any():
+            return None
+        here, ahead = step * size + whole.pairs.state[whole.pair], (step + 1) * size + whole.next_state
+        keys, code = np.unique(np.concatenate([here, ahead, np.arange(size)]), return_inverse=True)
+        log = Log.from_codes(
+            Labels(map(whole.states.items.__getitem__, (keys % size).tolist())),
+            whole.actions,
+            state=code[: len(whole)],
+            action=whole.pairs.action[whole.pair],
+            reward=whole.reward,
+            next_state=code[len(whole) : 2 * len(whole)],
+            terminated=whole.terminated,
+            first_row=whole.first_row,
+            in_costs=whole.in_costs,
+            notes=whole.notes,
+        )
+        return cls(whole, log, keys % size, int(step.max()) + 1)
+
+    def policy(self, policy: Policy) -> Policy:
+        """Return a policy that acts alike at every step."""
+        own = policy.pairs
+        state = own.states.positions(self.whole.states)[self.origin]
+        counts = np.where(state >= 0, own.counts[state], 0)
+        first = offsets_of(counts)
+        pair = np.repeat(own.first[state].astype(np.int64) - first[:-1], counts) + np.arange(first[-1])
+        pairs = Pairs(self.log.states, own.actions, first, own.action[pair])
+        return Policy(pairs, mix=policy.weights[pair], partial=policy.partial)
+
+    def logging(self, logging: Logging) -> Logging:
+        """Counts stay pooled over the steps, so an action that one step lacks is missing by chance."""
+        policy = logging.policy
+        if policy is None and logging.source == "counts":
+            policy = Policy(self.whole.pairs, mix=logging.weights)
+        weights = np.bincount(self.log.pair, logging.probability) / self.log.visits
+        return replace(logging, weights=weights, policy=None if policy is None else self.policy(policy))
+
+    def start(self, start: Floats | None) -> Floats | None:
+        return None if start is None else np.append(start, np.zeros(len(self.origin) - len(start)))
