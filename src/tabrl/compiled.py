@@ -8,7 +8,7 @@ import functools
 import hashlib
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, overload
 
@@ -50,7 +50,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
 class _BeforeCompiling(event.Listener):
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__ in _kernel_modules:
-            notice("Compiling for this machine. Later runs reuse the result.")
+            is_kept = _are_ours(_classes(started.data["args"]))
+            notice("Compiling for this machine. Later runs reuse the result." if is_kept else "Compiling your code.")
             _register_marked()
 
     def on_end(self, ended: Any) -> None:
@@ -116,6 +117,10 @@ def _classes(signature: Any) -> Iterator[type]:
             yield from _classes(item.types)
 
 
+def _are_ours(classes: Iterable[type]) -> bool:
+    return all(cls.__module__.startswith("tabrl.") for cls in classes)
+
+
 class _SourceKeyedCache(FunctionCache):
     """Numba's cache, with one file for each signature, named after all the source that is compiled in.
 
@@ -126,7 +131,7 @@ class _SourceKeyedCache(FunctionCache):
     def _point_at(self, signature: Any) -> bool:
         classes = list(_classes(signature))
         modules = {self._py_func.__module__, *(cls.__module__ for cls in classes)}
-        if not all(module.startswith("tabrl.") for module in modules):
+        if not _are_ours(classes):
             return False
         flavour = _digest(str(signature), classes, numba.__version__, numba.config.BOUNDSCHECK)
         self._family = f"{self._impl.filename_base}-{flavour}"

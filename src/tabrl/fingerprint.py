@@ -52,6 +52,18 @@ def own_code() -> str:
     return fingerprint([path.read_text("utf-8") for folder in folders for path in sorted((root / folder).glob("*.py"))])
 
 
+def user_modules() -> list[types.ModuleType]:
+    """Return the imported Python files that are not installed."""
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is types.ModuleType
+        and module.__name__ == name
+        and str(vars(module).get("__file__")).endswith(".py")
+        and not _library(name)
+    ]
+
+
 def _parts(value: Any) -> list[Any]:
     value = getattr(value, "py_func", value) if callable(value) else value
     if isinstance(value, Labels):

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from tabrl.arrays import Integers
-from tabrl.errors import InputError, UnknownLabelError, suggestion
+from tabrl.errors import InputError, UnknownLabelError, listing, suggestion
 
 
 class Labels(Sequence[Any]):
     """Distinct hashable labels in a fixed order. A label that is not among them matches one with the same text."""
 
-    def __init__(self, items: Iterable[Hashable]) -> None:
+    def __init__(self, items: Iterable[Hashable], parts: Iterable[str] = ()) -> None:
+        self.parts = tuple(parts)  # the names of the parts of labels that are tuples, where they are known
         self.items: Sequence[Any] = items if isinstance(items, range) else tuple(items)
 
     @classmethod
@@ -50,7 +51,7 @@ class Labels(Sequence[Any]):
         return repr(self.items)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"items": self.items}
+        return {"items": self.items, "parts": self.parts}
 
     @functools.cached_property
     def _by_value(self) -> dict[Hashable, int]:
@@ -62,14 +63,28 @@ class Labels(Sequence[Any]):
 
     def find(self, label: Any) -> int:
         """Return the position of a label, or −1. An environment's observation finds the label that it was given."""
+        if self.parts and isinstance(label, Mapping):
+            given = dict(zip(keys := keys_of(label), _observed(label)))
+            if given.keys() != set(self.parts):
+                raise InputError(f"The states have the keys {listing(self.parts, 40)}, not {listing(keys, 40)}.")
+            label = tuple(map(given.get, self.parts))
         position = self._find(plain(label))
         return position if position >= 0 or type(label) in (int, str) else self._find(_observed(label))
 
     def _find(self, label: Any) -> int:
         if isinstance(self.items, range) and isinstance(label, int):
             return self.items.index(label) if label in self.items else -1
-        position = self._by_value.get(label, -1) if isinstance(label, Hashable) else -1
+        try:
+            position = self._by_value.get(label, -1)
+        except TypeError:  # it holds something unhashable
+            return -1
         return position if position >= 0 else self._by_text.get(text_of(label), -1)
+
+    def check_form(self, label: Any) -> None:
+        """Refuse a label that is nested unlike all of these, so that it is not taken for one that was never met."""
+        form = _form(_observed(label))
+        if len(self) and not any(isinstance(own, str) or _form(own) == form for own in self.items):
+            raise InputError(f"{_observed(label)!r} does not have the form of the states, such as {self[0]!r}.")
 
     def index(self, label: Any, *_: Any) -> int:
         """Return the position of a label."""
@@ -99,8 +114,18 @@ def _observed(value: Any) -> Any:
     if isinstance(value, Mapping):
         return tuple(_observed(value[key]) for key in sorted(value, key=str))
     if isinstance(value, np.ndarray) and value.ndim:
-        return plain(value.ravel())
+        return tuple(int(x) if isinstance(x, float) and x.is_integer() else x for x in plain(value.ravel()))
     return tuple(map(_observed, value)) if type(value) in (tuple, list) else plain(value)
+
+
+def keys_of(observation: Any) -> tuple[str, ...]:
+    """Name the parts of a dict, or of a space of dicts, in the order of its label."""
+    inner = {key: keys_of(part) if isinstance(part, Mapping) else () for key, part in observation.items()}
+    return tuple(f"{key} ({', '.join(inner[key])})" if inner[key] else str(key) for key in sorted(inner, key=str))
+
+
+def _form(label: Any) -> Any:
+    return tuple(map(_form, label)) if isinstance(label, tuple) else None
 
 
 def as_labels(given: Iterable[Any] | None, count: int, name: str) -> Labels:

@@ -171,3 +171,17 @@ def test_near_misses_are_refused(command, message, capsys):
     Path("quits.py").write_text("raise SystemExit\n")
     assert run(command.split()) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_rule_with_headers_and_an_encoding_of_its_own(tmp_path, capsys):
+    (model := tmp_path / "m.csv").write_text(
+        "state,action,next,p,cost\nhei\u00df,run,hei\u00df,1,2\nhei\u00df,cool,hei\u00df,1,1\n", "cp1252"
+    )
+    (rule := tmp_path / "r.csv").write_text("Condition,Do\nhei\u00df,run\n", "utf-8")
+    arguments = ["evaluate", str(model), str(rule), "--discount", "0.08", "--encoding", "cp1252"]
+    for advice, more in ("--policy-columns", "state=Condition,action=Do"), ("--policy-encoding", "utf-8"):
+        assert run(arguments) == 2 and advice in capsys.readouterr().err
+        arguments += [advice, more]
+    assert run(arguments) == 0
+    out = capsys.readouterr().out
+    assert "50% less" in out and "--discount 0.925926" in out

@@ -84,9 +84,24 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(tmp_path, expected
     script.write_text(
         "import tabrl\n"
         "def step(state, action, rng): return state, rng.normal() + action, True\n"
-        "coin = tabrl.Simulator(lambda rng: (0,), step, 2, discount=1, compiled=False)\n"
+        "def reset(rng): return (0,)\n"
+        "coin = tabrl.Simulator(reset, step, 2, discount=1, compiled=False)\n"
     )
-    own = ["compare", f"{script}:coin", "q-learning", "--episodes", "20", "--runs", "6", "--out"]
+    (script.parent / "helpers.py").write_text("import numba\n@numba.njit\ndef half(x): return x / 2\n")
+    (rules := script.parent / "rules.py").write_text(
+        "from helpers import half\ndef own(q, step, share): q.move(step, share * half(step.reward))\n"
+    )
+    own = [
+        "compare",
+        f"{script}:coin",
+        "q-learning",
+        f"{rules}:own:share=2",
+        "--episodes",
+        "20",
+        "--runs",
+        "6",
+        "--out",
+    ]
     assert run([*own, str(tmp_path / "here")]) == 0
     assert run([*own, str(tmp_path / "there"), "--cluster", scheduler.scheduler_address]) == 0
     assert tabrl.load(tmp_path / "here").to_frame().equals(tabrl.load(tmp_path / "there").to_frame())

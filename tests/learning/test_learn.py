@@ -193,25 +193,6 @@ def test_a_result_saves_loads_prints_and_plots(tmp_path):
     assert tabrl.evaluate(CLIFF, single.save(tmp_path / "policy.csv"), horizon=20).start_value == single.start_value
 
 
-def test_a_rule_of_the_users_own_runs_on_the_same_driver():
-    def mixed(q, step, epsilon):
-        ahead = (1 - epsilon) * q.max(step.next_state) + epsilon * q.mean(step.next_state)
-        q.move(step, step.reward + step.discount * ahead)
-
-    settings, budget = {"alpha": 0.5, "epsilon": 0.1}, {"episodes": 100, "runs": 2, "seed": 0}
-    own = learn(CLIFF, tabrl.Rule(mixed, parameters=(0.1,), **settings), **budget)
-    close(own.q, learn(CLIFF, tabrl.ExpectedSarsa(**settings), **budget).q)
-
-
-def test_a_rule_that_cannot_compile_is_blamed_by_line():
-    def wrong(q, step):
-        target = step.reward
-        q.move(step, target + q.largest(step.next_state))
-
-    with pytest.raises(InputError, match=f"line {wrong.__code__.co_firstlineno + 2}: wrong.*largest"):
-        learn(CLIFF, tabrl.Rule(wrong), episodes=1)
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [

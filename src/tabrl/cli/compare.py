@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import tabrl
 from tabrl.cli.files import SourceOptions
 from tabrl.cli.output import ROWS, WHOLE, Count, Discount, Json, Plot, Rows, Threads, check_out, check_plot, report
-from tabrl.cli.scripts import user_files
 from tabrl.cli.sources import load_model, load_policy, load_source
 from tabrl.cli.specs import parse_value
 from tabrl.errors import InputError
@@ -58,7 +57,7 @@ def compare(
         source: A model or log file, a built-in problem, gym:ID or my_model.py:name. Or an experiment's .toml file,
             whose keys the options then replace.
         methods: Such as sarsa, q-learning:alpha=0.5 or, with a name and a grid, "Mine=n-step-sarsa:n=[2,4,8]".
-        alpha: Step sizes to try, such as 0.1,0.5. A method's own setting goes first.
+        alpha: Step sizes to try, such as 0.1,0.5, for each method not written with its own, as in sarsa:alpha=1.
         epsilon: Exploration rates to try, such as 0.1,linear(1,0.05).
         temperature: Softmax temperatures to try.
         n: Numbers of steps to try, for n-step methods.
@@ -151,14 +150,9 @@ def _executor(address: str | None) -> Iterator[Any]:
         yield None
         return
     try:
-        import cloudpickle  # type: ignore[import-untyped]
         from distributed import Client, comm
     except ImportError:
         raise InputError("--cluster needs Dask. Install it with: pip install 'tabrl[dask]'") from None
-    folders = {file.parent for file in user_files}
-    for module in list(sys.modules.values()):  # the workers do not have the user's files, so send their code along
-        if Path(getattr(module, "__file__", None) or "/").parent in folders and module.__name__ in sys.modules:
-            cloudpickle.register_pickle_by_value(module)
     try:
         comm.get_address_host_port(address)  # a client with a malformed address cannot even be closed
         client = Client(address, timeout=10, set_as_default=False)

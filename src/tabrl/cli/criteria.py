@@ -51,12 +51,17 @@ def _read_values(spec: str, options: SourceOptions) -> dict[Any, float]:
     return values
 
 
-def start_notes(result: Any) -> list[str]:
-    """Say so if the start value is a plain mean over the states, as it is for a table without ``--start``."""
-    chances = result.mdp.start[result.mdp.pairs.live]
-    if result.gain is not None or len(chances) < 2 or not chances.min() == chances.max() > 0:
-        return []
-    return [f"The start is any of the {len(chances):,} states with equal chance. Choose one with --start."]
+def setting_notes(result: Any) -> list[str]:
+    """Point out a start that is a plain mean over the states, and a discount that looks like a rate of interest."""
+    chances, discount, notes = result.mdp.start[result.mdp.pairs.live], result.mdp.discount, []
+    if result.gain is None and len(chances) > 1 and chances.min() == chances.max() > 0:
+        notes.append(f"The start is any of the {len(chances):,} states with equal chance. Choose one with --start.")
+    if result.gain is None and 0 < discount <= 0.25:
+        notes.append(
+            f"Each step counts {100 * discount:g}% as much as the one before. For interest of {100 * discount:g}% a "
+            f"step, use --discount {1 / (1 + discount):.6g}."
+        )
+    return notes
 
 
 def fields_of(result: Any) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import tabrl
-from tabrl.cli.criteria import CriterionOptions, fields_of, start_notes
+from tabrl.cli.criteria import CriterionOptions, fields_of, setting_notes
 from tabrl.cli.files import SourceOptions
 from tabrl.cli.output import ROWS, Discount, Json, Plot, Rows, Threads, by_state, check_out, check_plot, report
 from tabrl.cli.sources import load_policy
@@ -49,7 +49,7 @@ def evaluate(
     result = tabrl.evaluate(mdp, given, chosen, **keywords)
 
     extra: dict[str, Any] = {}
-    notes = start_notes(result)
+    notes = setting_notes(result)
     try:
         best = tabrl.solve(mdp, **keywords)
     except Error as error:  # a policy can have a value where the best has none

@@ -88,14 +88,14 @@ def _from_table(name: str, table: dict[str, Any], folder: Path, faults: list[str
 
 def _values(key: str, setting: str, given: Any, methods: list[Any], faults: list[str]) -> list[Any]:
     """Read the value or values of a setting, and have the methods that take it check each."""
-    from tabrl.experiments.variants import expand, setting_names
+    from tabrl.experiments.variants import expand
 
     try:
         values = [parse_value(v) if isinstance(v, str) else v for v in (given if isinstance(given, list) else [given])]
-        known = list(dict.fromkeys(name for method in methods for name in setting_names(method)))
+        known = list(dict.fromkeys(name for method in methods for name in method.setting_names()))
         if setting not in known:
             raise InputError(f"There is no such setting.{suggestion(setting, known) or f' Use {listing(known, 40)}.'}")
-        expand([next(method for method in methods if setting in setting_names(method))], {setting: values})
+        expand([next(method for method in methods if setting in method.setting_names())], {setting: values})
     except InputError as error:
         faults.append(f"{key}: {error}")
         return []

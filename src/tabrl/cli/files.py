@@ -29,26 +29,23 @@ class FileOptions:
     """The decimal mark, . or , where the numbers leave it in doubt."""
     spellings: str | None = None
     """Whether to keep or merge labels that differ only in case."""
+    policy_columns: Repeated = ()
+    """As --columns, for a policy's table whose headers are not those of the main one."""
+    policy_encoding: str | None = None
+    """The encoding of a policy's table, if it is not that of the main one."""
 
     def reading(self) -> dict[str, Any]:
         """Return the options that were given, as ``from_table`` takes them."""
-        columns: dict[str, Any] = {}
-        for item in (part for given in self.columns for part in re.split(r",(?=\s*\w+=)", given)):
-            ours, equals, theirs = map(str.strip, item.partition("="))
-            if not equals:
-                raise InputError(f"--columns takes NAME=HEADER, as in state=Condition, not {item!r}.")
-            parts = re.split(r"\+(?![^(\[]*[)\]])(?=.)", theirs) if ours in ("state", "next_state", "action") else []
-            columns[ours] = parts if len(parts) > 1 else theirs or None
-        options = {name: getattr(self, name) for name in FileOptions.__annotations__} | {"columns": columns}
-        return {name: value for name, value in options.items() if value}
+        options = {name: getattr(self, name) for name in ("encoding", "sheet", "decimal", "spellings")}
+        return {name: value for name, value in (options | {"columns": _headers(self.columns)}).items() if value}
 
     def beside(self, spec: str, *names: str) -> tuple[str, dict[str, Any]]:
         """Return the file and options for a table that goes with the main one, and may share its headers ``names``."""
         from tabrl.tables.columns import Borrowed
 
-        file, own = with_sheet(spec, FileOptions(encoding=self.encoding))
-        headers = self.reading().get("columns", {})
-        return file, own.reading() | {"columns": Borrowed({name: headers[name] for name in headers.keys() & names})}
+        file, own = with_sheet(spec, FileOptions(encoding=self.policy_encoding or self.encoding))
+        given = _headers(self.columns) | _headers(self.policy_columns)
+        return file, own.reading() | {"columns": Borrowed({name: given[name] for name in given.keys() & names})}
 
 
 @Parameter(name="*", group="Input")
@@ -60,6 +57,17 @@ class SourceOptions(FileOptions):
     """A state that ends the episode. Repeat it for others."""
     normalize: bool = False
     """Rescale each pair's probabilities to sum to 1, as counts need."""
+
+
+def _headers(given: tuple[str, ...]) -> dict[str, Any]:
+    columns: dict[str, Any] = {}
+    for item in (part for each in given for part in re.split(r",(?=\s*\w+=)", each)):
+        ours, equals, theirs = map(str.strip, item.partition("="))
+        if not equals:
+            raise InputError(f"--columns takes NAME=HEADER, as in state=Condition, not {item!r}.")
+        parts = re.split(r"\+(?![^(\[]*[)\]])(?=.)", theirs) if ours in ("state", "next_state", "action") else []
+        columns[ours] = parts if len(parts) > 1 else theirs or None
+    return columns
 
 
 def path_of(spec: str | Path) -> Path:

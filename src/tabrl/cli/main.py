@@ -1,7 +1,6 @@
 """The ``tabrl`` command, and the one place where errors become messages and exit codes."""
 
 import os
-import re
 import sys
 import traceback
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 import tabrl
 from tabrl import progress
+from tabrl.cli.messages import as_flags
 from tabrl.errors import Error, InputError, check_choice
 
 COMMANDS = {
@@ -42,17 +42,6 @@ for position, (name, purpose) in enumerate(COMMANDS.items()):
     function = "list_all" if name == "list" else name
     app.command(f"tabrl.cli.{name}:{function}", name=name, help=purpose, sort_key=position)
 
-_KEYWORDS = "discount|terminal|start|columns|encoding|sheet|decimal|spellings|horizon|tol|episodes|steps|runs|policy"
-_AS_FLAGS = [
-    (r"Choose one with sheet=", "Name one after the file, as in book.xlsx:Sheet"),
-    (r"\b(normalize|average)=True\b", r"--\1"),
-    (r"\bcolumns=\{'(\w+)': None\}", r"--columns \1="),
-    (r"\bcolumns=\{'(\w+)': ('[^']*')\}", r"--columns \1=\2"),
-    (r"\bterminal=\[(.*?)\]", r"--terminal \1"),
-    (rf"(?<![^ ])({_KEYWORDS})=(?=[ ,]|\.(?!\d)|$)", r"--\1"),
-    (rf"(?<![^ ])({_KEYWORDS})=", r"--\1 "),
-]
-
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit code."""
@@ -78,7 +67,7 @@ def run(arguments: Sequence[str]) -> int:
         if isinstance(error, MemoryError):
             return _fail("Error: This machine ran out of memory.", FAILED)
         if isinstance(error, Error):
-            return _fail(f"Error: {_as_flags(str(error))}", BAD_INPUT if isinstance(error, InputError) else FAILED)
+            return _fail(f"Error: {as_flags(str(error))}", BAD_INPUT if isinstance(error, InputError) else FAILED)
         raise
     return code if isinstance(code, int) else 0
 
@@ -86,13 +75,6 @@ def run(arguments: Sequence[str]) -> int:
 def _fail(message: str, code: int) -> int:
     print(message, file=sys.stderr)
     return code
-
-
-def _as_flags(message: str) -> str:
-    """Respell the Python keywords that a message suggests, as in ``normalize=True``, as options."""
-    for keyword, flag in _AS_FLAGS:
-        message = re.sub(keyword, flag, message)
-    return message
 
 
 def _in_users_code(error: BaseException) -> str | None:

@@ -117,10 +117,9 @@ def _jsonable(value: Any) -> Any:
 def _draw(result: Any, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    from tabrl.paths import atomic_path
+    from tabrl.display.style import save_figure
 
     figure = Figure(figsize=(8, 5.5), layout="constrained")
     result.plot(figure.add_subplot())
-    with atomic_path(path) as scratch:
-        figure.savefig(scratch, dpi=150)
+    save_figure(figure, path, dpi=150)
     print(f"Wrote {path}.", file=sys.stderr)

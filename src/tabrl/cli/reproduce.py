@@ -80,9 +80,8 @@ def _check_free(folder: Path, name: str) -> None:
 
 
 def _save(sheet: "Sheet", folder: Path) -> None:
-    from tabrl.paths import atomic_path
+    from tabrl.display.style import save_figure
     from tabrl.tables.writer import write_table
 
     write_table(sheet.to_frame(), folder / f"{sheet.name}.csv")
-    with atomic_path(folder / f"{sheet.name}.png") as scratch:
-        sheet.figure().savefig(scratch, dpi=120, metadata={"Software": SOFTWARE})
+    save_figure(sheet.figure(), folder / f"{sheet.name}.png", dpi=120, metadata={"Software": SOFTWARE})

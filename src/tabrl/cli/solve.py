@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import tabrl
-from tabrl.cli.criteria import CriterionOptions, fields_of, start_notes
+from tabrl.cli.criteria import CriterionOptions, fields_of, setting_notes
 from tabrl.cli.files import SourceOptions
 from tabrl.cli.output import ROWS, Discount, Json, Plot, Rows, Threads, check_out, check_plot, report
 from tabrl.cli.specs import exact_method
@@ -34,4 +34,6 @@ def solve(
     check_plot(plot)
     mdp = criterion.model(model, discount, options)
     solution = tabrl.solve(mdp, chosen, threads=threads, **criterion.keywords(options))
-    report(solution, lambda: fields_of(solution), json=json, out=out, plot=plot, rows=rows, notes=start_notes(solution))
+    report(
+        solution, lambda: fields_of(solution), json=json, out=out, plot=plot, rows=rows, notes=setting_notes(solution)
+    )

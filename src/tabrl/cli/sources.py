@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import tabrl
 from tabrl.cli.files import FileOptions, SourceOptions, with_sheet
+from tabrl.cli.messages import as_flags
 from tabrl.cli.scripts import accepts, called, load_name
 from tabrl.cli.specs import learning_method, parse_settings, parse_spec
 from tabrl.errors import InputError, suggestion
@@ -58,14 +59,23 @@ def load_policy(spec: str, source: Any = None, options: FileOptions | None = Non
         return policy
     if is_archive(spec):
         return tabrl.load(spec)
+    from tabrl.model.policy_forms import as_policy
     from tabrl.model.policy_table import read_policies, read_policy
 
     pairs = source.pairs if isinstance(source, tabrl.MDP) else None
     file, reading = (options or FileOptions()).beside(spec, "state", "action")
-    if per_step:
-        policies = read_policies(file, pairs, **reading)
-        return policies if len(policies) > 1 else policies[0]
-    return read_policy(file, pairs, **reading)
+    try:
+        policies = read_policies(file, pairs, **reading) if per_step else [read_policy(file, pairs, **reading)]
+    except InputError as error:
+        raise InputError(re.sub("--(?=columns|encoding)", "--policy-", as_flags(str(error)))) from None
+    try:
+        policies = [as_policy(policy, pairs) for policy in policies]
+    except InputError as error:
+        other = (
+            f" It was read as {reading['encoding']}; --policy-encoding sets another." if "encoding" in reading else ""
+        )
+        raise InputError(f"{spec}: {error}{other}") from None
+    return policies if len(policies) > 1 else policies[0]
 
 
 def load_method(spec: str) -> Any:
@@ -119,7 +129,9 @@ def _load(
         source = source if options.start is None else source.with_start(options.start)
     else:
         used.discard("start")
-    if idle := [option for option, value in vars(options).items() if value and option not in used]:
+    if idle := [
+        option for option, value in vars(options).items() if value and option not in used and "policy" not in option
+    ]:
         raise InputError(f"--{idle[0]} does not apply to {spec}. Leave it out.")
     return source
 

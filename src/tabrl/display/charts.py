@@ -31,6 +31,7 @@ class Chart(NamedTuple):
     columns: Sequence[Any]  # of one block
     blocks: Sequence[tuple[Any, ...]]
     is_grid: bool  # the states are (row, column) and the actions are moves
+    names: Sequence[str]  # of the states' parts, where they are known
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -58,11 +59,16 @@ class Chart(NamedTuple):
         )
         ax.tick_params(length=0, labelsize="small")
         ax.spines[:].set_visible(False)
-        ylabel, xlabel = ("row", "column") if self.is_grid else ("first part of the state", "second part of the state")
+        plain = ("row", "column") if self.is_grid else ("first part of the state", "second part of the state")
+        ylabel, xlabel, *others = map(literal, self.names or plain)
         ax.set(xlabel=xlabel, ylabel=ylabel)
         for block, parts in enumerate(self.blocks):
             if parts:
-                middle, title = block * width + width / 2 - 1, ", ".join(literal(part, 20) for part in parts)
+                named = zip([f"{name} = " for name in others] or [""] * len(parts), parts)
+                middle, title = (
+                    block * width + width / 2 - 1,
+                    ", ".join(name + literal(part, 20) for name, part in named),
+                )
                 ax.text(middle, 1.01, title, transform=ax.get_xaxis_transform(), ha="center", va="bottom")
         return image
 
@@ -114,7 +120,7 @@ def chart_of(pairs: Pairs) -> Chart | None:
         return None
     place = np.full((2, len(labels)), -1)
     place[:, on] = row, block * (len(columns) + 1) + column
-    return Chart(place[0], place[1], rows, columns, blocks, is_grid)
+    return Chart(place[0], place[1], rows, columns, blocks, is_grid, pairs.states.parts)
 
 
 def _axis(parts: list[Any], unbroken: bool) -> tuple[Sequence[Any], Integers]:

@@ -124,11 +124,12 @@ class _Key(NamedTuple):
         used, level[pairs.live] = np.unique(policy.indices[pairs.live], return_inverse=True)
         actions = [pairs.actions[a] for a in used]
         are_numbers = all(isinstance(action, int | float) for action in actions)
-        if are_numbers and len(used) > 4:
+        if are_numbers and len(used) > len(COLOURS):
             level[pairs.live] = np.array(actions)[level[pairs.live].astype(np.int64)]
             return _Key(level, ScalarMappable(Normalize(min(actions), max(actions)), "cividis"), [])
         few = len(used) <= len(COLOURS)
-        colours = ListedColormap(COLOURS[: max(len(used), 1)]) if few else colormaps["cividis"]
+        own = used if len(pairs.actions) <= len(COLOURS) else range(len(used))  # so that two policies share colours
+        colours = ListedColormap([COLOURS[a] for a in own] or COLOURS[:1]) if few else colormaps["cividis"]
         scale = ScalarMappable(Normalize(-0.5, max(len(used), 1) - 0.5), colours.with_extremes(bad=EMPTY))
         return _Key(level, scale, [literal(action, 30) for action in actions] if len(used) <= MOST_BARS else [])
 
@@ -149,6 +150,7 @@ def _plot_list(ax: Axes, pairs: Pairs, values: Floats, policy: Policy | None, la
         key.explain(ax)
     if len(shown) <= MOST_BARS and not all(isinstance(pairs.states[s], int | float) for s in shown):
         ax.barh(range(len(shown)), values[shown], color=colours)
+        ax.scatter(values[shown], range(len(shown)), color=colours, marker="s", clip_on=False)  # for a bar of 0
         ax.set_yticks(range(len(shown)), [literal(pairs.states[s], 30) for s in shown])
         ax.yaxis.set_inverted(True)
         return finish(ax, label, "state")

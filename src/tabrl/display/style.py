@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 
 from tabrl.labels import text_of
+from tabrl.paths import PathLike, atomic_path
 from tabrl.summary import cell
 
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#F0E442")  # Okabe and Ito
@@ -21,6 +23,12 @@ def axes(ax: Axes | None) -> Axes:
 
         ax = pyplot.subplots(layout="constrained")[1]
     return ax
+
+
+def save_figure(figure: Any, path: PathLike, **options: Any) -> None:
+    """Write a figure atomically. A PDF embeds its fonts in the form that journals ask for."""
+    with atomic_path(path) as scratch, matplotlib.rc_context({"pdf.fonttype": 42}):
+        figure.savefig(scratch, **options)
 
 
 def literal(label: Any, most: int = 60) -> str:
@@ -46,6 +54,5 @@ def look_past_the_start(ax: Axes, bands: Any) -> None:
         low, high = np.nanmin(later), np.nanmax(later)
         if 0 < 3 * (high - low) < np.nanmax(bands) - np.nanmin(bands):
             room = high - low
-            ax.set_ylim(
-                max(np.nanmin(bands), low - room / 4) - room / 20, min(np.nanmax(bands), high + room / 4) + room / 20
-            )
+            low, high = max(np.nanmin(bands), low - room / 4), min(np.nanmax(bands), high + room / 4)
+            ax.set_ylim(low - room / 20, high + room / 20)

@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import itertools
+import pickle
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, ThreadPoolExecutor, wait
@@ -12,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.errors import Error
+from tabrl.errors import Error, InputError
 from tabrl.experiments.gauge import Gauge
-from tabrl.fingerprint import own_code
+from tabrl.fingerprint import own_code, user_modules
 from tabrl.learning.job import Job
 from tabrl.learning.learn import learn
 from tabrl.learning.method import Learner
@@ -78,13 +79,30 @@ def measure(part: Part, stop: threading.Event | None = None) -> Arrays:
     return found | {"diverged": result.diverged, "cut": result.cut_episodes}
 
 
-def measure_elsewhere(part: Part) -> Arrays:
+def measure_elsewhere(code: str, key: str, packed: bytes, runs: range) -> Arrays:
     """Do a part on a worker. It keeps the first copy of the user's functions, so compiles them only once."""
-    if part.code != own_code():
+    if code != own_code():
         raise Error("A worker has another version of tabrl. Install the same one on every machine.")
-    if len(_received) > 8:
-        _received.clear()
-    return measure(replace(_received.setdefault(part.key, part), runs=part.runs))
+    if (part := _received.get(key)) is None:
+        if len(_received) > 8:
+            _received.clear()
+        part = _received[key] = pickle.loads(packed)
+    return measure(replace(part, runs=runs))
+
+
+def _packed(part: Part) -> bytes:
+    """Pickle a part with the code of the user's own modules, which the workers may lack."""
+    import cloudpickle
+
+    own = [module for module in user_modules() if module.__name__ not in cloudpickle.list_registry_pickle_by_value()]
+    with contextlib.ExitStack() as stack:
+        for module in own:
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            return bytes(cloudpickle.dumps(part))
+        except (pickle.PicklingError, TypeError) as error:
+            raise InputError(f"The source or the method cannot be sent to a worker: {error}.") from None
 
 
 def execute(
@@ -92,7 +110,15 @@ def execute(
 ) -> Generator[tuple[Part, Arrays], None, None]:
     """Give each part with its measures as it completes. Closing the iterator cancels the rest."""
     if executor is not None:
-        yield from _completed(lambda part: executor.submit(measure_elsewhere, part), parts, IN_FLIGHT)
+        packed: dict[str, bytes] = {}  # of the latest method, whose parts come together
+
+        def submit(part: Part) -> Any:
+            if part.key not in packed:
+                packed.clear()
+                packed[part.key] = _packed(part)
+            return executor.submit(measure_elsewhere, part.code, part.key, packed[part.key], part.runs)
+
+        yield from _completed(submit, parts, IN_FLIGHT)
     elif threads == 1:
         yield from ((part, measure(part)) for part in parts)
     else:

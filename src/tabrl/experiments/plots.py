@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
 
 from tabrl.display.plots import plot_curves
 from tabrl.display.style import axes, finish, line_style, literal, look_past_the_start
@@ -30,6 +31,8 @@ def plot_study(study: "Study", ax: Axes | None, measure: str, statistic: str | N
     ylabel = label_of(measure, study.in_costs) + NAMES[statistic]
     ax = plot_curves(study.checkpoints, curves, ax, xlabel=study.unit, ylabel=ylabel)
     ax.set_xlim(left=0)
+    if study.fresh and not every and (legend := ax.get_legend()):
+        legend.set_title(f"best by {study.select}", FontProperties(size="small"))
     if measure in ("value", "estimate") and study.true_value is not None:
         ax.axhline(study.true_value, color="0.4", linestyle=":", linewidth=1, zorder=1)
     if measure in ("return", "reward", "length"):
@@ -80,7 +83,7 @@ def _places(ax: Axes, values: list[Any]) -> dict[Any, float]:
         ax.set_xscale("log")
         ax.minorticks_off()
     shown = np.sort(ax.xaxis.get_transform().transform(np.array(list(places.values()), float)))
-    if not are_numbers or np.diff(shown).min() > np.ptp(shown) / 12:  # there is room to name each value
+    if not are_numbers or np.diff(shown).min() > np.ptp(shown) / 8:  # there is room to name each value
         ax.set_xticks(list(places.values()), [re.sub(r"\b\w+=", "", literal(value)) for value in values])
     if not are_numbers:
         ax.margins(x=0.5 / len(values))

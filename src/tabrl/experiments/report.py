@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from matplotlib.figure import Figure
 
 from tabrl.display.plots import plot_values
-from tabrl.display.style import literal
+from tabrl.display.style import literal, save_figure
 from tabrl.experiments import tabulate
 from tabrl.experiments.measures import label_of, score_of
 from tabrl.paths import atomic_path
@@ -37,8 +37,7 @@ strong:empty { display: none }
 
 
 def write_figure(study: "Study", path: Path) -> None:
-    with atomic_path(path) as scratch:
-        _figure(_panels(study)[:ACROSS]).savefig(scratch, dpi=130)
+    save_figure(_figure(_panels(study)[:ACROSS]), path, dpi=130)
 
 
 def write_report(study: "Study", path: Path, figure: Path) -> None:

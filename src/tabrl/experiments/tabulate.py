@@ -163,6 +163,10 @@ def verdicts(study: "Study") -> list[str]:
                 evidence = f"higher in {higher:,} runs, lower in {lower:,}"
             verb = "beats" if better else "differs from" if gap.sign else "is not clearly different from"
             sentences.append(f"By {score}, {cell(first)} {verb} {cell(second)}: {evidence}.")
+    if 3 < len(study.featured) <= MOST_PAIRED:
+        sentences.append(
+            "These set the leader in each score against the rest. The table of differences has every pair."
+        )
     return sentences
 
 

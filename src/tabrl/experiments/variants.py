@@ -1,6 +1,5 @@
 """From methods and grids of settings to the list of what a study runs."""
 
-import dataclasses
 import itertools
 import math
 from collections import Counter
@@ -24,19 +23,15 @@ class Variant(NamedTuple):
     method: Learner
 
 
-def setting_names(method: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(method)]
-
-
 def expand(methods: Any, grid: Grid | None) -> list[Variant]:
     """Cross each method with its own grid, and with the settings of the shared grid that it has."""
     named, shared = _named(methods), _lists({} if grid is None else grid)
-    known = {setting for method, _ in named.values() for setting in setting_names(method)}
+    known = {setting for method, _ in named.values() for setting in method.setting_names()}
     if unknown := [setting for setting in shared if setting not in known]:
         raise InputError(f"None of the methods has a setting {unknown[0]!r}.{suggestion(unknown[0], known)}")
     variants: list[Variant] = []
     for name, (method, own) in named.items():
-        has = setting_names(method)
+        has = method.setting_names()
         if unknown := [setting for setting in own if setting not in has]:
             hint = suggestion(unknown[0], has) or f" Its settings are {listing(has, 40)}."
             raise InputError(f"{name} has no setting {unknown[0]!r}.{hint}")
@@ -47,7 +42,7 @@ def expand(methods: Any, grid: Grid | None) -> list[Variant]:
             point = dict(zip(axes, values))
             varied = {setting: _shown(value) for setting, value in point.items() if len(axes[setting]) > 1}
             try:
-                variants.append(Variant(name, varied, dataclasses.replace(method, **point)))
+                variants.append(Variant(name, varied, method.with_settings(**point)))
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
     return variants

@@ -66,7 +66,8 @@ def resumed(given: Any) -> "Learned":
     result = load(given) if isinstance(given, str | os.PathLike) else given
     if getattr(result, "bookmark", None) is None:
         raise InputError(
-            "resume needs a result of learn, or its .tabrl file. With runs=, it must be made resumable=True."
+            "resume needs what learn returned, or its .tabrl file, and not what watch was shown. To save along the "
+            "way, use stop_after=. With runs=, a finished result must be made with resumable=True."
         )
     return result
 

@@ -1,5 +1,7 @@
 """Compiling the user's own functions, and saying where that fails."""
 
+import dis
+import inspect
 import itertools
 import linecache
 import re
@@ -12,6 +14,7 @@ from tabrl.fingerprint import fingerprint
 from tabrl.inlined import compiled
 
 T = TypeVar("T", bound=type)
+_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 _serial = itertools.count()
 _compiled: dict[Any, Any] = {}
 
@@ -34,7 +37,29 @@ def plain_function(name: str, function: Any) -> Callable[..., Any]:
     function = getattr(function, "py_func", function)
     if not hasattr(function, "__code__") or hasattr(function, "__self__"):
         raise InputError(f"{name} must be a plain function to be compiled, not {function!r}.")
+    if {"random.", "numpy.random."} & names_used(function):
+        raise InputError(f"{function.__name__}() draws from a global generator, which no seed decides. Draw from rng.")
     return function
+
+
+def names_used(function: Any, seen: set[Any] | None = None) -> set[str]:
+    """Return the names in a function and in those that it calls, with each module that it reaches as ``"module."``."""
+    seen, names = {function} | (seen or set()), set()
+    codes, scope = [function.__code__], inspect.getclosurevars(function).nonlocals
+    for code in codes:
+        codes += (item for item in code.co_consts if inspect.iscode(item))
+        names.update(code.co_names)
+        value = None
+        for step in dis.get_instructions(code):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+                value = scope.get(step.argval, function.__globals__.get(step.argval))
+            else:
+                value = vars(value).get(step.argval) if step.opname in _ATTRIBUTE and inspect.ismodule(value) else None
+            if inspect.ismodule(value):
+                names.add(f"{value.__name__}.")
+            elif inspect.isfunction(helper := getattr(value, "py_func", None)) and helper not in seen:
+                names |= names_used(helper, seen)
+    return names
 
 
 @contextmanager
@@ -53,5 +78,5 @@ def blaming(function: Callable[..., Any], remedy: str) -> Iterator[None]:
         source = linecache.getline(code.co_filename, line).strip()
         raise InputError(
             f"{code.co_filename}, line {line}: {code.co_name}() cannot be compiled at `{source}`: "
-            f"{causes[-1].splitlines()[0].strip(' .:')}. {remedy}"
+            f"{causes[-1].splitlines()[0].partition(' of type ')[0].strip(' .:')}. {remedy}"
         ) from None

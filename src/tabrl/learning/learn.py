@@ -109,6 +109,9 @@ def learn(
     if earlier is not None and earlier.bookmark and earlier.bookmark.budget != job.budget and follows_budget(method):
         note = "The schedules now span a new budget, so this differs from an unbroken run. stop_after= avoids that."
         result = replace(result, notes=(*result.notes, note))
+    if stop_after is not None and stop_after < job.budget:
+        note = f"Stopped at {int(stop_after):,} of {job.budget:,}. Only a .tabrl file keeps what resuming needs."
+        result = replace(result, notes=(*result.notes, note))
     return result
 
 

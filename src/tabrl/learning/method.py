@@ -1,8 +1,8 @@
 """What all learning methods have in common: settings that build an agent, and a way to read what it has learned."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -57,6 +57,13 @@ class Learner(Settings):
     multi_step: ClassVar[bool] = False  # needs steps in their order within episodes
     plans: ClassVar[bool] = False  # has a `plan`, first due before any step
     continuing: ClassVar[bool] = False  # maximises reward per step
+
+    def setting_names(self) -> list[str]:
+        """Return what a grid can vary."""
+        return [field.name for field in fields(self)]  # type: ignore[arg-type]
+
+    def with_settings(self, **settings: Any) -> Self:
+        return replace(self, **settings)  # type: ignore[type-var]
 
     def build(self, kit: "Kit") -> Agent:
         raise NotImplementedError

@@ -93,6 +93,8 @@ def rollout(
         pairs, unseen = batch.world.pairs(), 0
         if job.source.discovers and getattr(job.policy, "partial", False):
             unseen = sum(pairs.states[s] not in job.policy for s in np.flatnonzero(pairs.counts > 1))
+            if unseen == np.count_nonzero(pairs.counts > 1) > 0:
+                raise InputError("The policy knows none of the states that were reached. Is it for this source?")
         returns = job.source.sign * batch.agent.rule.returns[0] + 0.0
         return Rollouts(returns, job.discount, int(batch.clock["cut"][0]), unseen, job.seed)
 

@@ -94,7 +94,7 @@ def plot(result: "Learned", ax: "Axes | None") -> "Axes":
         y = course.returns[:, : -(-course.episodes.min() // course.episodes_per_point)]
         edges = np.append(np.arange(0, y.shape[1], -(-y.shape[1] // POINTS_DRAWN) or 1), y.shape[1])
         x, y = edges[1:] * course.episodes_per_point, np.add.reduceat(y, edges[:-1], axis=1) / np.diff(edges)
-        labels = "episode", f"{unit} per episode"
+        labels = "episode", f"{unit} per episode" + f", mean of {int(x[0]):,}" * bool(len(x) and x[0] > 1)
     band = statistics.mean(y.T)
     ax = plot_curves(x, {result.method: band}, ax, xlabel=labels[0], ylabel=labels[1])
     look_past_the_start(ax, np.array(band))

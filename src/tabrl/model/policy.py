@@ -108,6 +108,7 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
     def __getitem__(self, state: Any) -> Any:
         pairs = self.pairs
         if self.partial and state not in self:
+            pairs.states.check_form(state)
             raise UnknownLabelError(
                 f"This policy never saw a decision in state {plain(state)!r}. Learn for longer, or give a fallback "
                 "with policy.get(state, action)."

@@ -1,6 +1,7 @@
 """The one step that turns any way of giving a policy into a ``Policy``."""
 
 import os
+import re
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
@@ -31,7 +32,7 @@ def as_policy(policy: Any, pairs: Pairs | None = None, *, extra_states: bool = F
     elif isinstance(policy, Mapping):
         own = _from_mapping(policy, pairs)
     elif isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
-        own = Policy.load(policy, pairs=pairs)
+        own = _from_file(policy, pairs)
     elif hasattr(policy, "policy"):
         return as_policy(policy.policy, pairs, extra_states=extra_states)
     elif callable(policy) and pairs is not None:
@@ -88,6 +89,15 @@ def policy_from_rows(
     first = np.searchsorted(state, np.arange(len(states) + 1)).astype(np.uint32)
     pairs = Pairs(states, actions, first, action.astype(np.uint32))
     return Policy.from_weights(pairs, p / np.repeat(totals, np.diff(offsets)))
+
+
+def _from_file(source: Any, pairs: Pairs | None) -> Policy:
+    try:
+        return Policy.load(source, pairs=pairs)
+    except InputError as error:
+        if re.search("columns=|encoding=|sheet=|decimal=", str(error)):
+            raise InputError(f"{error} For such options, read the policy with tabrl.Policy.load first.") from None
+        raise
 
 
 def _from_mapping(mapping: Mapping[Any, Any], pairs: Pairs | None) -> Policy:

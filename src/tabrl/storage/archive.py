@@ -103,7 +103,7 @@ class _Packer:
                 np.save(member, value, allow_pickle=False)
             return {"kind": "array", "file": name, "writeable": value.flags.writeable}
         if isinstance(value, Labels):
-            return {"kind": "labels", "items": self.pack(value.items)}
+            return {"kind": "labels", "items": self.pack(value.items), "parts": list(value.parts)}
         kind = type(value)
         if not (_is_ours(kind) and _class_named(kind.__name__) is kind):
             raise InputError(
@@ -144,7 +144,7 @@ class _Unpacker:
             array.flags.writeable = bool(entry["writeable"])
             return array
         if entry["kind"] == "labels":
-            labels = Labels(self.unpack(entry["items"]))
+            labels = Labels(self.unpack(entry["items"]), map(str, entry.get("parts", ())))
             if not isinstance(labels.items, range) and len(set(labels)) < len(labels):
                 raise ValueError("a label is repeated")
             return labels

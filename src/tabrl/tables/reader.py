@@ -136,7 +136,8 @@ class Table:
         values = [labels if isinstance(labels, list) else labels.to_list() for labels, _ in parts]
         if rows is None:
             return Labels(values[0]), codes
-        return Labels(zip(*(map(v.__getitem__, part[rows].tolist()) for v, (_, part) in zip(values, parts)))), codes
+        combined = zip(*(map(v.__getitem__, part[rows].tolist()) for v, (_, part) in zip(values, parts)))
+        return Labels(combined, (part.name for part in self.cells.columns[names[0]])), codes
 
     def ids(self, name: str) -> Codes:
         """(rows,) codes from 0 that tell a column's labels apart, without the labels."""

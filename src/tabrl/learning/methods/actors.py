@@ -149,7 +149,7 @@ class Actor(NamedTuple):
         first, end = self.span(state)
         return draw(self.pi, first, end, rng)
 
-    def step_size(self, state: int, error: float) -> float:
+    def step_for(self, state: int, error: float) -> float:
         if not len(self.spread):
             return self.alpha.visit(state)
         own = self.spread[state if len(self.spread) > 1 else U(0)]
@@ -215,7 +215,7 @@ class ReinforceRule(NamedTuple):
             advantage = delta if self.baseline else G
             v.push(state, self.critic_alpha.visit(state) * delta, 1.0)
             actor.refresh(state)
-            actor.follow_score(visit, actor.step_size(state, advantage) * weight * advantage, 1.0)
+            actor.follow_score(visit, actor.step_for(state, advantage) * weight * advantage, 1.0)
             weight = faded(weight, past.discount)
         v.credit(1.0, True)
         actor.theta.credit(1.0, True)
@@ -255,7 +255,7 @@ class ActorCriticRule(NamedTuple):
         actor, v, weight = self.actor, self.v, self.weight.value if step.time else 1.0
         delta = step.reward + step.discount * v.get(step.next_state) - v.get(step.state)
         v.push(step.state, self.critic_alpha.visit(step.state), delta)
-        actor.follow_score(step, actor.step_size(step.state, delta) * weight, delta)
+        actor.follow_score(step, actor.step_for(step.state, delta) * weight, delta)
         v.credit(delta, step.last)
         actor.theta.credit(delta, step.last)
         self.weight.value = faded(weight, step.discount)

@@ -18,6 +18,7 @@ from tabrl.model.pairs import Pairs
 from tabrl.primitives import U
 
 RESET = -1
+MASK = "action_mask"
 
 
 class CallbackError(Error):
@@ -86,7 +87,7 @@ class PythonWorld(CallingWorld):
     def __init__(self, source: OpenSource, clock: NDArray[Any], task: Task) -> None:
         super().__init__(source, clock)
         self._task, self._labels, self._masks, self._action_of = task, list[Any](), list[Any](), list[Any]()
-        self._live, self._ended, self._taken = dict[Any, int](), dict[Any, int](), list[int]()
+        self._live, self._ended, self._taken = dict[Any, int](), dict[Any, int](), list[tuple[int, float]]()
         self._stream: Any = None  # the state of `task.bits` before the current episode, unless that is the first
         answer, masks, action_of, live, ended = self.answer, self._masks, self._action_of, self._live, self._ended
         step, label, mask, note = task.step, task.label, task.mask, self._taken.append
@@ -96,12 +97,14 @@ class PythonWorld(CallingWorld):
                 if pair == RESET:
                     (observation, info), terminated, cut = self._begin(), False, False
                 else:
-                    note(pair)
                     observation, answer[0], terminated, cut, info = step(action_of[pair])
+                    note((pair, answer[0]))
                 key, known = label(observation), ended if terminated else live
                 legal = None if mask is None or terminated else mask(observation, info)
                 state = known.get(key)
                 if state is None:
+                    if mask is None and isinstance(info, dict) and MASK in info:
+                        raise InputError(f"step gives info[{MASK!r}], but reset does not. Give it there too.")
                     state = known[key] = self._meet(key, b"" if terminated else legal)
                 elif legal is not None and legal != masks[state]:
                     raise InputError(
@@ -146,19 +149,21 @@ class PythonWorld(CallingWorld):
         self._action_of += (self._task.actions[a] for a in pairs.action.tolist())
 
     def position(self) -> Any:
-        return self._stream, np.array(self._taken, np.int64), self._task.bits.state
+        return self._stream, np.array(self._taken).reshape(-1, 2), self._task.bits.state
 
     def return_to(self, position: Any) -> None:
         task, (self._stream, taken, stream_after) = self._task, position
         if self._stream is not None:
             task.bits.state = self._stream
         observation = (task.opening if self._stream is None else task.reset())[0]
-        for pair in taken.tolist():
+        for pair, paid in zip(taken[:, 0].astype(int).tolist(), taken[:, 1].tolist()):
             state = self._live.get(task.label(observation))
             if state is None or not self.offsets[state] <= pair < self.offsets[state + 1]:
                 break
-            self._taken.append(pair)
-            observation = task.step(self._action_of[pair])[0]
+            observation, reward, *_ = task.step(self._action_of[pair])
+            if reward != paid:
+                break
+            self._taken.append((pair, paid))
         if len(self._taken) < len(taken) or repr(task.bits.state) != repr(stream_after):
             raise InputError(
                 "The run cannot be resumed, because its last episode did not play out the same again. The task must "

@@ -23,6 +23,7 @@ Describe = Callable[[Any, list[Any]], Any]  # of a state and its legal actions
 
 class OpenSource(Source):
     actions: Labels
+    state_keys: tuple[str, ...] = ()  # of observations that are dicts
     discovers = True
     to_cover: tuple[Any, Any] | None = None
 
@@ -195,7 +196,9 @@ def _shares(policy: Any, state: Any, legal: list[Any]) -> Floats:
 
 def unite(source: OpenSource, parts: list[Pairs]) -> tuple[Pairs, list[tuple[Any, Any]]]:
     """Return the pairs that any run met, in a set order, and where each run's states and pairs lie among them."""
-    states = source.all_states() or Labels(sorted({label for part in parts for label in part.states}))
+    states = source.all_states() or Labels(
+        sorted({label for part in parts for label in part.states}), source.state_keys
+    )
     positions = [states.positions(part.states) for part in parts]
     legal = np.zeros((len(states), len(source.actions)), np.bool_)
     for part, position in zip(parts, positions):

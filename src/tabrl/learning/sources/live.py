@@ -1,5 +1,6 @@
 """A live Gymnasium environment as a source."""
 
+import functools
 import itertools
 import math
 import operator
@@ -12,13 +13,12 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from tabrl.errors import InputError
-from tabrl.labels import Labels, plain
+from tabrl.labels import Labels, keys_of, plain
 from tabrl.learning.simulator import MOST_ACTIONS
-from tabrl.learning.sources.callback import PythonWorld, Task
+from tabrl.learning.sources.callback import MASK, PythonWorld, Task
 from tabrl.learning.sources.discovery import OpenSource
 
 MOST_LISTED = 1_000_000  # a result lists all of a Discrete space up to this size, and otherwise the states met
-MASK = "action_mask"
 
 
 class LiveSource(OpenSource):
@@ -34,6 +34,7 @@ class LiveSource(OpenSource):
             )
         self.env, space = env, env.observation_space
         self._label, self._parts = _labeller(space), _parts(space, "observation")
+        self.state_keys = keys_of(space) if isinstance(space, spaces.Dict) else ()
         action_parts = _parts(env.action_space, "action")
         if not isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
             raise InputError(f"Actions must be Discrete, MultiDiscrete or MultiBinary, not {env.action_space}.")
@@ -51,6 +52,12 @@ class LiveSource(OpenSource):
             actions = [np.array(action, space.dtype).reshape(space.shape) for action in actions]
         mask, bits = _mask_reader(env, *opening), env.np_random.bit_generator
         return PythonWorld(self, clock, Task(env.reset, env.step, actions, self._label, mask, bits, opening))
+
+    def identity(self) -> Any:
+        env, limits = self.env, list[Any]()
+        while isinstance(env, gymnasium.Wrapper):
+            env, limits = env.env, [*limits, vars(env).get("_max_episode_steps")]
+        return [*super().identity(), repr(self._parts), min(filter(None, limits), default=None)]
 
     def example(self) -> Any:
         return _first(self._parts)
@@ -123,10 +130,16 @@ def _mask_reader(env: Any, observation: Any, info: Any) -> Callable[[Any, Any], 
     """Find where an environment says which actions are legal: its info, its observation, or a method."""
 
     def as_bytes(mask: Any) -> bytes:
-        return mask.tobytes() if getattr(mask, "itemsize", 0) == 1 else np.asarray(mask, np.bool_).tobytes()
+        if getattr(mask, "itemsize", 0) == 1:
+            return mask.tobytes()
+        if isinstance(mask, tuple) and np.ndim(mask[0]):  # one for each part of an action
+            mask = functools.reduce(np.multiply.outer, map(np.asarray, mask))
+        if mask is None or np.count_nonzero(mask) != np.count_nonzero(flags := np.equal(mask, 1)):
+            raise InputError(f"Every step needs an action mask of 1 for legal and 0 for illegal, not {mask!r:.80}.")
+        return flags.tobytes()
 
     if MASK in info:
-        return lambda _, info: as_bytes(info[MASK])
+        return lambda _, info: as_bytes(info.get(MASK))
     if isinstance(observation, dict) and MASK in observation:
         return lambda observation, _: as_bytes(observation[MASK])
     if env.has_wrapper_attr("action_masks"):

@@ -1,0 +1,21 @@
+"""The library's messages, respelt for the command line."""
+
+import re
+
+_KEYWORDS = "discount|terminal|start|columns|encoding|sheet|decimal|spellings|horizon|tol|episodes|steps|runs|policy"
+_AS_FLAGS = [
+    (r"Choose one with sheet=", "Name one after the file, as in book.xlsx:Sheet"),
+    (r"\b(normalize|average|overwrite)=True\b", r"--\1"),
+    (r"\bcolumns=\{'(\w+)': None\}", r"--columns \1="),
+    (r"\bcolumns=\{'(\w+)': ('[^']*')\}", r"--columns \1=\2"),
+    (r"\bterminal=\[(.*?)\]", r"--terminal \1"),
+    (rf"(?<![^ ])({_KEYWORDS})=(?=[ ,]|\.(?!\d)|$)", r"--\1"),
+    (rf"(?<![^ ])({_KEYWORDS})=", r"--\1 "),
+]
+
+
+def as_flags(message: str) -> str:
+    """Respell the Python keywords that a message suggests, as in ``normalize=True``, as options."""
+    for keyword, flag in _AS_FLAGS:
+        message = re.sub(keyword, flag, message)
+    return message
