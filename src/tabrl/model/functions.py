@@ -15,7 +15,7 @@ from tabrl.model.draft import Draft
 from tabrl.model.mdp import MDP
 
 FORM = "(probability, next_state, reward), then optionally terminated and reward_std"
-BATCH = 20_000  # outcomes held as Python objects before they become arrays
+BATCH = 4000  # outcomes held as Python objects before they become arrays
 
 
 def from_function(
@@ -44,7 +44,8 @@ def from_function(
     draft, live = search.draft()
     if stops and not any(state in search.numbers for state in stops):
         raise InputError(f"terminal names {listing(named)}, but the start leads to no such state.")
-    start = start if isinstance(start, Mapping) else {plain(start): 1}
+    if not isinstance(start, Mapping):
+        start = np.bincount([search.number(start)], minlength=len(live))
     return assemble(draft, start=start, terminal=~live, **options)
 
 
@@ -171,7 +172,10 @@ class _Search:
             Labels.of(names),
             np.repeat(np.arange(len(counts)), counts),
             np.fromiter(map(names.__getitem__, self.actions), np.int64, len(self.actions)),
-            *(offsets[:-1], offsets[1:], next_state, probability),
+            begin=offsets[:-1],
+            end=offsets[1:],
+            next_state=next_state,
+            probability=probability,
             outcome_reward=reward,
             reward_std=noise[:-1] if self.noise else None,
             ends=ends if self.endings else None,
