@@ -4,7 +4,7 @@ import difflib
 import functools
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,7 @@ class Labels(Sequence[Any]):
 
     @functools.cached_property
     def _by_text(self) -> dict[str, int]:
-        return dict(zip(map(text_of, self.items), range(len(self))))
+        return dict(zip(_texts(self.items), range(len(self))))
 
     def find(self, label: Any) -> int:
         """Return the position of a label, or −1. An environment's observation finds the label that it was given."""
@@ -97,7 +97,11 @@ class Labels(Sequence[Any]):
         """Return the position here of each of some other labels, or −1."""
         if self is labels or self.items == labels.items:
             return np.arange(len(self))
-        return np.fromiter(map(self.find, labels), np.int64, len(labels))
+        positions = np.fromiter(map(self._by_value.get, labels, repeat(-1)), np.int64, len(labels))
+        if len(missed := np.flatnonzero(positions < 0)):
+            texts = _texts(list(map(labels.items.__getitem__, missed.tolist())))
+            positions[missed] = np.fromiter(map(self._by_text.get, texts, repeat(-1)), np.int64, len(missed))
+        return positions
 
 
 def plain(label: Any) -> Any:
@@ -139,6 +143,10 @@ def as_labels(given: Iterable[Any] | None, count: int, name: str) -> Labels:
         twice = next(label for i, label in enumerate(labels) if labels._by_value[label] != i)
         raise InputError(f"{name}= holds {twice!r} twice. Give each a label of its own.")
     return labels
+
+
+def _texts(labels: Sequence[Any]) -> Iterator[str]:
+    return map(str if set(map(type, labels)) <= {int, str} else text_of, labels)
 
 
 def text_of(label: Any) -> str:

@@ -1,8 +1,12 @@
 """What this machine can give to a job: cores and memory."""
 
 import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from tabrl.errors import InputError, check_count
+
+T = TypeVar("T")
 
 
 def thread_count(threads: int | None) -> int:
@@ -13,6 +17,16 @@ def thread_count(threads: int | None) -> int:
 
     process = psutil.Process()
     return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
+
+
+def in_threads(function: Callable[..., T], *arguments: Sequence[Any], worth_it: bool = True) -> list[T]:
+    """Map a function over some arguments, on all cores if that is worth starting threads for."""
+    if not worth_it:
+        return list(map(function, *arguments))
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(thread_count(None)) as pool:
+        return list(pool.map(function, *arguments))
 
 
 @functools.cache

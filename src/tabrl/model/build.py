@@ -1,6 +1,5 @@
 """The one step that checks a description of a model and assembles the ``MDP``. Every constructor ends here."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from tabrl.arrays import Flags, Floats, Indices, Integers, frozen, offsets_of
 from tabrl.errors import InputError, check_number
 from tabrl.labels import Labels
-from tabrl.machine import check_memory, thread_count
+from tabrl.machine import check_memory, in_threads, thread_count
 from tabrl.model.checks import SLACK, Place, group, slack_of, start_vector, terminal_flags
 from tabrl.model.draft import Draft
 from tabrl.model.mdp import MDP
@@ -146,8 +145,7 @@ def _copy_in_threads(first_outcome: Indices, inputs: tuple[Any, ...], outputs: t
         return copy_outcomes(0, pairs, *inputs, *outputs)
     threads = min(thread_count(None), outcomes // OUTCOMES_PER_THREAD)
     cuts = np.searchsorted(first_outcome, (np.arange(threads) * (outcomes // threads)).astype(np.uint32)).tolist()
-    with ThreadPoolExecutor(threads) as pool:
-        parts = list(pool.map(lambda low, high: copy_outcomes(low, high, *inputs, *outputs), cuts, [*cuts[1:], pairs]))
+    parts = in_threads(lambda low, high: copy_outcomes(low, high, *inputs, *outputs), cuts, [*cuts[1:], pairs])
     return min((pair for pair, _ in parts if pair >= 0), default=-1), any(zero for _, zero in parts)
 
 

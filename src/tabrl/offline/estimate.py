@@ -189,7 +189,7 @@ def _model_value(evidence: Evidence, scores: Scores, target: Target) -> float:
     model = replace(scores.model, shrinkage=0.0, leak=0.0)
     if evidence.discount == 1:  # a loop that the counts never leave stands still at its fallback value
         model = replace(model, stuck=model.stuck | model.loops(target.weights, target.unseen).inside)
-    return float(evidence.start @ model.chain(target.weights, target.unseen).values())
+    return float(evidence.start @ model.chain(target.weights, target.unseen).values(guess=scores.values))
 
 
 def _signed(log: Log, low: float, high: float) -> Interval:

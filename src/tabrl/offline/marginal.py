@@ -16,6 +16,7 @@ import numpy as np
 
 from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError
+from tabrl.machine import in_threads
 from tabrl.model.log import Log
 from tabrl.offline.chains import Model, Tally, ratio
 
@@ -26,6 +27,7 @@ LEAK = 1e-6  # gives a value to a loop whose way out lies in another fold
 SURPRISES = 3  # an event that a log shows once may well be due this many times more
 LUCK = 0.01  # a loop that is likelier than this by chance is put down to chance
 ATTESTED = 20  # rows that must stay in a loop before it counts as endless
+THREADED = 100_000  # rows from which the folds are fitted side by side
 FEWEST_EPISODES = 8  # fewer, if cut, give no useful spread, so that the rows stand in for them
 
 
@@ -98,7 +100,10 @@ def score(evidence: Evidence, weights: Floats, unseen: Floats, rho: Floats | Non
     log, discount, first = evidence.log, evidence.discount, evidence.first_row[:-1]
     model, lost = _settle(evidence, weights, unseen)
     chain = model.chain(weights, unseen)
-    visits, plain_values = chain.visits(evidence.start), chain.values()
+    is_large = len(log) > THREADED
+    visits, plain_values = in_threads(
+        operator.call, [lambda: chain.visits(evidence.start), chain.values], worth_it=is_large
+    )
     state_weight = evidence.units * ratio(visits * ~model.stuck, log.pairs.reduce(np.add, log.visits))
     weight = state_weight[log.pairs.state][log.pair]
     if rho is not None:
@@ -114,13 +119,16 @@ def score(evidence: Evidence, weights: Floats, unseen: Floats, rho: Floats | Non
         return opening, log.reward[rows] + onward - q[log.pair[rows]], onward
 
     opening, residual, _ = terms(model, plain_values, slice(None), slice(None))
-    in_sample, completed, values = opening + evidence.per_unit(weight * residual), log.reward.copy(), plain_values
-    for k, (rows, held_out) in enumerate(zip(evidence.rows, evidence.tallies)):
-        fitted = replace(model, tally=evidence.tally - held_out, shrinkage=SHRINKAGE)
-        values = fitted.chain(weights, unseen).values(guess=values)
+    in_sample, completed = opening + evidence.per_unit(weight * residual), log.reward.copy()
+
+    def score_fold(k: int) -> None:
+        rows, fitted = evidence.rows[k], replace(model, tally=evidence.tally - evidence.tallies[k], shrinkage=SHRINKAGE)
+        values = fitted.chain(weights, unseen).values(guess=plain_values)
         opening[k::FOLDS], residual[rows], onward = terms(fitted, values, rows, slice(k, None, FOLDS))
         cut = log.truncated[rows]
         completed[rows[cut]] += onward[cut]
+
+    in_threads(score_fold, range(FOLDS), worth_it=is_large)
     per_unit = np.stack([opening + evidence.per_unit(weight * residual), in_sample])
     return Scores(per_unit, float(opening.mean()), weight, residual, completed, visits, plain_values, model, lost)
 

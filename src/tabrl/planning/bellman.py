@@ -15,7 +15,7 @@ from tabrl.machine import thread_count
 from tabrl.planning import backups
 from tabrl.planning.system import NONE, ROUNDING, Chain, System, blank_chain, count_followed, follow, mixed
 
-OUTCOMES_PER_THREAD = 400_000  # less work than this does not repay the hand-over
+OUTCOMES_PER_THREAD = 150_000  # less work than this does not repay the hand-over
 
 
 class Softness(NamedTuple):
@@ -42,7 +42,7 @@ class Team:
         return ThreadPoolExecutor(len(self.cuts) - 2)
 
     def run(self, outcomes: int, kernel: Callable[..., Any], *arguments: Any) -> list[Any]:
-        cuts = self.cuts if outcomes >= OUTCOMES_PER_THREAD else [0, self.cuts[-1]]
+        cuts = self.cuts if outcomes >= 2 * OUTCOMES_PER_THREAD else [0, self.cuts[-1]]
         others = [self._pool.submit(kernel, *arguments, *part) for part in pairwise(cuts[1:])]
         return [kernel(*arguments, *cuts[:2]), *(other.result() for other in others)]
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tabrl.arrays import Floats, Indices
 from tabrl.inlined import inline
-from tabrl.planning.system import Chain, loop
+from tabrl.planning.system import Chain, loop, prefetch_rows
 from tabrl.primitives import U, within
 
 SHORT = 6  # entries in the longest row that is searched for the way back
@@ -48,6 +48,7 @@ def factor(chain: Chain, members: Indices, place: Indices, low: int, values: Flo
     lower.first[0] = upper.first[0] = 0
     worst = 0.0
     for row in range(U(len(members))):
+        prefetch_rows(chain, members, row)
         s = members[row]
         own, gap, fill = 1.0, chain.reward[s] - values[s], 0.0
         for j in within(chain.first_outcome, s):

@@ -9,11 +9,12 @@ from tabrl.arrays import Floats, Indices
 from tabrl.inlined import inline
 from tabrl.planning import krylov
 from tabrl.planning.components import Components, components_of, eliminate
-from tabrl.planning.system import ROUNDING, Chain, loop
+from tabrl.planning.system import ROUNDING, Chain, loop, prefetch_rows
 from tabrl.primitives import U, within
 
 SWEEPS = 40  # the most that a component gets before it is solved another way
 DENSE = 64  # states in the largest component that is solved by dense elimination
+CACHED = 30_000  # states whose rows stay near the processor in any order
 WORK = 2e8  # outcomes that one compiled call may read, so that Ctrl-C is heard
 
 
@@ -24,7 +25,7 @@ def solve_chain(chain: Chain, values: Floats, target: float, *, exact: bool = Fa
     Return whether the chain ends or is discounted. If not, the values mean nothing.
     """
     found = components_of(chain)
-    _put_best_first(found, values)
+    _put_best_first(chain, found, values)
     count, matrix, k = len(found.first) - 1, np.empty((DENSE, DENSE + 3)), 0
     while True:
         k = _solve_easy(chain, found, k, 0.0 if exact else target, False, values, matrix)
@@ -93,8 +94,12 @@ def chain_of(matrix: Any, reward: Floats, discount: float) -> Chain:
     return Chain(offsets, rows.indices.astype(np.uint32), rows.data, np.append(reward, 0.0), discount)
 
 
-def _put_best_first(found: Components, values: Floats) -> None:
-    """Order each component by falling value, the way that value flows. Ties keep the order of the search."""
+def _put_best_first(chain: Chain, found: Components, values: Floats) -> None:
+    """Order each component by falling value, the way that value flows. Ties keep the order of the search.
+
+    Where one step changes the value about as much as any jump would, that order only scatters the reads. Many such
+    states go by their numbers.
+    """
     sizes = found.first[1:] - found.first[:-1]
     cyclic = np.flatnonzero(sizes > 3)
     if len(cyclic):
@@ -103,9 +108,17 @@ def _put_best_first(found: Components, values: Floats) -> None:
         places = (found.first[cyclic] - (np.cumsum(sizes) - sizes))[label] + np.arange(len(label))
         members = found.order[places]
         depth = values[members]
+        if len(members) > CACHED and _is_rough(chain, members[:: len(members) // 500], values):
+            depth = -members.astype(np.float64)
         depth = (depth.max() - depth) / (2 * np.ptp(depth) or 1)
         found.order[places] = members = members[np.argsort(label + depth + places * (1e-9 / len(values)))]
         found.place[members] = places
+
+
+def _is_rough(chain: Chain, sample: Indices, values: Floats) -> bool:
+    begin, end = chain.first_outcome[sample], chain.first_outcome[sample + 1]
+    following = chain.next_state[begin + np.arange(len(sample)) % (end - begin)]
+    return bool(np.median(abs(values[following] - values[sample])) > 0.1 * values[sample].std())
 
 
 def _eliminate_sparse(chain: Chain, members: Indices, values: Floats) -> bool:
@@ -136,6 +149,7 @@ def _solve_easy(
         for sweeps in range(SWEEPS):
             change = 0.0
             for i in own:
+                prefetch_rows(chain, found.order, i)
                 s = found.order[i]
                 value = _balanced(chain, s, values)
                 if abs(value) < math.inf:

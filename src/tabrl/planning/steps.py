@@ -47,7 +47,8 @@ class Automatic:
         self.slow, self.steered = small or bellman.system.discount == 1, bellman.system.discount == 1
         self.least, self.setbacks = math.inf, 0  # the least residual so far, and the steps that did not lower it
         self.acyclic: bool | None = None  # whether nearly all of a chain could be solved in one pass
-        self.changed, self.creeping, self.patience = 0, 0, CREEP
+        self.changed = self.creeping = 0
+        self.patience = CREEP + len(bellman.system.reward) // (16 * bellman.system.size)  # a shortcut reads every pair
 
     @functools.cached_property
     def graph(self) -> Graph:

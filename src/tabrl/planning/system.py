@@ -130,6 +130,18 @@ def prefetch_choice(system: System, choice: Indices, s: int) -> None:
     prefetch(system.probability, j + U(8))
 
 
+@inline
+def prefetch_rows(chain: Chain, order: Indices, i: int) -> None:
+    """Fetch the row that comes a few places on in a scattered order, and where a later one begins."""
+    last = U(len(order) - 1)
+    later, j = order[min(U(i) + U(2 * AHEAD), last)], chain.first_outcome[order[min(U(i) + U(AHEAD), last)]]
+    prefetch(chain.first_outcome, later)
+    prefetch(chain.reward, later)
+    prefetch(chain.next_state, j)
+    prefetch(chain.probability, j)
+    prefetch(chain.probability, j + U(8))
+
+
 @inline(fastmath={"contract"})
 def expected(rows: Any, i: int, values: Floats) -> float:
     """Return Σ p V(s') over one row of a system or chain, four terms at a time so that additions overlap."""

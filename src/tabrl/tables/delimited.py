@@ -29,9 +29,13 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Cells:
         raise InputError(f"{path} is not UTF-8 text. If it was saved as Unicode text, pass encoding='utf-16'.")
     places = wanted.places(header, str(path))
     separator, above = place
-    data = b"".join(data.split(b"\n", above)[above:])
-    parsed = _parse_fast(data, separator, len(header), above)
-    frame, lines = parsed or _parse_leniently(data, separator, len(header), above, path)
+    start = len(b"".join(islice(io.BytesIO(data), above)))
+    names = separator.join(map(str, range(len(header)))).encode() + b"\n"
+    ending = b"" if data.endswith(b"\n") else b"\n"  # without one, polars allows the last row a cell too many
+    data = b"".join([names, memoryview(data)[start:], ending])
+    frame, lines = _parse_fast(data, separator, above) or _parse_leniently(
+        data[len(names) :], separator, len(header), above, path
+    )
     columns = {name: [frame.to_series(j).alias(header[j]) for j in positions] for name, positions in places.items()}
     return Cells(str(path), header, columns, lines, "line", by_hand=True, separator=separator)
 
@@ -60,20 +64,18 @@ def _headers(head: str) -> Iterator[tuple[tuple[str, int], list[str]]]:
                     yield (separator, reader.line_num), [cell.strip() for cell in row]
 
 
-def _parse_fast(data: bytes, separator: str, width: int, above: int) -> tuple[pl.DataFrame, range | Integers] | None:
-    """Parse well-formed rows with polars, or return ``None``."""
+def _parse_fast(data: bytes, separator: str, above: int) -> tuple[pl.DataFrame, range | Integers] | None:
+    """Parse well-formed rows, under a line of names, with polars, or return ``None``."""
     quoted = b'"' in data
     cell = f'(?:"(?:[^"]|"")*"|[^"{separator}\n]*)'
     if quoted and not pl.Series([data]).cast(pl.String).str.contains(f"^(?:{cell}[{separator}\n])*{cell}$").item():
         return None  # polars would let a stray quote swallow rows
-    names = separator.join(map(str, range(width))).encode()
-    ending = b"" if data.endswith(b"\n") else b"\n"  # without one, polars allows the last row a cell too many
     try:
-        frame = pl.read_csv(b"".join([names, b"\n", data, ending]), separator=separator, infer_schema=False)
+        frame = pl.read_csv(data, separator=separator, infer_schema=False)
     except pl.exceptions.PolarsError:
         return None
     lines = range(above + 1, above + 1 + frame.height)
-    if not quoted or data.count(b"\n", 0, -1) + 1 == frame.height:
+    if not quoted or data.count(b"\n") - 1 == frame.height:
         return frame, lines
     breaks = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series().to_numpy()
     return frame, np.arange(lines.start, lines.stop) + np.cumsum(breaks, dtype=np.int64) - breaks
