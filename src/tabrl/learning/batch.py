@@ -10,6 +10,7 @@ from tabrl.errors import InputError
 from tabrl.learning.bookmark import BatchState, own_arrays
 from tabrl.learning.curves import Curves, coarsen
 from tabrl.learning.driver import Plan, Runs, drive
+from tabrl.learning.foresight import foresight
 from tabrl.learning.job import Job
 from tabrl.learning.kit import Kit
 from tabrl.learning.sources.callback import CallbackError
@@ -24,15 +25,16 @@ class Batch:
     def __init__(self, job: Job, clock: NDArray[Any], curves: Curves, tick: Callable[[], None]) -> None:
         self.job, self.clock, self.curves, self._tick = job, clock, curves, tick
         self.world = job.source.world(clock)
+        self.interleaves = job.source.size > CACHED * (1 if job.runs > 1 else 2)  # a lone run gains less
         self._build(spare=2 * self.world.room_for_pairs + 16)
-        self.interleaves = job.source.size > CACHED and job.runs > 1
-        self._plan = Plan(job.checkpoints, job.by_steps, job.episode_limit, job.discount, self.interleaves or None)
         self._quota = 64
 
     def _build(self, spare: int) -> None:
         self.kit = Kit(self.job, self.world, self.clock, spare)
         self.agent = self.job.method.build(self.kit)
         self._runs = Runs(self.agent, self.world.compiled(), self.curves, self.clock)
+        job, ahead = self.job, foresight(self.world.first, self.kit.tables) if self.interleaves else None
+        self._plan = Plan(job.checkpoints, job.by_steps, job.episode_limit, job.discount, ahead)
 
     def compile(self) -> None:
         drive(self._runs, self._plan, 0, 0, 0)

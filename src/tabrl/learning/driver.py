@@ -10,6 +10,7 @@ from tabrl.inlined import inline
 from tabrl.intrinsics import of_run
 from tabrl.learning.clock import Record
 from tabrl.learning.curves import Curves
+from tabrl.learning.foresight import Foresight
 from tabrl.learning.random import Random
 from tabrl.learning.step import Step
 from tabrl.primitives import U
@@ -24,7 +25,7 @@ class Plan(NamedTuple):
     by_steps: bool
     episode_limit: int
     discount: float
-    interleaves: bool | None  # True to step `LANES` runs in turn; None compiles that out
+    foresight: Foresight | None  # given to step `LANES` runs in turn; None compiles that out
 
 
 class Runs(NamedTuple):
@@ -43,7 +44,7 @@ def drive(runs: Runs, plan: Plan, begin: int, until: int, quota: int) -> int:
     Return early, with the number of the run to go on from, after ``quota`` steps or when a run needs Python: to grow
     a table, to coarsen its curves, or to plan.
     """
-    lanes = 1 if plan.interleaves is None else LANES
+    lanes = 1 if plan.foresight is None else LANES
     for low in range(begin - begin % lanes, len(runs.clock), lanes):
         group, busy = range(U(low), U(min(low + lanes, len(runs.clock)))), lanes
         while busy:
@@ -55,7 +56,7 @@ def drive(runs: Runs, plan: Plan, begin: int, until: int, quota: int) -> int:
                         return np.int64(number)  # type: ignore[return-value]
                     busy += 1
             if busy:
-                quota -= advance(runs, group, plan, plan.interleaves)
+                quota -= advance(runs, group, plan, plan.foresight)
     return len(runs.clock)
 
 
@@ -75,9 +76,9 @@ def set_stops(clock: Record, curves: Curves, plan: Plan, until: int, most_steps:
 
 
 @inline
-def advance(runs: Runs, group: range, plan: Plan, interleaves: bool | None) -> int:
+def advance(runs: Runs, group: range, plan: Plan, foresight: Foresight | None) -> int:
     """Step some runs until their clocks say stop, and return the steps taken."""
-    if interleaves is None:
+    if foresight is None:
         run = of_run(runs, group.start)
         clock = run.clock
         state, pair, before = clock.state, clock.pair, clock.steps
@@ -95,10 +96,14 @@ def advance(runs: Runs, group: range, plan: Plan, interleaves: bool | None) -> i
             c = runs.clock[number]
             if c.steps < c.stop_steps:
                 c.state, c.pair = act(of_run(runs, number), c.state, c.pair)
+                foresight.of_pair(runs.source, number, c.pair)
         for number in group:
             c = runs.clock[number]
             if c.steps < c.stop_steps:
                 c.paid, c.arrival, c.terminated, c.truncated = of_run(runs.source, number).take(c.pair, Random(c))
+                foresight.of_state(number, c.arrival)
+                if len(group) == 1:
+                    foresight.of_all_pairs(runs.source, number, c.arrival)
         for number in group:
             c = runs.clock[number]
             if c.steps < c.stop_steps:

@@ -41,10 +41,15 @@ def course_of(job: Job, clock: NDArray[Any], curves: Curves, *, with_curves: boo
     return Course(steps, episodes, cut, totals, *points, int(clock["width"].max()))
 
 
-def assemble(job: Job, readings: Sequence[Reading], course: Course, runs: int | None, first_run: int) -> Learned:
+def assemble(
+    job: Job, readings: Sequence[Reading], course: Course, runs: int | None, first_run: int, *, spent: bool = False
+) -> Learned:
+    """The result copies the batches' tables, unless they are ``spent``: never to be stepped or resumed again."""
     source, visited = job.source, None
     if isinstance(source, OpenSource):
         pairs, estimates, visited = _united(job, source, readings)
+    elif spent and len(readings) == 1:
+        pairs, estimates = readings[0]
     else:
         pairs, estimates = readings[0].pairs, _stacked([reading.estimates for reading in readings])
     notes = estimates.notes

@@ -29,7 +29,7 @@ class Kit:
         self.job, self.world, self.clock = job, world, clock
         self.spare = spare  # the size for lists that grow as a run goes on, which doubles whenever room is asked for
         self.states, self.pairs = world.room_for_states, world.room_for_pairs
-        self.bytes_per_run = 0
+        self.bytes_per_run, self.tables = 0, list[NDArray[Any]]()
 
     def per_run(self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, **fills: Any) -> NDArray[Any]:
         """Return zeros of shape (runs, *shape). ``fills`` sets fields of a record."""
@@ -39,6 +39,7 @@ class Kit:
         array = np.zeros((len(self.clock), *shape), dtype)
         for name, value in fills.items():
             array[name] = value
+        self.tables.append(array)
         return array
 
     def rate(self, setting: float | Schedule, entries: int) -> Rate:

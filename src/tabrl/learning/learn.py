@@ -128,7 +128,8 @@ def _run(ledger: Ledger, runs: int | None, threads: int | None, watch: Watch | N
         return reading, batch.state() if keep else None
 
     readings, states = zip(*ledger.run(work, threads, "Learning"))
-    result = assemble(job, readings, course_of(job, ledger.clock, ledger.curves, with_curves=True), runs, first)
+    course = course_of(job, ledger.clock, ledger.curves, with_curves=True)
+    result = assemble(job, readings, course, runs, first, spent=not keep)
     return replace(result, bookmark=ledger.bookmark(states)) if keep else result
 
 

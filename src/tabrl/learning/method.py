@@ -44,8 +44,7 @@ class Estimates:
     def overflowed(self) -> Flags:
         """Return (runs,) whether any number is NaN, or too large to mean anything."""
         flat = [table.reshape(len(table), -1) for table in self.tables()]
-        sound = [(table.max(axis=1) < 1e100) & (table.min(axis=1) > -1e100) for table in flat]
-        return ~np.logical_and.reduce(sound)
+        return ~np.logical_and.reduce([np.einsum("re,re->r", table, table) < 1e200 for table in flat])
 
 
 class Learner(Settings):

@@ -14,8 +14,9 @@ from tabrl.learning.sources.alias import alias_table, draw_side
 from tabrl.learning.sources.source import KnownWorld
 from tabrl.machine import check_memory
 from tabrl.model.mdp import MDP
-from tabrl.primitives import U
+from tabrl.primitives import U, prefetch
 
+FORESEEN = 24  # slots
 _samplers: "weakref.WeakKeyDictionary[MDP, Sampler]" = weakref.WeakKeyDictionary()
 
 
@@ -29,6 +30,16 @@ class Sampler(NamedTuple):
 
     def begin_episode(self, rng: Random) -> int:
         return draw_side(self.starts, U(0), U(len(self.starts) // 2), rng)[1]
+
+    def foresee(self, first: int, end: int) -> None:
+        """Fetch the sides of some pairs, if they are few."""
+        if self.width:
+            low, high = first * U(self.width), end * U(self.width)
+        else:
+            low, high = U(self.first_outcome[first]), U(self.first_outcome[end])
+        if high - low <= U(FORESEEN):
+            for slot in range(low >> U(1), high + U(2) >> U(1)):  # two slots fill a line of the cache
+                prefetch(self.sides, U(4) * slot)
 
     def take(self, pair: int, rng: Random) -> tuple[float, int, bool, bool]:
         if self.width == 1:
