@@ -91,7 +91,16 @@ def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @_compiles(primitives.top_of_few, types.Tuple((types.float64, types.uint64)))
 def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    (array, first, count, changed, value), width = arguments, primitives.FEW
+    result, half = cgutils.alloca_once(builder, context.get_value_type(signature.return_type)), primitives.FEW // 2
+    with builder.if_else(builder.icmp_unsigned("<=", arguments[2], WORD(half))) as branches:
+        for branch, width in zip(branches, (half, primitives.FEW)):  # a narrower vector is quicker
+            with branch:
+                builder.store(_top_of_vector(context, builder, signature, arguments, width), result)
+    return builder.load(result)
+
+
+def _top_of_vector(context: Any, builder: Any, signature: Any, arguments: Any, width: int) -> Any:
+    array, first, count, changed, value = arguments
     floats, flags, int32 = ir.VectorType(ir.DoubleType(), width), ir.VectorType(ir.IntType(1), width), ir.IntType(32)
 
     def shuffled(vector: Any, order: Any) -> Any:
@@ -108,7 +117,7 @@ def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     own = builder.call(load, [address, int32(8), lanes(wanted), floats([-math.inf] * width)])
     new = shuffled(builder.insert_element(own, value, int32(0)), [0] * width)
     top = own = builder.select(lanes(builder.shl(WORD(1), changed)), new, own)
-    for distance in (4, 2, 1):
+    for distance in (4, 2, 1)[width < 8 :]:
         other = shuffled(top, (lane ^ distance for lane in range(width)))
         top = builder.select(builder.fcmp_ordered(">", other, top), other, top)
     equal = builder.zext(builder.bitcast(builder.fcmp_ordered("==", own, top), ir.IntType(width)), WORD)
