@@ -3,7 +3,6 @@
 import inspect
 import re
 import sys
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import tabrl
@@ -155,9 +154,9 @@ def _environment(spec: str) -> Any:
 def _is_log(spec: str, options: FileOptions) -> bool:
     """Whether a table lacks the probabilities of a model, or has the episodes of a log."""
     from tabrl.tables.columns import ACTION, PROBABILITY, STATE, Column
-    from tabrl.tables.reader import read_table
+    from tabrl.tables.reader import columns_in
 
-    wanted, reading = (STATE, ACTION, replace(PROBABILITY, kind="label"), Column("episode")), options.reading()
+    wanted, reading = (STATE, ACTION, PROBABILITY, Column("episode")), options.reading()
     renamed = reading.pop("columns", {})
-    table = read_table(spec, wanted, columns={c.name: renamed[c.name] for c in wanted if c.name in renamed}, **reading)
+    table = columns_in(spec, wanted, columns={c.name: renamed[c.name] for c in wanted if c.name in renamed}, **reading)
     return "probability" not in table or "episode" in table or "behavior_prob" in renamed

@@ -15,6 +15,7 @@ from tabrl.learning.method import Estimates
 from tabrl.learning.result import Course, Learned
 from tabrl.learning.sources.discovery import OpenSource, unite
 from tabrl.learning.sources.replay import LogSource
+from tabrl.learning.sources.source import KnownWorld
 from tabrl.machine import check_memory
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
@@ -62,7 +63,10 @@ def assemble(
         notes += ("This method learns only once an episode is over, and none was. Lower max_episode_steps.",)
     evaluated: Policy | None = None
     if job.evaluated is not None:
-        evaluated = as_policy(job.evaluated, pairs, extra_states=source.model is None)
+        if isinstance(source, KnownWorld):  # which has laid it out already
+            evaluated = Policy.from_weights(pairs, source.weights(job.evaluated))
+        else:
+            evaluated = as_policy(job.evaluated, pairs, extra_states=True)
         evaluated = replace(evaluated, partial=source.model is None)
     return Learned(
         method=job.method_name,

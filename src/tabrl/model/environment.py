@@ -1,7 +1,8 @@
 """Models from the transition table of a Gymnasium environment."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import gymnasium
@@ -11,7 +12,7 @@ from gymnasium import spaces, wrappers
 from tabrl.errors import InputError
 from tabrl.labels import Labels
 from tabrl.model.build import from_outcomes
-from tabrl.model.checks import as_numbers, as_positions
+from tabrl.model.checks import as_positions
 from tabrl.model.mdp import MDP
 
 # These wrappers watch or cut episodes, and change no transition.
@@ -67,16 +68,22 @@ def from_gymnasium(env: Any, *, start: Any, **options: Any) -> MDP:
         )
     core = env.unwrapped
     states, actions = _values(core.observation_space), _values(core.action_space)
-    rows = [(s, a, *row) for s in states for a in actions for row in _rows(core.P, s, a)]
-    table = as_numbers("P", rows)
-    if table.shape[1:] != (6,):
-        raise InputError("P[state][action] must list (probability, next_state, reward, terminated).")
-    state, action, probability, next_state, reward, ends = table.T.astype(np.float64)
+    lists = [_rows(core.P, s, a) for s in states for a in actions]
+    try:
+        if set(map(len, chain.from_iterable(lists))) != {4}:
+            raise ValueError
+        table = np.fromiter(chain.from_iterable(chain.from_iterable(lists)), np.float64).reshape(-1, 4)
+    except (TypeError, ValueError):
+        raise InputError(
+            "P[state][action] must list (probability, next_state, reward, terminated), as numbers."
+        ) from None
+    state, action = np.divmod(np.repeat(np.arange(len(lists)), list(map(len, lists))), len(actions))
+    probability, next_state, reward, ends = table.T
     return from_outcomes(
         Labels(states),
         Labels(actions),
-        state=as_positions("P", state - states.start),
-        action=as_positions("P", action - actions.start),
+        state=state,
+        action=action,
         next_state=as_positions("P's next states", next_state - states.start),
         probability=probability,
         reward=reward,
@@ -90,9 +97,9 @@ def _values(space: Any) -> range:
     return range(int(space.start), int(space.start + space.n))
 
 
-def _rows(P: Any, state: int, action: int) -> list[Any]:
+def _rows(P: Any, state: int, action: int) -> Sequence[Any]:
     try:
-        return list(P[state][action])
+        return rows if isinstance(rows := P[state][action], list) else list(rows)
     except LookupError:
         return []
 

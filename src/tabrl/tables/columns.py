@@ -59,8 +59,9 @@ class Borrowed(dict[str, Any]):
 class Wanted:
     """The columns of one kind of table, with the caller's own names for them."""
 
-    def __init__(self, columns: Sequence[Column], renamed: Mapping[str, Any] | None) -> None:
+    def __init__(self, columns: Sequence[Column], renamed: Mapping[str, Any] | None, *, rows: bool = True) -> None:
         self.columns = {column.name: column for column in columns}
+        self.rows = rows  # false where the header is enough
         self.renamed: dict[str, list[str]] = {}
         self.borrowed = isinstance(renamed, Borrowed)
         if not isinstance(renamed, Mapping | None):

@@ -23,11 +23,13 @@ MEMORY_PER_BYTE = 8
 
 def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Cells:
     check_memory(MEMORY_PER_BYTE * path.stat().st_size, f"Reading {path}", "Convert it to Parquet.")
-    data = _utf8(path, encoding)
+    data = _utf8(path, encoding, -1 if wanted.rows else HEAD_BYTES)
     place, header = wanted.choose(_headers(data[:HEAD_BYTES].decode(errors="ignore")))
     if wanted.missing(header) and b"\0" in data[:100]:
         raise InputError(f"{path} is not UTF-8 text. If it was saved as Unicode text, pass encoding='utf-16'.")
     places = wanted.places(header, str(path))
+    if not wanted.rows:
+        return Cells(str(path), header, {name: [] for name in places}, range(0))
     separator, above = place
     start = len(b"".join(islice(io.BytesIO(data), above)))
     names = separator.join(map(str, range(len(header)))).encode() + b"\n"
@@ -40,10 +42,11 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Cells:
     return Cells(str(path), header, columns, lines, "line", by_hand=True, separator=separator)
 
 
-def _utf8(path: Path, encoding: str | None) -> bytes:
+def _utf8(path: Path, encoding: str | None, most: int) -> bytes:
     """Return the file's text in UTF-8, with one kind of line end."""
     try:
-        return path.read_text(encoding or "utf-8").removeprefix("\ufeff").encode()
+        with path.open(encoding=encoding or "utf-8") as file:
+            return file.read(most).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
         raise InputError(

@@ -35,6 +35,7 @@ def read_parquet(path: Path, wanted: Wanted) -> Cells:
 def _read_polars(frame: pl.LazyFrame, wanted: Wanted, source: str) -> Cells:
     header = frame.collect_schema().names()
     places = wanted.places(header, source)
+    frame = frame if wanted.rows else frame.head(0)
     read = frame.select(pl.nth(sorted({j for positions in places.values() for j in positions}))).collect()
     columns = {name: [read.get_column(header[j]) for j in positions] for name, positions in places.items()}
     return Cells(source, header, columns, range(read.height))

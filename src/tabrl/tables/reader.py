@@ -34,6 +34,11 @@ def read_table(source: Any, wanted: Sequence[Column], **options: Unpack[ReadOpti
     return Table(cells, wanted, options).without(cells.blank_rows(list(cells.columns)))
 
 
+def columns_in(source: Any, wanted: Sequence[Column], **options: Unpack[ReadOptions]) -> Collection[str]:
+    """Return which of some columns a table has, reading little more than its header where the format allows."""
+    return _read_cells(source, Wanted(wanted, options.get("columns"), rows=False), options).columns
+
+
 def _read_cells(source: Any, wanted: Wanted, options: ReadOptions) -> Cells:
     is_file = isinstance(source, str | os.PathLike)
     try:
