@@ -4,7 +4,7 @@ Usage: python benchmarks/solvers.py [families] [shuffled] [discounts] [further] 
 
 Every solve aims at an error of 1e-6 of the largest value. Times are wall times, the best of a few fresh solves, each
 solver in a forked process of its own. A peer is stopped at LIMIT seconds, or once it has lost to another peer.
-The seven families meet their known best peers. Elsewhere the peers are searched afresh, on smaller models.
+Each model meets the winner of a wider search, and then ten settings of the peers.
 """
 
 import multiprocessing
@@ -111,24 +111,21 @@ def searched(name, m):
 
 
 def families():
-    def line(name, make):
-        return row(name, make(workloads.LARGE[name]) if name in workloads.LARGE else make(), [peers.BEST[name]])
-
-    table("Seven families", (line(name, make) for name, make in workloads.SUITE.items()))
+    table("Seven families", (searched(name, m) for name, m in suite(workloads.LARGE)))
 
 
-def smaller():
+def suite(sizes=workloads.SEARCHED):
     for name, make in workloads.SUITE.items():
-        yield name, make(workloads.SEARCHED[name]) if name in workloads.SEARCHED else make()
+        yield name, make(sizes[name]) if name in sizes else make()
 
 
 def shuffled():
-    table("States numbered at random", (searched(name, workloads.shuffled(m)) for name, m in smaller()))
+    table("States numbered at random", (searched(name, workloads.shuffled(m)) for name, m in suite()))
 
 
 def discounts():
     for gamma in (0.9, 0.9999):
-        table(f"Discount {gamma}", (searched(name, replace(m, gamma=gamma)) for name, m in smaller()))
+        table(f"Discount {gamma}", (searched(name, replace(m, gamma=gamma)) for name, m in suite()))
 
 
 def further():

@@ -190,6 +190,7 @@ class Values(Printable, Stored):
         """Return a row for each state and action taken, which reads back as a policy.
 
         The columns are ``state, action, value`` and, where they apply, ``step, probability, gain, runner_up, gap``.
+        In a model of costs, ``gain`` is called ``cost_per_step``.
         """
         if isinstance(self.policy, StepPolicy):
             return tabulate.stacked([tabulate.frame(self, step) for step in range(len(self.policy))])

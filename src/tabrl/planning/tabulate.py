@@ -26,7 +26,7 @@ def _columns(result: "Values", step: int) -> Columns:
     if policy.mix is not None:
         columns["probability"] = np.append(policy.mix, np.nan)[pair], None
     if result.gain is not None:
-        columns["gain"] = result.gain[state], None
+        columns["cost_per_step" if mdp.in_costs else "gain"] = result.gain[state], None
     columns["value"] = (result.values if result.step_values is None else result.step_values[step])[state], None
     if hasattr(result, "optimal_actions") and policy.mix is None:
         q = mdp.sign * result.pair_values_at(step)
@@ -72,7 +72,7 @@ def summary(result: "Values", rows: int) -> Summary:
 
     subject = "Optimal policy" if hasattr(result, "optimal_actions") else "Value of the policy"
     gain = f"{'cost' if result.mdp.in_costs else 'reward'} per step"
-    names = {"gain": gain, "value": result.value_name, "runner_up": "runner-up"}
+    names = {"gain": gain, "cost_per_step": gain, "value": result.value_name, "runner_up": "runner-up"}
     start = gain if criterion.average else f"start {result.value_name}"
     return Summary(
         f"{subject}: {criterion.describe(result.mdp)}",
