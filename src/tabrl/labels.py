@@ -12,6 +12,8 @@ import numpy as np
 from tabrl.arrays import Integers
 from tabrl.errors import InputError, UnknownLabelError, listing, suggestion
 
+_EXACT = re.compile(r"[+-]?\d+|(?<![^\W_])[^\W\d_]{1,3}(?![^\W_])")  # as in "Node A", "Stage II" and "stock -1"
+
 
 class Labels(Sequence[Any]):
     """Distinct hashable labels in a fixed order. A label that is not among them matches one with the same text."""
@@ -155,7 +157,7 @@ def text_of(label: Any) -> str:
 
 
 def is_slip(text: str, meant: str) -> bool:
-    """Whether one text could be a slip of the hand for another: a letter or so is off, and no digit."""
-    if abs(len(text) - len(meant)) > 1 or re.findall(r"\d+", text) != re.findall(r"\d+", meant):
+    """Whether one text could be a slip of the hand for another: a letter or so is off, in no number or short word."""
+    if abs(len(text) - len(meant)) > 1 or _EXACT.findall(text) != _EXACT.findall(meant):
         return False
     return difflib.SequenceMatcher(None, text.casefold(), meant.casefold()).ratio() >= 0.75

@@ -65,6 +65,18 @@ def test_a_state_that_is_meant_may_resemble_another(read, options):
     assert tabrl.solve(read(("failed;repair", "faild;repair"), **options)).policy["faild"] == "repair"
 
 
+@pytest.mark.parametrize("names", [("Node A", "Node B"), ("Stage I", "Stage II"), ("stock 1", "stock -1")])
+def test_numbered_states_are_no_slips(read, names):
+    assert names[1] in read(("failed;repair", f"{names[1]};repair"), ("failed", names[0])).states
+
+
+def test_a_cell_forgotten_in_a_table_sorted_by_action_is_not_filled(tmp_path):
+    rows = ["state,action,next,p,cost", "new,run,worn,1,0", "worn,run,worn,1,5", ",replace,new,1,9", "new,rest,new,1,1"]
+    (tmp_path / "model.csv").write_text("\n".join(rows))
+    with pytest.raises(InputError, match="line 4: column 'state' is empty"):
+        MDP.from_table(tmp_path / "model.csv", discount=0.9)
+
+
 def test_a_text_file_has_no_sheet(read):
     with pytest.raises(InputError, match="not a workbook"):
         read(sheet="Plan")

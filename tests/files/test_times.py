@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from tabrl import InputError
+from tabrl import InputError, Log
 from tabrl.tables.columns import Column
 from tabrl.tables.reader import read_table
 
@@ -31,7 +31,37 @@ def test_moments_give_the_order(library, cells):
     assert order(library.DataFrame({"step": cells})) == [1, 2, 0]
 
 
-@pytest.mark.parametrize("cells", [["01/02/2024"], ["2024-01-31", "2024-31-01"]])
+@pytest.mark.parametrize("cells", [["02/01/2024", "01/02/2024"], ["2024-01-31", "2024-31-01"]])
 def test_other_dates_are_not_guessed(cells):
-    with pytest.raises(InputError, match=cells[-1]):
+    with pytest.raises(InputError, match="|".join(cells)):
         order(pl.DataFrame({"step": cells}))
+
+
+def rewards_in_order(times):
+    frame = pl.DataFrame({"episode": 1, "step": times, "state": "s", "action": "a", "reward": range(len(times))})
+    return Log.from_table(frame).reward.tolist()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m",
+        "%Y/%m/%d",
+        "%d.%m.%Y",
+        "%d.%m.%y %H:%M",
+        "%d/%m/%Y",
+        "%m/%d/%Y %I:%M %p",
+        "%d %b %Y",
+        "%b %d, %Y",
+        "%Y-%m-%d %H:%M:%S UTC",
+    ],
+)
+def test_dates_as_spreadsheets_save_them(form):
+    days = [(2024, 11, 2), (2024, 2, 25), (2025, 1, 1), (2024, 10, 3)]
+    assert rewards_in_order([datetime.datetime(*day).strftime(form) for day in days]) == [1, 3, 0, 2]
+
+
+def test_day_or_month_first_is_asked_only_where_the_order_depends_on_it():
+    assert rewards_in_order(["1/3/2024", "1/1/2024", "1/2/2024"]) == [1, 2, 0]
+    with pytest.raises(InputError, match="day or the month first"):
+        rewards_in_order(["1/2/2024", "2/1/2024"])

@@ -1,6 +1,7 @@
 """Update rules of the user's own."""
 
 import random
+from random import gauss
 
 import numba
 import numpy as np
@@ -66,6 +67,8 @@ def returns_its_target(q, step):
         (lambda q, step: q.move(step, q.max(step.state - 100)), "other than a state"),
         (lambda q, step: q.move(step, np.random.normal()), "no seed decides"),  # noqa: NPY002
         (lambda q, step: q.move(step, random.random()), "no seed decides"),
+        (lambda q, step: q.move(step, gauss(0, 1)), "no seed decides"),
+        (lambda q, step, alpha=0.1: q.move(step, alpha), "Rename that argument"),
         (lambda q, step, size: q.move(step, size), "needs a number for size"),
     ],
 )

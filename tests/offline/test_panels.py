@@ -1,7 +1,5 @@
 """Logs as databases export them: customers by month, with no next state, and stopped by the calendar."""
 
-import datetime
-
 import numpy as np
 import polars as pl
 import pytest
@@ -66,6 +64,40 @@ def test_a_horizon_takes_a_start_and_improves():
     assert tabrl.improve(log, discount=DISCOUNT).verdict == "better"
 
 
+@pytest.mark.parametrize("dropped", [[], ["next_state"]])
+@pytest.mark.parametrize("unmarked", [1, 400])
+def test_a_horizon_that_some_episodes_do_not_mark(dropped, unmarked):
+    mdp = customers(0)
+    frame = tabrl.collect(mdp, "uniform", episodes=2000, max_episode_steps=3, seed=0).to_frame()
+    frame = frame.with_columns(terminated=pl.col("truncated") & (pl.col("episode") >= unmarked))
+    found = tabrl.estimate(frame.drop("truncated", *dropped), KIND, discount=DISCOUNT, confidence=0.999)
+    assert found.horizon == 3
+    assert found.interval[0] < tabrl.evaluate(mdp, KIND, horizon=3).start_value < found.interval[1]
+
+
+def test_one_step_decisions_with_a_flag_missing():
+    frame = pl.DataFrame({"episode": range(50), "state": "s", "action": "a", "reward": 1})
+    assert len(Log.from_table(frame.with_columns(terminated=pl.col("episode") > 0))) == 49
+
+
+def test_a_horizon_that_the_discount_hides_costs_no_precision():
+    mdp = customers(0)
+    frame = tabrl.collect(mdp, "uniform", episodes=100, max_episode_steps=200, seed=0).to_frame()
+    found = tabrl.estimate(frame.select("episode", "state", "action", "reward"), KIND, discount=DISCOUNT)
+    (low, high), truth = found.interval, tabrl.evaluate(mdp, KIND).start_value
+    assert found.horizon is None and 0.9 * truth < low < truth < high < 1.1 * truth
+
+
+@pytest.mark.parametrize(
+    "header", ["wait_time", "day_of_week", "monthly_spend", "return", "product_id", "customer_age"]
+)
+@pytest.mark.parametrize("dropped", [["episode"], ["step"], ["episode", "step"], ["step", "terminated", "truncated"]])
+def test_other_columns_say_nothing_of_the_order(header, dropped):
+    frame = tabrl.collect(customers(1), "uniform", episodes=50, seed=0).to_frame().drop("next_state", *dropped)
+    noise = np.random.default_rng(0).integers(1000, size=frame.height)
+    assert Log.from_table(frame.with_columns(pl.Series(header, noise))).episodes == 50
+
+
 def test_episodes_that_end_by_themselves_have_no_horizon():
     logs = (tabrl.collect(customers(1), "uniform", episodes=count, seed=count) for count in range(10, 500, 20))
     assert {tabrl.estimate(log, KIND, discount=DISCOUNT).horizon for log in logs} == {None}
@@ -84,15 +116,6 @@ def test_a_column_that_contradicts_the_order_of_the_rows_is_named():
         Log.from_table(by_time)
     whole = tabrl.collect(customers(1), "uniform", episodes=50, seed=0).to_frame().drop("next_state", "step")
     assert Log.from_table(whole.rename({"episode": "customer_id"})).episodes == 50
-
-
-@pytest.mark.parametrize("form", ["%Y-%m", "%Y-%m-%d %H:%M:%S UTC"])
-def test_months_and_times_in_words(form):
-    times = [datetime.datetime(2024, month, 1).strftime(form) for month in (11, 2, 10)]
-    frame = pl.DataFrame({"episode": 1, "step": times, "state": "s", "action": "a", "reward": [3, 1, 2]})
-    assert Log.from_table(frame).reward.tolist() == [1, 2, 3]
-    with pytest.raises(InputError, match="2024-01-31"):
-        Log.from_table(frame.with_columns(step=pl.Series(["01/02/2024", "02/02/2024", "03/02/2024"])))
 
 
 def test_an_action_in_another_case_is_not_taken_as_untried():

@@ -95,14 +95,15 @@ def _packed(part: Part) -> bytes:
     import cloudpickle
 
     own = [module for module in user_modules() if module.__name__ not in cloudpickle.list_registry_pickle_by_value()]
-    with contextlib.ExitStack() as stack:
+    with contextlib.suppress(pickle.PicklingError, TypeError), contextlib.ExitStack() as stack:
         for module in own:
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
-        try:
-            return bytes(cloudpickle.dumps(part))
-        except (pickle.PicklingError, TypeError) as error:
-            raise InputError(f"The source or the method cannot be sent to a worker: {error}.") from None
+        return bytes(cloudpickle.dumps(part))
+    try:  # a module that holds a lock or an open file cannot travel, so the workers must import it
+        return bytes(cloudpickle.dumps(part))
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(f"The source or the method cannot be sent to a worker: {error}.") from None
 
 
 def execute(

@@ -4,10 +4,13 @@ import dis
 import inspect
 import itertools
 import linecache
+import random
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
+
+import numpy as np
 
 from tabrl.errors import InputError
 from tabrl.fingerprint import fingerprint
@@ -57,6 +60,8 @@ def names_used(function: Any, seen: set[Any] | None = None) -> set[str]:
                 value = vars(value).get(step.argval) if step.opname in _ATTRIBUTE and inspect.ismodule(value) else None
             if inspect.ismodule(value):
                 names.add(f"{value.__name__}.")
+            elif isinstance(getattr(value, "__self__", None), random.Random | np.random.RandomState):
+                names.add("random.")
             elif inspect.isfunction(helper := getattr(value, "py_func", None)) and helper not in seen:
                 names |= names_used(helper, seen)
     return names

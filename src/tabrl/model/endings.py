@@ -1,5 +1,6 @@
 """Telling episodes that ended by themselves from those that a limit, or the end of the record, stopped."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,31 @@ def steps_of(last: Flags) -> Integers:
     return np.arange(len(last)) - np.repeat(stops - lengths, lengths)
 
 
-def at_a_limit(pair: NDArray[Any], time: NDArray[Any], ended: Flags) -> Flags:
-    """Return the endings that come after every row that goes on, if their pairs end too rarely elsewhere for that."""
-    late = time > time.max(where=~ended, initial=time.min() - 1)
-    if np.count_nonzero(late) < 2 or ended.all():
-        return np.zeros(len(late), np.bool_)
-    size = int(pair.max()) + 1
-    chance = (np.bincount(pair, ended & ~late, size) + 0.5) / (np.bincount(pair, ~late, size) + 0.5)
-    surprise = np.log(chance[pair[late]])
-    return late & (surprise.sum() - surprise.min() < np.log(LUCK))  # one episode is always the last to end
+def horizon_of(pair: NDArray[Any], last: Flags, ended: Flags) -> int | None:
+    """Return the number of steps after which nearly all episodes end, if their states and actions do not explain it."""
+    step = steps_of(last)
+    endings, goes_on = np.bincount(step, ended), np.bincount(step, ~last)
+    final = int(np.argmax(endings * (goes_on <= 0.1 * endings)))
+    return final + 1 if goes_on[final] <= 0.1 * endings[final] and _too_many(pair, step == final, ended) else None
+
+
+def at_the_last_time(pair: NDArray[Any], time: NDArray[Any], last: Flags) -> Flags:
+    """Return the last rows that come after every row that goes on, if there are too many for all to be endings."""
+    late = time > time.max(where=~last, initial=time.min() - 1)
+    return late & _too_many(pair, late, last)
+
+
+def _too_many(pair: NDArray[Any], rows: Flags, ended: Flags) -> bool:
+    """Whether some rows end clearly more often than their pairs do elsewhere, by Hoeffding's bound."""
+    trials, endings = np.count_nonzero(rows) - 1, np.count_nonzero(rows & ended) - 1  # one episode is always the last
+    if endings < 1:
+        return False
+    chance = (np.bincount(pair, ended & ~rows) + 0.5) / (np.bincount(pair, ~rows) + 0.5)
+    seen, expected = endings / trials, float(chance[pair[rows]].mean())
+    if seen <= 1.1 * expected:
+        return False
+    divergence = sum(p * math.log(p / q) for p, q in ((seen, expected), (1 - seen, 1 - expected)) if p)
+    return math.exp(-trials * divergence) < LUCK
 
 
 def matching_endings(pair: NDArray[Any], last: Flags, ended: Flags, unknown: Flags) -> Flags:
@@ -38,6 +55,8 @@ def matching_endings(pair: NDArray[Any], last: Flags, ended: Flags, unknown: Fla
     for cell in step, np.unique(step * (int(pair.max()) + 1) + pair, return_inverse=True)[1]:
         lost, went_on = (np.bincount(cell, rows)[cell[ended]] for rows in (unknown, ~ended))
         np.divide(lost, went_on, out=share, where=went_on > 0)
+    if horizon := 1 if last.all() else horizon_of(pair, last, ended):  # there, the unknown rows would have ended too
+        share[step[ended] == horizon - 1] = 0
     dropped = ended.copy()
     dropped[ended] = np.random.default_rng(0).random(len(share)) < share
     return dropped

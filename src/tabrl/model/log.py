@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Indices, Integers
+from tabrl.arrays import Flags, Floats, Indices, Integers, offsets_of
 from tabrl.errors import InputError
 from tabrl.labels import Labels
 from tabrl.model.pairs import OverPairs, Pairs
@@ -101,12 +101,35 @@ class Log(OverPairs, Printable, Stored):
             notes,
         )
 
+    def part(self, rows: Flags, *, episodes: bool = True) -> "Log":
+        """Return some rows, which must be the first of their episodes unless those are given up."""
+        first_row = None
+        if episodes and self.first_row is not None:
+            first_row = np.unique(offsets_of(rows)[self.first_row]).astype(np.int64)
+        return self.from_codes(
+            self.states,
+            self.actions,
+            state=self.pairs.state[self.pair[rows]],
+            action=self.pairs.action[self.pair[rows]],
+            reward=self.reward[rows],
+            next_state=self.next_state[rows],
+            terminated=self.terminated[rows],
+            first_row=first_row,
+            in_costs=self.in_costs,
+            notes=self.notes,
+        )
+
     def __len__(self) -> int:
         return len(self.pair)
 
     @property
     def episodes(self) -> int | None:
         return None if self.first_row is None else len(self.first_row) - 1
+
+    @property
+    def last(self) -> Flags:
+        """(rows,) whether a row is the last of its episode."""
+        return self.terminated | self.truncated
 
     @functools.cached_property
     def visits(self) -> Integers:
@@ -169,7 +192,7 @@ class Log(OverPairs, Printable, Stored):
         if self.behavior_prob is not None:
             check_array(self.behavior_prob, "behavior_prob", np.float64, rows, 5e-324, 1)
         if self.first_row is not None:
-            stops = np.flatnonzero(self.terminated | self.truncated) + 1
+            stops = np.flatnonzero(self.last) + 1
             check_array(self.first_row, "first_row", np.int64, len(stops) + 1)
             require(self.first_row[-1] == rows and (self.first_row == np.append(0, stops)).all(), "episodes overlap")
 

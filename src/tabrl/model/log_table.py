@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tabrl.arrays import Flags, Floats, Indices, Integers
 from tabrl.errors import InputError
 from tabrl.labels import Labels
-from tabrl.model.endings import at_a_limit, matching_endings
+from tabrl.model.endings import at_the_last_time, matching_endings
 from tabrl.model.log import Log, pairs_shown
 from tabrl.tables.columns import ACTION, COST, NEXT_STATE, REWARD, STATE, TERMINATED, Column, ReadOptions
 from tabrl.tables.reader import Table, read_table
@@ -31,10 +31,11 @@ COLUMNS = (
         "behaviour_prob behavior_probability behaviour_probability propensity action_prob action_probability pscore",
     ),
 )
-LOOKALIKES = {  # in the headers of columns that may tell the episode or the step
-    "episode": r"(^|[^a-z])id$|(?-i:[a-z]I[dD]$)|customer|client|user|patient|account|session|subject|machine",
-    "step": r"date|time|year|quarter|month|week|day|hour|period|round|turn$|_at$|seq",
-}
+_EPISODE_LIKE = (
+    r"^(id|(customer|client|user|patient|member|player|account|session|subject|machine|device|unit)"
+    r"[ _]?(id|no|nr|number|key)?)$"
+)
+_STEP_LIKE = r"^(?!.*[ _]of[ _]).*(date|time|year|quarter|month|week|day|hour|period|round|turn|seq|_at$|(^|_)ts$)"
 
 
 def read_log(source: Any, **options: Unpack[ReadOptions]) -> Log:
@@ -42,7 +43,7 @@ def read_log(source: Any, **options: Unpack[ReadOptions]) -> Log:
     in_costs = table.one_of("reward", "cost") == "cost"
     rows = _Rows(table)
     if rows.given_next is None:  # nothing else then shows whether one row really follows another
-        _check_unused_columns(source, options, rows)
+        _check_order(source, options, rows)
     rows.check_flags()
     reward = 0.0 - table.numbers("cost") if in_costs else table.numbers("reward")
     terminated = rows.endings()
@@ -168,7 +169,7 @@ class _Rows:
 
     def _unmarked_endings(self, longest: Flags) -> Flags:
         """Every episode ended, unless many of different lengths stop at the last time in the log."""
-        if self.step is not None and ((cut := at_a_limit(self.pair, self.step, self.last)) & ~longest).any():
+        if self.step is not None and ((cut := at_the_last_time(self.pair, self.step, self.last)) & ~longest).any():
             self.notes.append(
                 f"The {cut.sum():,} episodes that reach the log's last time are taken as cut, and the others as ended."
             )
@@ -209,31 +210,41 @@ class _Rows:
         return ~left_out
 
 
-def _check_unused_columns(source: Any, options: ReadOptions, rows: _Rows) -> None:
+def _check_order(source: Any, options: ReadOptions, rows: _Rows) -> None:
     """Refuse to go by the order of the rows where a column that looks like their episode or time says otherwise."""
-    table, renamed, goes_on = rows.table, dict(options.get("columns") or {}), ~rows.last[:-1]
-    for name, pattern in LOOKALIKES.items():
-        if name in table or name in renamed or (rows.last.all() and name == "step"):
-            continue
-        doubts = []
-        for header in table.unused(pattern):
+    table, renamed = rows.table, dict(options.get("columns") or {})
+    for name, pattern, fits in ("episode", _EPISODE_LIKE, _divides), ("step", _STEP_LIKE, _rises):
+        verdicts = {}
+        for header in [] if name in table or name in renamed or rows.flagged.all() else table.unused(pattern):
             with contextlib.suppress(InputError):  # it is something else
                 other = read_table(source, COLUMNS, **options | {"columns": renamed | {name: header}})
-                codes = other.ids(name) if name == "episode" else other.moments(name)
-                if len(codes) != len(table) or (name == "episode" and codes.max() + 1 == len(table)):
-                    continue
-                change = np.diff(codes[rows.order])
-                if name == "step":
-                    doubts.append(header if (change[goes_on] < 0).any() else None)
-                elif not rows.flagged.all():  # one-step decisions need no episodes
-                    is_whole = not change[goes_on].any() and np.count_nonzero(change) == codes.max()
-                    doubts.append(None if is_whole else header)
-        if doubts and all(doubts):
+                verdicts[header] = fits(other, rows) if len(other) == len(table) else None
+        doubted = [header for header, verdict in verdicts.items() if verdict is False]
+        if doubted and not any(verdicts.values()):
             raise InputError(
-                f"{table.name} has no {name} column, but {doubts[0]!r} looks like one, and the rows are not in its "
-                f"order. Pass columns={{{name!r}: {doubts[0]!r}}} to use it, or columns={{{name!r}: None}} to go by "
+                f"{table.name} has no {name} column, but {doubted[0]!r} looks like one, and the rows are not in its "
+                f"order. Pass columns={{{name!r}: {doubted[0]!r}}} to use it, or columns={{{name!r}: None}} to go by "
                 "the rows."
             )
+
+
+def _divides(table: Table, rows: _Rows) -> bool | None:
+    """Whether a table's episodes are those of the rows, or None if they cannot be episodes."""
+    ids, opens = table.ids("episode"), np.roll(rows.last, 1)
+    if ids.max() + 1 == len(ids) or (rows.step is not None and np.ptp(rows.step[opens]) == 0 and not opens.all()):
+        return None  # it numbers the rows, or the steps show plainly where episodes start
+    return bool((_is_last(ids) <= rows.last).all() and np.count_nonzero(_is_last(ids)) == ids.max() + 1)
+
+
+def _rises(table: Table, rows: _Rows) -> bool | None:
+    """Whether a table's steps rise within the episodes of the rows, or None if they cannot be steps."""
+    step, inside = table.moments("step")[rows.order], ~rows.last[:-1]
+    order = np.lexsort((step, np.roll(rows.last, 1).cumsum()))
+    gaps = np.diff(step[order])[inside]
+    if not (len(gaps) and gaps.all()) or (rows.flagged[order] & ~rows.last).any():
+        return None
+    is_time = table.holds_moments("step") or step.min() > 1e8 or np.mean(gaps == gaps.min()) > 0.8  # or counts evenly
+    return bool((np.diff(step)[inside] > 0).all()) if is_time else None
 
 
 def _is_last(episode: NDArray[Any]) -> Flags:

@@ -76,6 +76,7 @@ def _refuse_misspelt_state(table: Table, mdp: MDP, state: Any, entered: Any) -> 
     """A slip on all rows of an action passes every other check, and takes that action from the state that was meant."""
     pairs = mdp.pairs
     entered = entered | (np.bincount(mdp.next_state, minlength=len(mdp.states)) > 0)
+    entered[state[0]] = True  # tables tend to open with their start
     orphans = np.flatnonzero(pairs.live & ~entered).tolist()
     for s in orphans if len(orphans) * len(mdp.states) <= MOST_COMPARED else ():
         label, own = text_of(mdp.states[s]), set(mdp.legal_actions(mdp.states[s]))

@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from tabrl.arrays import Floats
 from tabrl.errors import InputError, check_number
 from tabrl.model.checks import start_vector
+from tabrl.model.endings import horizon_of, steps_of
 from tabrl.model.log import Log, as_log
 from tabrl.model.policy import Policy
 from tabrl.offline import diagnostics, importance
@@ -19,6 +20,7 @@ from tabrl.offline.policies import Logging, Target, own_policy
 from tabrl.offline.results import ESTIMATORS, Estimate, Interval, Verdict
 from tabrl.offline.support import Blind, blind_spot, possible_values, unsupported
 
+NEGLIGIBLE = 1e-4  # share of a value
 WIDENING = 1.1  # the folds share their fitted models, so the spread of the scores understates the error a little
 
 
@@ -84,12 +86,17 @@ class Question:
 
 def judge(log: Log, policy: Policy, logging: Logging, question: Question) -> Estimate:
     """Estimate with checked arguments."""
-    target, unrolled = Target.of(policy, log), Unrolled.of(log)
-    if unrolled is None:
+    target = Target.of(policy, log)
+    horizon = None if log.first_row is None else horizon_of(log.pair, log.last, log.terminated)
+    if horizon is None:
         return _judge(log, target, logging, question)
+    if horizon > 1 and question.discount ** (horizon - 1) < NEGLIGIBLE:  # too far off to matter, so it is only a cut
+        log = log.part(rows := steps_of(log.last) < horizon - 1)
+        return _judge(log, Target.of(policy, log), logging.over(log, rows), question)
+    unrolled = Unrolled.of(log)
     log, question = unrolled.log, replace(question, start=unrolled.start(question.start))
     result = _judge(log, Target.of(unrolled.policy(policy), log), unrolled.logging(logging), question)
-    return replace(result, horizon=unrolled.horizon)
+    return replace(result, horizon=horizon)
 
 
 def _judge(log: Log, target: Target, logging: Logging, question: Question) -> Estimate:

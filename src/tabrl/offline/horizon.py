@@ -7,7 +7,7 @@ import numpy as np
 
 from tabrl.arrays import Floats, Integers, offsets_of
 from tabrl.labels import Labels
-from tabrl.model.endings import at_a_limit, steps_of
+from tabrl.model.endings import steps_of
 from tabrl.model.log import Log
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
@@ -21,16 +21,10 @@ class Unrolled:
     whole: Log
     log: Log  # its labels repeat those of `whole`
     origin: Integers  # (states,) positions in `whole`
-    horizon: int
 
     @classmethod
-    def of(cls, whole: Log) -> Self | None:
-        """Return None unless episodes end at one step far more often than their states explain."""
-        if whole.first_row is None:
-            return None
-        step, size = steps_of(whole.terminated | whole.truncated), len(whole.states)
-        if not at_a_limit(whole.pair, step, whole.terminated).any():
-            return None
+    def of(cls, whole: Log) -> Self:
+        step, size = steps_of(whole.last), len(whole.states)
         here, ahead = step * size + whole.pairs.state[whole.pair], (step + 1) * size + whole.next_state
         keys, code = np.unique(np.concatenate([here, ahead, np.arange(size)]), return_inverse=True)
         log = Log.from_codes(
@@ -45,7 +39,7 @@ class Unrolled:
             in_costs=whole.in_costs,
             notes=whole.notes,
         )
-        return cls(whole, log, keys % size, int(step.max()) + 1)
+        return cls(whole, log, keys % size)
 
     def policy(self, policy: Policy) -> Policy:
         """Return a policy that acts alike at every step."""
@@ -62,8 +56,7 @@ class Unrolled:
         policy = logging.policy
         if policy is None and logging.source == "counts":
             policy = Policy(self.whole.pairs, mix=logging.weights)
-        weights = np.bincount(self.log.pair, logging.probability) / self.log.visits
-        return replace(logging, weights=weights, policy=None if policy is None else self.policy(policy))
+        return replace(logging.over(self.log), policy=None if policy is None else self.policy(policy))
 
     def start(self, start: Floats | None) -> Floats | None:
         return None if start is None else np.append(start, np.zeros(len(self.origin) - len(start)))

@@ -49,9 +49,7 @@ def improve(
 
     def judged(policy: Policy) -> Estimate:
         # The split is random, so whatever the baseline does and the held-out rows lack is missing by chance.
-        probability = logging.probability[is_held]
-        known = Logging(logging.source, probability, np.bincount(held.pair, probability) / held.visits, baseline)
-        return judge(held, policy, known, question)
+        return judge(held, policy, replace(logging.over(held, is_held), policy=baseline), question)
 
     before = Target.of(baseline, log)
     weights = _bootstrapped(Tally.of(log, np.flatnonzero(~is_held)), before, question.discount, min_visits)
@@ -82,18 +80,7 @@ def _hold_out(log: Log, share: float, seed: int) -> tuple[Flags, Log]:
     lengths = np.diff(log.first_row) if by_episode and log.first_row is not None else np.ones(len(log), np.int64)
     chosen = np.random.default_rng(seed).permutation(len(lengths)) < np.clip(share * len(lengths), 1, len(lengths) - 1)
     rows = np.repeat(chosen, lengths)
-    return rows, Log.from_codes(
-        log.states,
-        log.actions,
-        state=log.pairs.state[log.pair[rows]],
-        action=log.pairs.action[log.pair[rows]],
-        reward=log.reward[rows],
-        next_state=log.next_state[rows],
-        terminated=log.terminated[rows],
-        first_row=np.append(0, lengths[chosen].cumsum()) if by_episode else None,
-        in_costs=log.in_costs,
-        notes=log.notes,
-    )
+    return rows, log.part(rows, episodes=by_episode)
 
 
 def _bootstrapped(tally: Tally, baseline: Target, discount: float, min_visits: int) -> Floats:

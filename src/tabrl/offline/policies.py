@@ -99,6 +99,11 @@ class Logging:
             )
         return cls("policy", weights[log.pair], weights, policy)
 
+    def over(self, log: Log, rows: Flags | slice = slice(None)) -> Self:
+        """Return the same probabilities for a log that is made of some of the rows."""
+        probability = self.probability[rows]
+        return replace(self, probability=probability, weights=np.bincount(log.pair, probability) / log.visits)
+
     def contradicted(self, log: Log) -> int | None:
         """Return a pair that is far more or less frequent than its probabilities allow, if there is one."""
         of_state = log.pairs.reduce(np.add, log.visits)[log.pairs.state]

@@ -1,6 +1,4 @@
-"""Numbers, times and flags as people type them: 1,234.5 and 1 234,5, 33.3% and 1/3, $5 and (5), yes and no."""
-
-import re
+"""Numbers and flags as people type them: 1,234.5 and 1 234,5, 33.3% and 1/3, $5 and (5), yes and no."""
 
 import numpy as np
 import polars as pl
@@ -12,8 +10,6 @@ _PLAIN = dict(zip("０１２３４５６７８９．，％－−–\u00a0\u202f\
 _TRUE = "1 1.0 1,0 true t yes y x wahr vrai verdadero vero"
 _FALSE = "0 0.0 0,0 false f no n falsch faux falso"
 _TRUTH = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys([*_FALSE.split(), ""], False)
-_DATE = re.compile(r"\s*(\d{4}-\d\d|\d\d?([./])\d\d?\2\d\d|\d{4}/\d\d?/\d)")
-_ISO_FORMS = ("%F", "%F %R", "%F %T%.f", "%F %T%.f%#z")
 _CURRENCY = r"\p{Sc}|CHF|CZK|DKK|EUR|GBP|JPY|NOK|PLN|SEK|USD|Kč|kr|zł"
 _NOTHING = rf"^(?:({_CURRENCY})\s*-|-\s*({_CURRENCY}))$"  # how accounts show 0
 _SAMPLE = 1000
@@ -78,23 +74,6 @@ def read_rounding(column: pl.Series, mark: str) -> Floats:
     if column.dtype != pl.String:
         column, mark = column.cast(pl.Float64 if column.dtype == pl.Boolean else column.dtype).cast(pl.String), "."
     return _look_up(column, _parts(column.unique(), mark), "rounding").to_numpy()
-
-
-def holds_moments(column: pl.Series) -> bool:
-    return column.dtype.is_temporal() or (column.dtype == pl.String and bool(_DATE.match(column[0] or "")))
-
-
-def read_moments(cells: Cells, column: pl.Series) -> Floats:
-    """(rows,) numbers in the order of some dates or times."""
-    moments = column
-    if column.dtype == pl.String:
-        text = column.str.strip_chars().str.replace("(Z| UTC)$", "+00:00").str.replace("T", " ", literal=True)
-        text = text.str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
-        forms = (pl.lit(text).str.to_datetime(form, strict=False, time_zone="UTC") for form in _ISO_FORMS)
-        moments = pl.select(pl.coalesce(forms)).to_series()
-    if moments.null_count():
-        raise cells.fault(column, moments.is_null(), ", where a time such as 2024-01-31 or 2024-01-31 09:30 is needed.")
-    return moments.to_physical().rank("dense").cast(pl.Float64).to_numpy()
 
 
 def read_flags(cells: Cells, column: pl.Series) -> Flags:

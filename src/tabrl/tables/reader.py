@@ -20,7 +20,8 @@ from tabrl.tables.cells import Cells
 from tabrl.tables.codes import Codes, combine, encode
 from tabrl.tables.columns import Column, ReadOptions, Wanted
 from tabrl.tables.delimited import read_delimited
-from tabrl.tables.numbers import decimal_mark, holds_moments, read_flags, read_moments, read_numbers, read_rounding
+from tabrl.tables.moments import holds_moments, read_moments
+from tabrl.tables.numbers import decimal_mark, read_flags, read_numbers, read_rounding
 
 
 def read_table(source: Any, wanted: Sequence[Column], **options: Unpack[ReadOptions]) -> "Table":
@@ -117,17 +118,16 @@ class Table:
         return Table(self.cells.keep(~rows), self.wanted, self.options)
 
     def filled_down(self, *names: str) -> "Table":
-        """Fill the empty cells of some nested columns from above, if the table never repeats a cell in their place."""
-        columns, opens = dict(self.cells.columns), np.zeros(len(self), np.bool_)
+        """Fill the empty cells of some nested columns from above, if each label is typed only once in its group."""
         if not (self.cells.by_hand and any(self.blank(name).any() for name in names)):
             return self
+        columns, opens = dict(self.cells.columns), np.zeros(len(self), np.bool_)
         for name in names:
-            if (blank := self.blank(name)).any():
-                above = np.maximum.accumulate(np.where(blank & ~opens, 0, np.arange(len(self))))
-                filled = [part.gather(above) for part in columns[name]]
-                repeats = np.logical_and.reduce([part.eq_missing(part.shift()).to_numpy() for part in filled])
-                if not (repeats & ~blank & ~opens).any():
-                    columns[name] = filled
+            typed = ~self.blank(name)
+            parts = {str(j): part for j, part in enumerate(columns[name])}
+            if not pl.DataFrame(parts | {"group": opens.cumsum()}).filter(typed).is_duplicated().any():
+                above = np.maximum.accumulate(np.where(typed | opens, np.arange(len(self)), 0))
+                columns[name] = [part.gather(above) for part in columns[name]]
             # The first row of a group inherits nothing, so the next column must be filled there.
             opens |= np.logical_or.reduce([part.ne_missing(part.shift()).to_numpy() for part in columns[name]])
         return Table(replace(self.cells, columns=columns), self.wanted, self.options)
@@ -152,8 +152,11 @@ class Table:
         """(rows,) finite numbers, perhaps read-only. An empty cell gives ``blank``, or is a fault by default."""
         return read_numbers(self.cells, self._plain(name), self._mark, blank)
 
+    def holds_moments(self, name: str) -> bool:
+        return holds_moments(self.cells.columns[name][0])
+
     def moments(self, name: str) -> Floats:
-        """(rows,) numbers that put rows in order, from a column of numbers, of dates and times, or of ISO 8601 text."""
+        """(rows,) numbers that put rows in order, from a column of numbers or of dates and times."""
         [column] = self.cells.columns[name]
         return read_moments(self.cells, column) if holds_moments(column) else self.numbers(name)
 
@@ -187,7 +190,7 @@ class Table:
     @functools.cached_property
     def _mark(self) -> str:
         names = [column.name for column in self.wanted if column.kind == "number" and column.name in self]
-        columns = [self._plain(name) for name in names if not holds_moments(self.cells.columns[name][0])]
+        columns = [self._plain(name) for name in names if not self.holds_moments(name)]
         return self.options.get("decimal") or decimal_mark(self.cells, columns)
 
     def _encode(

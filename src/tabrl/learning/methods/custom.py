@@ -37,7 +37,7 @@ class Rule(Control):
     """
 
     update: Callable[..., None] = field(kw_only=False)
-    parameters: Any = ()
+    parameters: Any = field(default=(), hash=False)
     looks_ahead: bool = False
 
     def __post_init__(self) -> None:
@@ -52,6 +52,8 @@ class Rule(Control):
             given = dict(zip(names, values))
         for name in given:
             check_choice("Each parameter of update", name, names)
+        for name in set(super().setting_names()).intersection(names).difference(given):
+            raise InputError(f"{name} is a setting of every rule, and would not reach update. Rename that argument.")
         object.__setattr__(self, "parameters", {name: check_number(name, value) for name, value in given.items()})
 
     def _arguments(self) -> dict[str, Any]:
