@@ -38,7 +38,14 @@ PERCENT = [("probability", "Probability (%)"), ("0,7", "70"), ("0,3", "30"), ("0
 
 
 @pytest.mark.parametrize(
-    "changes", [DITTO, PERCENT, [(";0\n", "; -   € \n"), (";120", ";120,00 €")], [(";1500", ";CHF 1’500,00")]]
+    "changes",
+    [
+        DITTO,
+        [DITTO[0], DITTO[3]],
+        PERCENT,
+        [(";0\n", "; -   € \n"), (";120", ";120,00 €")],
+        [(";1500", ";CHF 1’500,00")],
+    ],
 )
 def test_the_same_model(read, changes):
     assert read(*changes).to_frame().equals(read().to_frame())

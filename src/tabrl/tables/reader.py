@@ -122,9 +122,11 @@ class Table:
         if not (self.cells.by_hand and any(self.blank(name).any() for name in names)):
             return self
         columns, opens = dict(self.cells.columns), np.zeros(len(self), np.bool_)
+        together = all((self.blank(name) == self.blank(names[0])).all() for name in names)  # then they are one label
         for name in names:
             typed = ~self.blank(name)
-            parts = {str(j): part for j, part in enumerate(columns[name])}
+            label = (part for each in (names if together else [name]) for part in self.cells.columns[each])
+            parts = {str(j): part for j, part in enumerate(label)}
             if not pl.DataFrame(parts | {"group": opens.cumsum()}).filter(typed).is_duplicated().any():
                 above = np.maximum.accumulate(np.where(typed | opens, np.arange(len(self)), 0))
                 columns[name] = [part.gather(above) for part in columns[name]]
