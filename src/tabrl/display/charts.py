@@ -61,14 +61,10 @@ class Chart(NamedTuple):
         ax.spines[:].set_visible(False)
         plain = ("row", "column") if self.is_grid else ("first part of the state", "second part of the state")
         ylabel, xlabel, *others = map(literal, self.names or plain)
-        ax.set(xlabel=xlabel, ylabel=ylabel)
+        ax.set(xlabel=xlabel + f", in a block for each {' and '.join(others)}" * bool(others), ylabel=ylabel)
         for block, parts in enumerate(self.blocks):
             if parts:
-                named = zip([f"{name} = " for name in others] or [""] * len(parts), parts)
-                middle, title = (
-                    block * width + width / 2 - 1,
-                    ", ".join(name + literal(part, 20) for name, part in named),
-                )
+                middle, title = block * width + width / 2 - 1, ", ".join(literal(part, 20) for part in parts)
                 ax.text(middle, 1.01, title, transform=ax.get_xaxis_transform(), ha="center", va="bottom")
         return image
 

@@ -149,8 +149,8 @@ def _plot_list(ax: Axes, pairs: Pairs, values: Floats, policy: Policy | None, la
         colours = key.scale.to_rgba(key.level[shown])
         key.explain(ax)
     if len(shown) <= MOST_BARS and not all(isinstance(pairs.states[s], int | float) for s in shown):
-        ax.barh(range(len(shown)), values[shown], color=colours)
-        ax.scatter(values[shown], range(len(shown)), color=colours, marker="s", clip_on=False)  # for a bar of 0
+        outline: Any = {"edgecolor": colours, "linewidth": 3, "clip_on": False, "zorder": 3}  # so that a bar of 0 shows
+        ax.barh(range(len(shown)), values[shown], 0.7, color=colours, **outline)
         ax.set_yticks(range(len(shown)), [literal(pairs.states[s], 30) for s in shown])
         ax.yaxis.set_inverted(True)
         return finish(ax, label, "state")
