@@ -122,6 +122,9 @@ def main() -> None:
     shared = ["Value covered", "Difference covered", "Wrong verdict", "Called better", "Width"]
     errors, improved = ["Bias", "RMS error", "RMS of weighted IS"], []
     for name in arguments.only or SETTINGS:
+        if name == "icu-sepsis" and "TABRL_DATA" not in os.environ:
+            print("ICU-Sepsis is left out. Set TABRL_DATA to a folder that holds icu_sepsis/dynamics.npz.\n")
+            continue
         setting, estimated = SETTINGS[name](), []
         for episodes in SIZES:
             first, second = study(setting, episodes, seeds)
