@@ -129,7 +129,7 @@ def discounts():
 
 
 def further():
-    table("Families written after the tuning", (searched(name, make()) for name, make in workloads.FURTHER.items()))
+    table("Further families", (searched(name, make()) for name, make in workloads.FURTHER.items()))
 
 
 def storm():

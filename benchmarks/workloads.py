@@ -179,13 +179,38 @@ def mountain_car(size=300, gamma=0.999):
     return _assemble(s, push, successors, probs, np.where(arrived, 0, -1), gamma)
 
 
+def pricing(size=400, periods=200, prices=12, gamma=0.999):
+    """Sell ``size`` seats within a season, at one of several prices, to Poisson demand. A new season then begins."""
+    s, price = _pairs(np.full((size + 1) * periods, prices))
+    seats, period = np.divmod(s, periods)
+    fare, demand = np.linspace(50, 300, prices), np.arange(10)
+    probs = poisson.pmf(demand, 6 * np.exp(-fare / 150)[:, None])
+    probs = (probs / probs.sum(axis=1, keepdims=True))[price]
+    sold = np.minimum(demand, seats[:, None])
+    successors = np.where(
+        period[:, None] == periods - 1, size * periods, (seats[:, None] - sold) * periods + period[:, None] + 1
+    )
+    return _assemble(s, price, successors, probs, fare[price] * (probs * sold).sum(axis=1), gamma)
+
+
+def reservoir(size=150, inflows=25, releases=15, gamma=0.998):
+    """Release water from a reservoir of ``size`` levels, for power that rises with its head. Inflow is persistent."""
+    s, release = _pairs(np.full(size * inflows, releases))
+    level, inflow = np.divmod(s, inflows)
+    used, change = np.minimum(2 * release, level), np.arange(-3, 4)
+    coming = np.clip(inflow[:, None] + change, 0, inflows - 1)
+    successors = np.minimum((level - used)[:, None] + coming, size - 1) * inflows + coming
+    probs = np.exp(-(change**2) / 4)
+    return _assemble(s, release, successors, probs / probs.sum(), np.sqrt(used) * (1 + level / size), gamma)
+
+
 def tiny(size=100, gamma=0.95, seed=0):
     """A small garnet, for measuring call overhead."""
     return garnet(size, actions=4, branching=5, gamma=gamma, seed=seed)
 
 
 SUITE = {f.__name__: f for f in (garnet, maze, inventory, tandem, forest, dense, tiny)}
-FURTHER = {f.__name__: f for f in (savings, network, mountain_car)}
+FURTHER = {f.__name__: f for f in (savings, network, mountain_car, pricing, reservoir)}
 LARGE = {"garnet": 300_000, "maze": 500, "inventory": 180, "tandem": 500}  # the sizes at which to compare
 SEARCHED = {"garnet": 60_000, "maze": 250, "inventory": 110, "forest": 300_000, "dense": 500}  # for searching the peers
 

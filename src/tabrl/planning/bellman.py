@@ -15,7 +15,7 @@ from tabrl.machine import thread_count
 from tabrl.planning import backups
 from tabrl.planning.system import NONE, ROUNDING, Chain, System, blank_chain, count_followed, follow, mixed
 
-OUTCOMES_PER_THREAD = 150_000  # less work than this does not repay the hand-over
+OUTCOMES_PER_THREAD = 250_000  # less work than this does not repay the hand-over
 
 
 class Softness(NamedTuple):

@@ -87,7 +87,8 @@ class PythonWorld(CallingWorld):
     def __init__(self, source: OpenSource, clock: NDArray[Any], task: Task) -> None:
         super().__init__(source, clock)
         self._task, self._labels, self._masks, self._action_of = task, list[Any](), list[Any](), list[Any]()
-        self._live, self._ended, self._taken = dict[Any, int](), dict[Any, int](), list[tuple[int, float]]()
+        self._live, self._ended = dict[Any, int](), dict[Any, int]()
+        self._taken: list[Any] = []  # the current episode's pairs, each followed by its reward
         self._stream: Any = None  # the state of `task.bits` before the current episode, unless that is the first
         answer, masks, action_of, live, ended = self.answer, self._masks, self._action_of, self._live, self._ended
         step, label, mask, note = task.step, task.label, task.mask, self._taken.append
@@ -97,8 +98,10 @@ class PythonWorld(CallingWorld):
                 if pair == RESET:
                     (observation, info), terminated, cut = self._begin(), False, False
                 else:
-                    observation, answer[0], terminated, cut, info = step(action_of[pair])
-                    note((pair, answer[0]))
+                    observation, reward, terminated, cut, info = step(action_of[pair])
+                    answer[0] = reward
+                    note(pair)
+                    note(reward)
                 key, known = label(observation), ended if terminated else live
                 legal = None if mask is None or terminated else mask(observation, info)
                 state = known.get(key)
@@ -149,7 +152,7 @@ class PythonWorld(CallingWorld):
         self._action_of += (self._task.actions[a] for a in pairs.action.tolist())
 
     def position(self) -> Any:
-        return self._stream, np.array(self._taken).reshape(-1, 2), self._task.bits.state
+        return self._stream, np.fromiter(self._taken, np.float64).reshape(-1, 2), self._task.bits.state
 
     def return_to(self, position: Any) -> None:
         task, (self._stream, taken, stream_after) = self._task, position
@@ -163,8 +166,8 @@ class PythonWorld(CallingWorld):
             observation, reward, *_ = task.step(self._action_of[pair])
             if reward != paid:
                 break
-            self._taken.append((pair, paid))
-        if len(self._taken) < len(taken) or repr(task.bits.state) != repr(stream_after):
+            self._taken += pair, paid
+        if len(self._taken) < taken.size or repr(task.bits.state) != repr(stream_after):
             raise InputError(
                 "The run cannot be resumed, because its last episode did not play out the same again. The task must "
                 "be the same one, and draw all its random numbers from its own generator, `np_random` or `rng`."
