@@ -185,3 +185,12 @@ def test_a_rule_with_headers_and_an_encoding_of_its_own(tmp_path, capsys):
     assert run(arguments) == 0
     out = capsys.readouterr().out
     assert "50% less" in out and "--discount 0.925926" in out
+
+
+@pytest.mark.parametrize("command", ["solve", "learn"])
+@pytest.mark.parametrize("rows", [10, 60_000, 150_000])
+def test_a_byte_in_another_encoding_is_blamed_by_line(tmp_path, capsys, command, rows):
+    text = "state,action,next,p,reward\n" + "".join(f"s\u00e9{i},a,s0,1,0\n" for i in range(rows))
+    (model := tmp_path / "m.csv").write_bytes(text.encode() + b"caf\xe9,a,s0,1,0\n")
+    assert run([command, str(model), "--discount", "0.9"]) == 2
+    assert f"line {rows + 2}: the file is not UTF-8" in capsys.readouterr().err

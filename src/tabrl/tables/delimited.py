@@ -48,6 +48,8 @@ def _utf8(path: Path, encoding: str | None, most: int) -> bytes:
         with path.open(encoding=encoding or "utf-8") as file:
             return file.read(most).removeprefix("\ufeff").encode()
     except UnicodeError as error:
+        if most >= 0:  # a part is decoded in chunks, and the error would count lines from the start of its chunk
+            return _utf8(path, encoding, -1)
         line = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
         raise InputError(
             f"{path}, line {line}: the file is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or pass its "
