@@ -1,4 +1,4 @@
-"""The array types that tabrl passes around, and two things that every part does with them."""
+"""The array types that tabrl passes around, and a few things that every part does with them."""
 
 from typing import Any
 
@@ -24,3 +24,9 @@ def offsets_of(counts: Any) -> Indices:
     offsets = np.zeros(len(counts) + 1, np.uint32)
     np.cumsum(counts, out=offsets[1:], dtype=np.uint32)
     return offsets
+
+
+def ranges_of(counts: NDArray[Any], starts: Any = 0) -> Integers:
+    """Return ``range(start, start + count)`` for each count, end to end."""
+    shift = starts - (np.cumsum(counts, dtype=np.int64) - counts)
+    return np.asarray(np.repeat(shift, counts) + np.arange(counts.sum(dtype=np.int64)))

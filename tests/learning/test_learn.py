@@ -235,7 +235,7 @@ def test_runs_that_take_turns_give_the_same_numbers(monkeypatch, method, budget)
 
 @given(st.integers(0, 10**6), st.integers(1, 12))
 def test_a_greedy_learner_always_takes_a_best_action_however_many_there_are(seed, actions):
-    """Each action pays its own mean, which a step size of 1 copies into its value.."""
+    """Each action pays its own mean, which a step size of 1 copies into its value."""
     rng = np.random.default_rng(seed)
     q, means = rng.integers(3, size=actions).astype(float), rng.integers(2, size=actions) - np.arange(actions) / 2**20
     method = QLearning(alpha=1, epsilon=0, initial=np.array([q, q]))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Indices, Integers, frozen, offsets_of
+from tabrl.arrays import Flags, Floats, Indices, Integers, frozen, offsets_of, ranges_of
 from tabrl.errors import InputError, check_number
 from tabrl.labels import Labels
 from tabrl.machine import check_memory, in_threads, thread_count
@@ -161,8 +161,8 @@ def _finish(mdp: MDP, draft: Draft, source: Indices, is_terminal: Flags, any_zer
         mdp = replace(
             mdp, first_outcome=first_outcome, next_state=mdp.next_state[possible], probability=mdp.probability[possible]
         )
-    shift = draft.begin[source].astype(np.int64) - laid_out[:-1]
-    rows = np.repeat(shift, np.diff(laid_out)) + np.arange(laid_out[-1]) if shift.any() else slice(laid_out[-1])
+    begin = draft.begin[source]
+    rows = slice(laid_out[-1]) if np.array_equal(begin, laid_out[:-1]) else ranges_of(np.diff(laid_out), begin)
 
     def kept(column: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:
         return np.array(column[rows][possible], dtype)

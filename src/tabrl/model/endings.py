@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Integers
+from tabrl.arrays import Flags, Integers, ranges_of
 
 LUCK = 1e-4  # endings that are less likely than this to fall together did not do so by chance
 
 
 def steps_of(last: Flags) -> Integers:
     """Return (rows,) each row's place in its episode, from 0, given which rows are their episodes' last."""
-    stops = np.flatnonzero(last) + 1
-    lengths = np.diff(stops, prepend=0)
-    return np.arange(len(last)) - np.repeat(stops - lengths, lengths)
+    return ranges_of(np.diff(np.flatnonzero(last), prepend=-1))
 
 
 def horizon_of(pair: NDArray[Any], last: Flags, ended: Flags) -> int | None:

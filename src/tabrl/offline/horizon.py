@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tabrl.arrays import Floats, Integers, offsets_of
+from tabrl.arrays import Floats, Integers, offsets_of, ranges_of
 from tabrl.labels import Labels
 from tabrl.model.endings import steps_of
 from tabrl.model.log import Log
@@ -46,9 +46,8 @@ class Unrolled:
         own = policy.pairs
         state = own.states.positions(self.whole.states)[self.origin]
         counts = np.where(state >= 0, own.counts[state], 0)
-        first = offsets_of(counts)
-        pair = np.repeat(own.first[state].astype(np.int64) - first[:-1], counts) + np.arange(first[-1])
-        pairs = Pairs(self.log.states, own.actions, first, own.action[pair])
+        pair = ranges_of(counts, own.first[state])
+        pairs = Pairs(self.log.states, own.actions, offsets_of(counts), own.action[pair])
         return Policy(pairs, mix=policy.weights[pair], partial=policy.partial)
 
     def logging(self, logging: Logging) -> Logging:

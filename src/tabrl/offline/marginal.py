@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Integers
+from tabrl.arrays import Flags, Floats, Integers, ranges_of
 from tabrl.errors import InputError
 from tabrl.machine import in_threads
 from tabrl.model.log import Log
@@ -68,8 +68,7 @@ class Evidence:
         if self.discount == 1:
             return self.per_unit(reward)
         lengths = np.diff(self.first_row)
-        step = np.arange(len(reward)) - np.repeat(self.first_row[:-1], lengths)
-        return self.per_unit(reward * (self.discount ** np.arange(lengths.max()))[step])
+        return self.per_unit(reward * (self.discount ** np.arange(lengths.max()))[ranges_of(lengths)])
 
 
 @dataclass(frozen=True)

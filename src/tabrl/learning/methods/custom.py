@@ -83,10 +83,8 @@ class Rule(Control):
                 raise InputError(
                     f"{update.__name__}() needs a number for {name}. Give it a default, or set it in parameters."
                 )
-        q, numbers = (
-            kit.action_values(self.initial, self.alpha),
-            tuple(check_number(*each) for each in parameters.items()),
-        )
+        q = kit.action_values(self.initial, self.alpha)
+        numbers = tuple(check_number(*each) for each in parameters.items())
         looks_ahead = self.looks_ahead or "next_pair" in names_used(update)
         rule = compiled_once(_rule_class, update)(GuardedValues(q), numbers)
         return Agent(rule, kit.behavior(self.exploration(kit)), q, looks_ahead or None)
