@@ -14,7 +14,6 @@ from tabrl.learning.job import Job
 from tabrl.learning.method import Estimates
 from tabrl.learning.result import Course, Learned
 from tabrl.learning.sources.discovery import OpenSource, unite
-from tabrl.learning.sources.replay import LogSource
 from tabrl.learning.sources.source import KnownWorld
 from tabrl.machine import check_memory
 from tabrl.model.pairs import Pairs
@@ -53,12 +52,10 @@ def assemble(
         pairs, estimates = readings[0]
     else:
         pairs, estimates = readings[0].pairs, _stacked([reading.estimates for reading in readings])
-    notes = estimates.notes
+    notes = source.notes + estimates.notes
     if (overflowed := estimates.overflowed()).any():
         for table in estimates.tables():
             table[overflowed] = np.nan
-    if isinstance(source, LogSource) and (count := np.count_nonzero(source.dead_ends)):
-        notes += (f"{count:,} steps lead to states in which the log never acts. Those states count as worth 0.",)
     if job.by_steps and hasattr(job.method, "on_cut") and not course.episodes.all():
         notes += ("This method learns only once an episode is over, and none was. Lower max_episode_steps.",)
     evaluated: Policy | None = None

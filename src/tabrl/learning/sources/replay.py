@@ -70,6 +70,11 @@ class LogSource(KnownWorld):
         super().__init__(log.pairs)
         self.log, self.sign = log, log.sign
         self.dead_ends = ~log.terminated & ~log.pairs.live[log.next_state]
+        if self.dead_ends.any():
+            self.notes = (
+                f"{np.count_nonzero(self.dead_ends):,} steps lead to states in which the log never "
+                "acts. Those states count as worth 0.",
+            )
         cut = np.ones(len(log), np.bool_) if log.first_row is None else log.truncated
         arrays = log.pair, log.reward, log.next_state, log.terminated | self.dead_ends, cut, log.pairs.state
         self._replay = Replay(*map(frozen, arrays))

@@ -27,6 +27,7 @@ class Source:
     size: int = 0  # bytes among which steps jump at random
     discovers = False  # whether states are numbered as they are met, by each run for itself
     in_threads = True  # whether runs can go on side by side
+    notes: tuple[str, ...] = ()  # sentences for the result, which reads them after the run
 
     def world(self, clock: NDArray[Any]) -> "World":
         """Return the world of a batch of runs with these clocks."""
