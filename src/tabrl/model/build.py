@@ -117,12 +117,38 @@ def assemble(
         raise draft.fault(int(source[faulty]))
 
     pairs = Pairs(draft.states, draft.actions, first, action[:kept])
-    opening = start_vector(draft.states, pairs.live, start)
-    mdp = MDP(pairs, first_outcome, kept_next, kept_probability, kept_reward, None, None, None, opening, discount)
+    mdp = MDP(
+        pairs,
+        first_outcome,
+        next_state=kept_next,
+        probability=kept_probability,
+        reward=kept_reward,
+        outcome_reward=None,
+        reward_std=None,
+        ends=None,
+        start=start_vector(draft.states, pairs.live, start),
+        discount=discount,
+        start_given=start is not None,
+        absorbing=_undeclared_endings(draft, named, is_terminal),
+    )
     has_gaps = np.count_nonzero(pairs.live) + np.count_nonzero(is_terminal) < states
     if any_zero or has_gaps or in_costs or draft.outcome_reward is not None or draft.ends is not None:
         mdp = _finish(replace(mdp, in_costs=bool(in_costs)), draft, source, is_terminal, any_zero)
     return mdp
+
+
+def _undeclared_endings(draft: Draft, named: Flags, is_terminal: Flags) -> Indices | None:
+    """Return the states that were found to be terminal, if the user declared other endings."""
+    if np.count_nonzero(is_terminal) == np.count_nonzero(named):
+        return None
+    declared = named.copy()
+    if draft.ends is not None:
+        entered = draft.next_state[draft.ends]
+        declared[entered[(entered >= 0) & (entered < len(declared))]] = True
+    undeclared = np.flatnonzero(is_terminal & ~declared)
+    if not (declared.any() and len(undeclared)):
+        return None
+    return undeclared.astype(np.uint32)
 
 
 def _view(array: NDArray[Any], dtype: type = np.float64) -> NDArray[Any]:

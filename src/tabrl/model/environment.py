@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -79,7 +80,7 @@ def from_gymnasium(env: Any, *, start: Any, **options: Any) -> MDP:
         ) from None
     state, action = np.divmod(np.repeat(np.arange(len(lists)), list(map(len, lists))), len(actions))
     probability, next_state, reward, ends = table.T
-    return from_outcomes(
+    mdp = from_outcomes(
         Labels(states),
         Labels(actions),
         state=state,
@@ -91,6 +92,17 @@ def from_gymnasium(env: Any, *, start: Any, **options: Any) -> MDP:
         start=_start(core) if start is None else start,
         **options,
     )
+    return replace(mdp, time_limit=time_limit_of(env))
+
+
+def time_limit_of(env: gymnasium.Env[Any, Any]) -> int | None:
+    """Return the fewest steps after which one of an environment's wrappers cuts an episode."""
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, wrappers.TimeLimit):
+            limits.append(int(env._max_episode_steps))
+        env = env.env
+    return min(limits, default=None)
 
 
 def _values(space: Any) -> range:

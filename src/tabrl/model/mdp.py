@@ -39,8 +39,17 @@ class MDP(OverPairs, Printable, Stored):
     start: Floats  # (states,) probabilities
     discount: float
     in_costs: bool = False
+    # Whether the user or the environment chose the start. Left out, as in format 1, the start itself tells.
+    start_given: bool = None  # type: ignore[assignment]
+    # States taken as terminal because they only loop at no reward, where others were declared terminal and not these.
+    absorbing: Indices | None = None
+    time_limit: int | None = None  # the steps after which the environment that it came from cuts an episode
+    notes: tuple[str, ...] = ()  # sentences on how the input was read
 
     def __post_init__(self) -> None:
+        if self.start_given is None:
+            default = start_vector(self.states, self.pairs.live, None)
+            object.__setattr__(self, "start_given", not np.array_equal(self.start, default))
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
                 value.setflags(write=False)
@@ -63,6 +72,14 @@ class MDP(OverPairs, Printable, Stored):
         if self.ends is not None:
             check_array(self.ends, "ends", np.bool_, outcomes)
             require((self.ends | self.pairs.live[self.next_state]).all(), "an episode goes on in a terminal state")
+        require(isinstance(self.start_given, bool), "start_given is no boolean")
+        if self.absorbing is not None:
+            check_array(self.absorbing, "absorbing", np.uint32, len(self.absorbing), high=states - 1)
+            require(not self.pairs.live[self.absorbing].any(), "an absorbing state has actions")
+        if self.time_limit is not None:
+            require(type(self.time_limit) is int and self.time_limit > 0, "the time limit is out of range")
+        require(isinstance(self.notes, tuple), "the notes are missing")
+        require(all(isinstance(note, str) for note in self.notes), "a note is not text")
 
     @staticmethod
     def from_table(source: Any, *, discount: float, **options: Any) -> "MDP":
@@ -181,7 +198,8 @@ class MDP(OverPairs, Printable, Stored):
 
     def with_start(self, start: Any) -> "MDP":
         """Return this model with another start: a state, a mapping to probabilities, or (states,) probabilities."""
-        return replace(self, start=start_vector(self.states, self.pairs.live, start))
+        opening = start_vector(self.states, self.pairs.live, start)
+        return replace(self, start=opening, start_given=start is not None)
 
     def legal_actions(self, state: Any) -> list[Any]:
         return [self.actions[a] for a in self.pairs.action[self.pairs.of(state)]]
@@ -213,10 +231,13 @@ class MDP(OverPairs, Printable, Stored):
             "discount": self.discount,
             "start": self.states[starts[0]] if len(starts) == 1 else f"one of {len(starts):,} states",
         }
+        if self.time_limit is not None:
+            facts["time limit"] = f"{self.time_limit:,} steps, in the environment"
         columns = {name: column.tolist() for name, column in self._columns(0, min(rows, outcomes)).items()}
         for name, labels in self._labels.items():
             columns[name] = [text_of(labels[position]) for position in columns[name]]
-        return Summary(f"Model in {self._unit}s", facts, list(columns), list(zip(*columns.values())), outcomes)
+        table = list(zip(*columns.values()))
+        return Summary(f"Model in {self._unit}s", facts, list(columns), table, outcomes, self.notes)
 
     @property
     def _unit(self) -> str:
