@@ -92,7 +92,7 @@ def test_a_live_truncation_bootstraps():
     result = learn(gymnasium.wrappers.TimeLimit(Loop(), 5), QLearning(alpha=0.5), episodes=200, discount=0.9)
     assert result.values[result.states.index((6, ((1, 2),)))] == pytest.approx(10)
     assert result.cut_episodes == 200
-    assert result.policy(Loop().reset()[0]) == (0, 0)
+    assert result.policy(Loop().reset()[0]).tolist() == [0, 0]
 
 
 def test_an_exception_in_the_environment_reaches_the_caller():

@@ -20,7 +20,9 @@ def covers(interval, truth):
 def random_model(seed, discount):
     rng = np.random.default_rng(seed)
     moves, rewards = rng.dirichlet(np.ones(5), (5, 3)), rng.normal(size=(5, 3))
-    mdp = MDP.from_arrays(moves, rewards, discount=discount, layout="state-first", terminal=[4])
+    mdp = MDP.from_arrays(
+        moves, rewards, discount=discount, layout="state-first", terminal=[4], terminal_reward="ignored"
+    )
     return mdp, rng.dirichlet(np.ones(3), 5)
 
 

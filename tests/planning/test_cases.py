@@ -35,7 +35,7 @@ def sparse_model(states, discount, seed=0, actions=3, reach=None, terminal=()):
     s, a = np.divmod(np.arange(pairs), actions)
     to = (s[:, None] + rng.integers(-reach, reach + 1, (pairs, 4))) % states
     P = sp.csr_array((rng.dirichlet(np.ones(4), pairs).ravel(), to.ravel(), 4 * np.arange(pairs + 1)), (pairs, states))
-    return MDP.from_pairs(s, a, P, -rng.random(pairs), discount=discount, terminal=terminal)
+    return MDP.from_pairs(s, a, P, -rng.random(pairs), discount=discount, terminal=terminal, terminal_reward="ignored")
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -30,7 +30,7 @@ def collect(
 
     Args:
         source: A model's file, a built-in problem, gym:ID or my_model.py:name.
-        policy: A policy's file, my_policy.py:name, uniform or optimal.
+        policy: A policy's file, my_policy.py:name, uniform or optimal. One saved with --horizon is followed by step.
         out: Where to write the log: .csv, .tsv, .xlsx, .parquet or .tabrl.
         episodes: How many episodes to record.
         steps: How many steps to record, in place of --episodes.
@@ -44,6 +44,7 @@ def collect(
     if isinstance(loaded, tabrl.Log):
         raise InputError(f"{source} is a log already. Collect from a model, a simulator or an environment.")
     amount = {"episodes": episodes, "steps": steps, "max_episode_steps": max_episode_steps}
-    log = tabrl.collect(loaded, load_policy(policy, loaded, options), seed=seed, **amount)
+    log = tabrl.collect(loaded, load_policy(policy, loaded, options, per_step=True), seed=seed, **amount)
     fields = {"episodes": log.episodes, "steps": len(log), "truncated": log.truncated.sum(), "out": out}
+    fields["notes"] = log.notes
     report(log, lambda: fields, json=json, out=out, rows=rows)

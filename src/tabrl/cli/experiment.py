@@ -10,9 +10,14 @@ from typing import Any
 
 from tabrl.cli.files import path_of
 from tabrl.cli.sources import load_method
-from tabrl.cli.specs import parse_settings, parse_value
+from tabrl.cli.specs import DEEPEST, parse_settings, parse_value
 from tabrl.errors import InputError, listing, suggestion
 from tabrl.paths import as_path
+
+LARGEST_FILE = 2**20  # bytes
+# A dotted key takes tomllib time and memory in the square of its parts, so it is found before parsing.
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}\.){{{DEEPEST}}}", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -48,13 +53,8 @@ def read_experiment(file: str) -> Experiment:
     """Read an experiment file. Its errors are reported together, each under its key."""
     from tabrl.cli.schema import READING, checked
 
-    try:
-        document = tomllib.loads(as_path(file).read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
-    except ValueError as error:
-        raise InputError(f"{file} is not valid TOML in UTF-8: {error}.") from None
-    folder, (settings, faults) = as_path(file).parent, checked(document)
+    folder = as_path(file).parent
+    settings, faults = checked(_read_toml(file))
     tables = settings.pop("methods", {})
     methods = {name: _from_table(name, dict(table), folder, faults) for name, table in tables.items()}
     users = [entry[0] for entry in methods.values() if entry]
@@ -71,6 +71,34 @@ def read_experiment(file: str) -> Experiment:
     reading["columns"] = tuple(f"{ours}={theirs}" for ours, theirs in reading.get("columns", {}).items())
     source, live = settings.pop("source"), settings.pop("live", False)
     return Experiment(source, methods, grid, settings, reading, live)
+
+
+def _read_toml(file: str) -> dict[str, Any]:
+    too_deep = InputError(f"{file} has tables or lists nested past the limit of {DEEPEST} levels.")
+    try:
+        if as_path(file).stat().st_size > LARGEST_FILE:
+            raise InputError(f"{file} is larger than the limit of {LARGEST_FILE:,} bytes for an experiment.")
+        text = as_path(file).read_text("utf-8-sig")
+        if _DEEP_KEY.search(text):
+            raise too_deep
+        document = tomllib.loads(text)
+        if _depth(document) > DEEPEST:
+            raise too_deep
+    except InputError:
+        raise
+    except RecursionError:
+        raise too_deep from None
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"{file} is not valid TOML in UTF-8: {error}.") from None
+    return document
+
+
+def _depth(value: object) -> int:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
 
 
 def _from_table(name: str, table: dict[str, Any], folder: Path, faults: list[str]) -> Any:

@@ -55,6 +55,8 @@ class SourceOptions(FileOptions):
     """The state in which episodes start."""
     terminal: Repeated = ()
     """A state that ends the episode. Repeat it for others."""
+    terminal_reward: str | None = None
+    """Whether the rewards on the rows of terminal states are paid once, or ignored."""
     normalize: bool = False
     """Rescale each pair's probabilities to sum to 1, as counts need."""
 

@@ -8,6 +8,8 @@ _AS_FLAGS = [
     (r"\b(normalize|average|overwrite)=True\b", r"--\1"),
     (r"\bcolumns=\{'(\w+)': None\}", r"--columns \1="),
     (r"\bcolumns=\{'(\w+)': ('[^']*')\}", r"--columns \1=\2"),
+    (r"\bterminal_reward='(\w+)'", r"--terminal-reward \1"),
+    (r"\bterminal_reward\b", r"--terminal-reward"),
     (r"\bterminal=\[(.*?)\]", r"--terminal \1"),
     (rf"(?<![^ ])({_KEYWORDS})=(?=[ ,]|\.(?!\d)|$)", r"--\1"),
     (rf"(?<![^ ])({_KEYWORDS})=", r"--\1 "),

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tabrl.errors import check_choice, suggestion
 from tabrl.experiments.measures import MEASURES, score_of
 
-READING = ("start", "terminal", "normalize", "columns", "encoding", "sheet", "decimal", "spellings")
+READING = ("start", "terminal", "terminal_reward", "normalize", "columns", "encoding", "sheet", "decimal", "spellings")
 
 
 def _whole(value: Any) -> Any:
@@ -43,6 +43,7 @@ class ExperimentFile(BaseModel):
     out: str | None = None
     start: Label | None = None
     terminal: list[Label] | None = None
+    terminal_reward: Literal["paid", "ignored"] | None = None
     normalize: bool | None = None
     columns: dict[str, str] | None = None
     encoding: str | None = None

@@ -11,6 +11,7 @@ from tabrl.cli.messages import as_flags
 from tabrl.cli.scripts import accepts, called, load_name
 from tabrl.cli.specs import learning_method, parse_settings, parse_spec
 from tabrl.errors import InputError, suggestion
+from tabrl.model.old_gym import is_old_gym
 from tabrl.paths import as_path, is_archive
 
 if TYPE_CHECKING:
@@ -74,6 +75,8 @@ def load_policy(spec: str, source: Any = None, options: FileOptions | None = Non
             f" It was read as {reading['encoding']}; --policy-encoding sets another." if "encoding" in reading else ""
         )
         raise InputError(f"{spec}: {error}{other}") from None
+    for note in policies[0].notes:
+        print(note, file=sys.stderr)
     return policies if len(policies) > 1 else policies[0]
 
 
@@ -112,13 +115,22 @@ def _load(
     elif not exact and _is_log(spec, options):
         source, used = load_log(spec, options), set(FileOptions.__annotations__)
     else:
-        model_options = {"start": options.start, "terminal": options.terminal, "normalize": options.normalize}
-        return tabrl.MDP.from_table(spec, discount=_needed(given, spec), **model_options, **options.reading())
+        return tabrl.MDP.from_table(
+            spec,
+            discount=_needed(given, spec),
+            start=options.start,
+            terminal=options.terminal,
+            terminal_reward=options.terminal_reward,
+            normalize=options.normalize,
+            **options.reading(),
+        )
 
-    if "gymnasium" in sys.modules and isinstance(source, sys.modules["gymnasium"].Env):
+    is_environment = "gymnasium" in sys.modules and isinstance(source, sys.modules["gymnasium"].Env)
+    is_table = isinstance(source, dict | list) and not live  # an environment's P, by itself
+    if is_environment or is_table or is_old_gym(source):
         from tabrl.model.environment import table_fault
 
-        if exact or not (live or table_fault(source)):
+        if exact or is_table or not (live or table_fault(source)):
             ends = {"start": options.start, "terminal": options.terminal}
             source, used = tabrl.MDP.from_gymnasium(source, discount=_needed(given, spec), **ends), set(ends)
     elif live:
@@ -131,7 +143,7 @@ def _load(
     if idle := [
         option for option, value in vars(options).items() if value and option not in used and "policy" not in option
     ]:
-        raise InputError(f"--{idle[0]} does not apply to {spec}. Leave it out.")
+        raise InputError(f"--{idle[0].replace('_', '-')} does not apply to {spec}. Leave it out.")
     return source
 
 

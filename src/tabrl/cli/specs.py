@@ -9,6 +9,7 @@ from typing import Any
 from tabrl.errors import InputError, listing, suggestion
 
 Table = Mapping[str, Callable[..., Any]]
+DEEPEST = 20  # levels of brackets or of TOML's tables
 _WORDS = {"true": True, "false": False, "none": None}
 
 
@@ -89,6 +90,8 @@ def _split(text: str) -> list[str]:
     items, depth = [""], 0
     for character in text:
         depth += (character in "([") - (character in ")]")
+        if depth > DEEPEST:
+            raise InputError(f"The brackets of {text[:40]!r}… are nested past the limit of {DEEPEST} levels.")
         if character == "," and not depth:
             items.append("")
         else:

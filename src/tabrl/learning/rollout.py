@@ -10,10 +10,11 @@ from tabrl.arrays import Floats
 from tabrl.errors import InputError, check_count
 from tabrl.inlined import compiled
 from tabrl.learning.batch import Batch
+from tabrl.learning.following import Followed, Following, notes_of
 from tabrl.learning.job import make_job
 from tabrl.learning.kit import Kit
 from tabrl.learning.ledger import Ledger
-from tabrl.learning.method import Agent, Learner
+from tabrl.learning.method import Agent
 from tabrl.learning.step import Step, faded
 from tabrl.model.log import Log
 from tabrl.primitives import U
@@ -34,6 +35,7 @@ class Rollouts(Printable, Stored):
     cut_episodes: int
     unseen_states: int  # reached, but never met by a learned policy, which acts uniformly there
     seed: int
+    notes: tuple[str, ...] = ()  # sentences on the source and the policy
 
     @property
     def value(self) -> float:
@@ -57,6 +59,7 @@ class Rollouts(Printable, Stored):
             *[f"The policy never saw {self.unseen_states:,} of the states reached."] * bool(self.unseen_states),
             *[f"All returns were equal, which leaves a chance of up to {min(1, 3 / count):.2g} of another."]
             * (low == high),
+            *self.notes,
         ]
         facts = {f"value in {count:,} roll-outs": self.value, "its 95% interval": f"{low:.5g} to {high:.5g}"}
         return Summary(f"Roll-outs at discount {self.discount:g}", facts, notes=notes)
@@ -81,12 +84,27 @@ def rollout(
 ) -> Rollouts:
     """Follow a policy on a model, a Gymnasium environment or a ``Simulator``, and average its discounted returns.
 
-    The arguments are those of ``learn``. The result has ``value``, its 95% ``interval`` and the ``returns``.
+    The arguments are those of ``learn``. A policy from ``solve(horizon=…)`` is followed step by step, and its episodes
+    stop at the horizon.
+
+    Returns:
+        The mean return as ``value``, its 95% ``interval``, and the ``returns``.
+
+    Raises:
+        InputError: The policy does not fit the source.
     """
     if isinstance(source, Log) or policy is None:
         raise InputError("rollout needs a policy and a source that it can act in. For a log, use tabrl.estimate.")
-    limits: dict[str, Any] = {"episodes": check_count("episodes", episodes, 2), "max_episode_steps": max_episode_steps}
-    job = make_job(source, Scoring(), **limits, seed=seed, policy=policy, discount=discount)
+    followed = Followed.of(source, policy, max_episode_steps)
+    job = make_job(
+        source,
+        Scoring(followed.steps),
+        episodes=check_count("episodes", episodes, 2),
+        max_episode_steps=followed.max_episode_steps,
+        seed=seed,
+        policy=followed.policy,
+        discount=discount,
+    )
 
     def work(batch: Batch, _: slice) -> Rollouts:
         batch.advance(0)
@@ -95,28 +113,37 @@ def rollout(
             unseen = sum(pairs.states[s] not in job.policy for s in np.flatnonzero(pairs.counts > 1))
             if unseen == np.count_nonzero(pairs.counts > 1) > 0:
                 raise InputError("The policy knows none of the states that were reached. Is it for this source?")
-        returns = job.source.sign * batch.agent.rule.returns[0] + 0.0
-        return Rollouts(returns, job.discount, int(batch.clock["cut"][0]), unseen, job.seed)
+        scorer = batch.agent.rule
+        returns = job.source.sign * scorer.returns[0] + 0.0
+        return Rollouts(returns, job.discount, int(scorer.cut[0, 0]), unseen, job.seed, notes_of(job))
 
     return Ledger(job, range(1)).run(work, 1, "Rolling out")[0]
 
 
 @dataclass(frozen=True, repr=False)
-class Scoring(Learner):
-    """A method that learns nothing, and adds up each episode's rewards."""
-
-    evaluates, controls = True, False
+class Scoring(Following):
+    """Adds up each episode's rewards."""
 
     def build(self, kit: Kit) -> Agent:
-        return Agent(Scorer(kit.per_run(kit.job.budget), kit.per_run(1)), kit.behavior(), None)
+        scorer = Scorer(
+            returns=kit.per_run(kit.job.budget),
+            weight=kit.per_run(1),
+            cut=kit.per_run(1),
+            horizon=len(self.steps),
+        )
+        return Agent(scorer, self.acting(kit), None)
 
 
 @compiled
 class Scorer(NamedTuple):
     returns: Floats
     weight: Floats  # (1,) γ^t
+    cut: Floats  # (1,) the number of episodes that stopped short
+    horizon: int  # the step at which an episode is complete; 0 for none
 
     def update(self, step: Step) -> None:
         weight = self.weight[0] if step.time else 1.0
         self.returns[U(step.episode)] += weight * step.reward
         self.weight[0] = faded(weight, step.discount)
+        if step.last and not step.terminated and step.time + 1 != self.horizon:
+            self.cut[0] += 1

@@ -1,23 +1,27 @@
 """The one step that checks a description of a model and assembles the ``MDP``. Every constructor ends here."""
 
 from dataclasses import replace
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Indices, Integers, frozen, offsets_of, ranges_of
-from tabrl.errors import InputError, check_number
+from tabrl.errors import InputError, check_choice, check_number, listing
 from tabrl.labels import Labels
-from tabrl.machine import check_memory, in_threads, thread_count
+from tabrl.machine import check_memory, in_threads, thread_count, within_memory
 from tabrl.model.checks import SLACK, Place, group, slack_of, start_vector, terminal_flags
 from tabrl.model.draft import Draft
+from tabrl.model.forbidden import without_forbidden, without_states
 from tabrl.model.mdp import MDP
 from tabrl.model.pairs import Pairs
 from tabrl.model.passes import copy_outcomes, lay_out_pairs
+from tabrl.model.terminals import READINGS, terminal_rewards, with_last_steps
 
 MOST = 2**31 - 1  # states, actions, pairs or outcomes in one model
 OUTCOMES_PER_THREAD = 250_000
+TOO_LARGE = "Make it smaller, or learn from a tabrl.Simulator."
 
 
 def from_outcomes(
@@ -60,28 +64,70 @@ def from_outcomes(
     return assemble(draft, **options)
 
 
+@within_memory("This model", TOO_LARGE)
 def assemble(
     draft: Draft,
     *,
     discount: float,
     start: Any = None,
     terminal: Any = (),
+    terminal_reward: str | None = None,
     in_costs: bool = False,
     normalize: bool = False,
 ) -> MDP:
     """Check a draft and copy it into a model, without the outcomes that cannot happen.
 
     With ``in_costs`` the draft's rewards are costs. ``normalize`` rescales each pair's probabilities, whatever
-    their sum.
+    their sum. ``terminal_reward`` says what the rewards of the states named in ``terminal`` mean.
     """
     discount = check_number("discount", discount, 0, 1)
     states, given = len(draft.states), len(draft.state)
     if not 0 < states <= MOST or max(len(draft.actions), given, len(draft.probability)) > MOST:
         raise InputError(f"A model needs at least one state, and at most {MOST:,} states, actions and outcomes.")
-    check_memory(13 * states + 20 * given + 12 * len(draft.probability), "This model", "Try tabrl.Simulator.")
+    bytes_per_outcome = 12 if draft.outcome_reward is None else 32
+    check_memory(13 * states + 20 * given + bytes_per_outcome * len(draft.probability), "This model", TOO_LARGE)
 
     named = terminal_flags(draft.states, terminal)
-    is_terminal = named.copy()
+    worst = worst_reward(in_costs)
+    last_step = doomed = None
+    if terminal_reward is not None:
+        check_choice("terminal_reward", terminal_reward, READINGS)
+        if terminal_reward == "paid" and not np.count_nonzero(named):
+            raise InputError("terminal_reward='paid' needs the terminal states. Name them with terminal=.")
+    if np.count_nonzero(named):
+        payments = terminal_rewards(draft, named, terminal_reward, in_costs)
+        if payments:
+            draft, last_step = with_last_steps(draft, payments, worst)
+            named = named & ~last_step
+    if draft.outcome_reward is not None and worst in draft.outcome_reward:
+        draft, doomed = without_forbidden(draft.in_order(), named, worst)
+        named = named if doomed is None else named | doomed
+    mdp = _copied(draft, _Settings(discount, start, named, last_step, bool(in_costs), normalize))
+    if last_step is not None:
+        names = listing(compress(draft.states, last_step))
+        unit = "cost" if in_costs else "reward"
+        mdp = replace(mdp, notes=(f"The {unit} of a terminal state counts once, in a last step: {names}.",))
+    return mdp if doomed is None else without_states(mdp, doomed)
+
+
+def worst_reward(in_costs: bool) -> float:
+    """Return the number that makes an action illegal, in the user's units."""
+    return np.inf if in_costs else -np.inf
+
+
+class _Settings(NamedTuple):
+    discount: float
+    start: Any
+    named: Flags  # (states,) whose rows are ignored
+    last_step: Flags | None  # as in `Pairs`
+    in_costs: bool
+    normalize: bool
+
+
+def _copied(draft: Draft, settings: _Settings) -> MDP:
+    states, given = len(draft.states), len(draft.state)
+    in_costs, normalize = settings.in_costs, settings.normalize
+    is_terminal = settings.named.copy()
     begin, next_state, probability = _indices(draft.begin), _indices(draft.next_state), _view(draft.probability)
     slack = _view(np.array([np.inf if normalize else SLACK]) if normalize or draft.slack is None else draft.slack)
     reward = np.zeros(given) if draft.reward is None else np.negative(draft.reward) if in_costs else draft.reward
@@ -103,8 +149,7 @@ def assemble(
         kept_reward=kept_reward,
     )
     if kept < 0:
-        options = {"start": start, "terminal": named, "in_costs": in_costs, "normalize": normalize}
-        return assemble(draft.in_order(), discount=discount, **options)
+        return _copied(draft.in_order(), settings)
 
     first_outcome, source, kept_reward = first_outcome[: kept + 1], source[:kept], kept_reward[:kept]
     kept_next, kept_probability = np.empty(first_outcome[-1], np.uint32), np.empty(first_outcome[-1])
@@ -116,7 +161,7 @@ def assemble(
     if faulty >= 0:
         raise draft.fault(int(source[faulty]))
 
-    pairs = Pairs(draft.states, draft.actions, first, action[:kept])
+    pairs = Pairs(draft.states, draft.actions, first, action[:kept], settings.last_step)
     mdp = MDP(
         pairs,
         first_outcome,
@@ -126,14 +171,15 @@ def assemble(
         outcome_reward=None,
         reward_std=None,
         ends=None,
-        start=start_vector(draft.states, pairs.live, start),
-        discount=discount,
-        start_given=start is not None,
-        absorbing=_undeclared_endings(draft, named, is_terminal),
+        start=start_vector(draft.states, pairs.ongoing, settings.start),
+        discount=settings.discount,
+        in_costs=in_costs,
+        start_given=settings.start is not None,
+        absorbing=_undeclared_endings(draft, settings.named, is_terminal),
     )
     has_gaps = np.count_nonzero(pairs.live) + np.count_nonzero(is_terminal) < states
-    if any_zero or has_gaps or in_costs or draft.outcome_reward is not None or draft.ends is not None:
-        mdp = _finish(replace(mdp, in_costs=bool(in_costs)), draft, source, is_terminal, any_zero)
+    if any_zero or has_gaps or draft.outcome_reward is not None or draft.ends is not None:
+        mdp = _finish(mdp, draft, source, is_terminal, any_zero)
     return mdp
 
 

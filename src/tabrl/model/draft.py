@@ -11,6 +11,8 @@ from tabrl.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError, suggestion
 from tabrl.labels import Labels, is_slip
 
+_FINITE = "finite, or the worst infinity to make the action illegal"
+
 
 class Draft(NamedTuple):
     """Unchecked pairs, in any order. The outcomes of pair ``i`` are the rows ``begin[i]:end[i]``."""
@@ -38,8 +40,8 @@ class Draft(NamedTuple):
         pays: Flags = self.outcome_reward != 0
         return pays if self.reward_std is None else pays | (self.reward_std != 0)
 
-    def in_order(self) -> "Draft":
-        """Return the draft with its pairs sorted, or raise if any is out of range or repeated."""
+    def check_ranges(self) -> None:
+        """Raise if a pair's state, action or rows do not exist."""
         place = self.place or (lambda *_: "")
         for name, index, count in ("state", self.state, len(self.states)), ("action", self.action, len(self.actions)):
             if (outside := (index < 0) | (index >= count)).any():
@@ -49,12 +51,17 @@ class Draft(NamedTuple):
                 )
         if ((self.begin < 0) | (self.begin > self.end) | (self.end > len(self.probability))).any():
             raise InputError("The sparse matrix is damaged: its row offsets do not rise from 0 to its size.")
+
+    def in_order(self) -> "Draft":
+        """Return the draft with its pairs sorted, or raise if any is out of range or repeated."""
+        self.check_ranges()
+        place = self.place or (lambda *_: "")
         key = self.state.astype(np.int64) * len(self.actions) + self.action
         order = np.argsort(key, kind="stable")
         if (repeated := np.diff(key[order]) == 0).any():
             once, again = order[repeated.argmax() :][:2].tolist()
             earlier = place(once, self._rows(once)) or "an earlier one"
-            raise InputError(f"{self._name(again)}: this pair repeats {earlier}. Give each pair once.")
+            raise InputError(f"{self.name(again)}: this pair repeats {earlier}. Give each pair once.")
         per_pair = {name: getattr(self, name) for name in ("state", "action", "begin", "end", "reward", "slack")}
         ordered = {name: column[order] for name, column in per_pair.items() if column is not None}
         return self._replace(**ordered, place=self.place and (lambda pair, rows: place(int(order[pair]), rows)))
@@ -69,7 +76,8 @@ class Draft(NamedTuple):
             ("next state", successor, (successor >= 0) & (successor <= last), f"from 0 to {last}"),
         ]
         if self.outcome_reward is not None:
-            rules.append(("reward", self.outcome_reward[rows], np.isfinite(self.outcome_reward[rows]), "finite"))
+            reward = self.outcome_reward[rows]
+            rules.append(("reward", reward, np.isfinite(reward) | (p == 0), _FINITE))
         if self.reward_std is not None:
             noise = self.reward_std[rows]
             rules.append(("reward_std", noise, (noise >= 0) & (noise < np.inf), "finite and at least 0"))
@@ -77,30 +85,45 @@ class Draft(NamedTuple):
             if not valid.all():
                 row = int(valid.argmin())
                 towards = f" towards {self.states[successor[row]]!r}" if 0 <= successor[row] <= last else ""
-                where = self._name(pair, rows[row : row + 1])
+                where = self.name(pair, rows[row : row + 1])
                 return InputError(f"{where}: the {name}{towards} is {values[row]}, but must be {wanted}.")
         if self.reward is not None and not np.isfinite(self.reward[pair]):
-            return InputError(
-                f"{self._name(pair)}: the reward is {self.reward[pair]}. It must be finite, "
-                "or the worst infinity to make the action illegal."
-            )
+            return InputError(f"{self.name(pair)}: the reward is {self.reward[pair]}. It must be {_FINITE}.")
         if not p.any():
-            return InputError(f"{self._name(pair)}: no next state has any probability. {self.if_empty}")
-        remedy = "Correct them, or pass normalize=True if they are counts or weights."
-        if (twin := self._twin(pair, 1 - p.sum())) is not None:
-            remedy = f"The rest is in {self._name(twin)}. If that is the same state and action, spell them alike."
-        return InputError(f"{self._name(pair)}: the probabilities sum to {p.sum():.9g}, not 1. {remedy}")
+            return InputError(f"{self.name(pair)}: no next state has any probability. {self.if_empty}")
+        return InputError(f"{self.name(pair)}: the probabilities sum to {p.sum():.9g}, not 1. {self._remedy(pair, p)}")
+
+    def _remedy(self, pair: int, p: Floats) -> str:
+        """Say how to mend a pair's sum. Rescaling is offered only for numbers that cannot be probabilities."""
+        lacking = 1 - p.sum()
+        twin = self._twin(pair, lacking)
+        if twin is not None:
+            return f"The rest is in {self.name(twin)}. If that is the same state and action, spell them alike."
+        if p.max() > 1 or p.sum() >= 2:
+            return "Correct them, or pass normalize=True if they are counts or weights."
+        if lacking < 0:
+            return f"That is {-lacking:.6g} too much. Correct them, or remove an outcome that is there twice."
+        label = self.states[self.state[pair]]
+        if (self.next_state[self._rows(pair)][p > 0] == self.state[pair]).any():
+            return f"So {lacking:.6g} is missing. Correct them, or add the outcome that was left out."
+        return (
+            f"So {lacking:.6g} is missing. A row for staying put may have been left out: if so, add one from "
+            f"{label!r} to {label!r} with that probability. Otherwise correct them."
+        )
 
     def dead_end(self, pair: int | None, state: int, known: Flags) -> InputError:
         """Say that a pair, or else the start, leads to a state that has no actions and was not called terminal."""
         label, where = self.states[state], "The start is"
         if pair is not None:
             rows = self._rows(pair)
-            where = f"{self._name(pair, rows[self.next_state[rows] == state])}: the next state is"
+            where = f"{self.name(pair, rows[self.next_state[rows] == state])}: the next state is"
         guess = suggestion(label, compress(self.states, known)) if isinstance(label, str) else ""
-        return InputError(
+        message = (
             f"{where} {label!r}, which has no actions.{guess} If the episode ends there, pass terminal=[{label!r}]."
         )
+        if (self.state == state).any():  # it has actions, but all are illegal
+            message += " If it must be avoided, make the actions that can lead there illegal too."
+        return InputError(message)
 
     def _twin(self, pair: int, lacking: float) -> int | None:
         """Return a pair of nearly the same name, whose probabilities are what this one's lack."""
@@ -115,6 +138,7 @@ class Draft(NamedTuple):
     def _rows(self, pair: int) -> Integers:
         return np.arange(self.begin[pair], self.end[pair], dtype=np.int64)
 
-    def _name(self, pair: int, rows: Integers | None = None) -> str:
+    def name(self, pair: int, rows: Integers | None = None) -> str:
+        """Name a pair, or some of its rows, for a message."""
         name = f"tate {self.states[self.state[pair]]!r}, action {self.actions[self.action[pair]]!r}"
         return f"{self.place(pair, self._rows(pair) if rows is None else rows)}: s{name}" if self.place else f"S{name}"

@@ -1,6 +1,7 @@
 """The model that a log suggests."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def fit_model(log: Any, *, discount: float, start: Any = None, terminal: Any = (
     sample = np.empty(len(keys))
     sample[outcome] = log.reward  # measured from one of their own, equal rewards have exactly no spread
     mean = sample + np.bincount(outcome, log.reward - sample[outcome]) / count
-    return from_outcomes(
+    mdp = from_outcomes(
         log.states,
         log.actions,
         state=pairs.state[pair],
@@ -48,5 +49,7 @@ def fit_model(log: Any, *, discount: float, start: Any = None, terminal: Any = (
         discount=discount,
         start=log.start if start is None and log.first_row is not None else start,
         terminal=~pairs.live | named,
+        terminal_reward="ignored",  # a logged step is paid as it is taken
         in_costs=log.in_costs,
     )
+    return replace(mdp, notes=log.notes)

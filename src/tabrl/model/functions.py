@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,22 @@ from numpy.typing import NDArray
 
 from tabrl.errors import InputError, check_count, check_number, listing
 from tabrl.labels import Labels, plain
-from tabrl.machine import check_memory
-from tabrl.model.build import assemble
+from tabrl.machine import check_memory, memory_for, within_memory
+from tabrl.model.build import TOO_LARGE, assemble, worst_reward
+from tabrl.model.checks import flagged, is_series, series_items
 from tabrl.model.draft import Draft
 from tabrl.model.mdp import MDP
 
 FORM = "(probability, next_state, reward), then optionally terminated and reward_std"
 BATCH = 4000  # outcomes held as Python objects before they become arrays
+MOST_BRANCHES = 2_000_000  # actions of a state, or outcomes of an action; an endless generator gets there in a second
+BYTES_PER_OUTCOME = 80  # at the peak of building
+FIRST_FORECAST = 1_000_000  # outcomes, after which the size of the whole model is estimated at each doubling
+SAMPLED_STATES = 16
+_FLOATS = (float, np.floating)
 
 
+@within_memory("This model", TOO_LARGE)
 def from_function(
     start: Any,
     actions: Callable[[Any], Iterable[Any]],
@@ -32,9 +40,15 @@ def from_function(
     for name, function in ("actions", actions), ("outcomes", outcomes):
         if not callable(function):
             raise InputError(f"{name} must be a function, not {function!r}.")
+    if is_series(start):
+        start = series_items("start", start)
+    if is_series(terminal) and terminal.dtype.kind == "b":
+        terminal = series_items("terminal", terminal)
+    if isinstance(terminal, Mapping):
+        terminal = flagged(terminal)
     is_one = isinstance(terminal, str) or not isinstance(terminal, Iterable)
     named = [] if terminal is None else [terminal] if is_one else list(map(plain, terminal))
-    search = _Search(check_count("max_states", max_states))
+    search = _Search(check_count("max_states", max_states), worst_reward(options.get("in_costs", False)))
     for state in () if states is None else states:
         search.number(state)
     for state in start if isinstance(start, Mapping) else [start]:
@@ -52,8 +66,11 @@ def from_function(
 class _Search:
     """A breadth-first search that numbers states as it meets them, and records every outcome."""
 
-    def __init__(self, max_states: int) -> None:
+    def __init__(self, max_states: int, worst: float) -> None:
         self.max_states = max_states
+        self.most_branches = max(max_states, MOST_BRANCHES)
+        self.worst = worst  # the reward that makes an action illegal
+        self.forecast_at = FIRST_FORECAST
         self.states: list[Any] = []  # as the user's functions gave them, and get them back
         self.numbers: dict[Any, int] = {}
         self.endings: dict[Any, int] = {}  # states that an ending enters; numbered from −1 down, and not explored
@@ -83,11 +100,12 @@ class _Search:
         """Explore every state. The inner loop does little but append, so the user's functions set the pace."""
         (successors, probabilities, rewards), number_of = self.columns, self.numbers.get
         chosen, offsets, stored = self.actions, self.offsets, 0
-        for state in self.states:
+        states, most = self.states, self.most_branches
+        known = len(states)  # before the current action
+        is_routine = True  # whether it has met no new state, and skipped no outcome
+        for state in states:
             legal = actions(state)
-            if isinstance(legal, str) or not hasattr(legal, "__iter__"):
-                raise InputError(f"actions({state!r}) returned {legal!r}, but must return a list, empty at an ending.")
-            for action in legal:
+            for action in legal if type(legal) is list else self._listed(state, legal):
                 given = outcomes(state, action)
                 try:
                     given = iter(given)
@@ -95,7 +113,7 @@ class _Search:
                     raise InputError(
                         f"outcomes({state!r}, {action!r}) returned {given!r}, but must yield {FORM}."
                     ) from None
-                for outcome in given:
+                for outcome in islice(given, most):
                     try:
                         if len(outcome) == 3:
                             p, successor, reward = outcome
@@ -106,6 +124,7 @@ class _Search:
                             p, successor, reward, ends, noise = outcome
                             self.noise[stored + len(rewards)] = noise if p != 0 else 0
                         if p == 0:
+                            is_routine = False
                             continue
                         if ends and ends != 1:
                             raise TypeError
@@ -117,15 +136,53 @@ class _Search:
                         )
                     except TypeError:
                         number = self.endings.setdefault(_hashable(successor), ~len(self.endings)) if ends else None
-                    successors.append(self.number(successor) if number is None else number)
+                    if number is None:
+                        number = self.number(successor)
+                        is_routine = False
+                    successors.append(number)
                     probabilities.append(p)
                     rewards.append(reward)
                 chosen.append(action)
                 offsets.append(stored + len(rewards))
+                if is_routine and len(rewards) <= BATCH:
+                    continue
+                for _ in given:
+                    raise self._endless(f"outcomes({state!r}, {action!r}) yields", "outcomes")
+                if len(states) > known:
+                    self._forget_if_illegal(known, offsets[-2] - stored)
+                    known = len(states)
+                is_routine = True
+                if len(rewards) > BATCH:
+                    stored = self._store()
+                    if stored > self.forecast_at:
+                        self._forecast(actions, outcomes)
             self.first.append(len(chosen))
-            if len(rewards) > BATCH:
-                stored = self._store()
         self._store()
+
+    def _listed(self, state: Any, legal: Any) -> list[Any]:
+        if isinstance(legal, str) or not hasattr(legal, "__iter__"):
+            raise InputError(f"actions({state!r}) returned {legal!r}, but must return a list, empty at an ending.")
+        listed = list(islice(legal, self.most_branches + 1))
+        if len(listed) > self.most_branches:
+            raise self._endless(f"actions({state!r}) gives", "actions")
+        return listed
+
+    def _endless(self, call: str, what: str) -> InputError:
+        return InputError(
+            f"{call} more than the limit of {self.most_branches:,} {what}. If they go on without end, stop at a cap, "
+            "and give an endless distribution's remaining probability to the last outcome. Otherwise raise max_states."
+        )
+
+    def _forget_if_illegal(self, known: int, first_row: int) -> None:
+        """Unlist the states that the newest action found, if it is illegal. They may be nonsense, and never end."""
+        successors, _, rewards = self.columns
+        for reward in rewards[first_row:]:
+            if isinstance(reward, _FLOATS) and reward == self.worst:
+                while len(self.states) > known:
+                    self.states.pop()
+                    self.numbers.popitem()
+                successors[first_row:] = [0] * (len(successors) - first_row)
+                return
 
     def _store(self) -> int:
         successors, probabilities, rewards = self.columns
@@ -134,8 +191,22 @@ class _Search:
         self.stored += len(rewards)
         for column in self.columns:
             column.clear()
-        check_memory(80 * self.stored, "This model", "Learn from a tabrl.Simulator instead.")
         return self.stored
+
+    def _forecast(self, actions: Callable[[Any], Iterable[Any]], outcomes: Callable[[Any, Any], Iterable[Any]]) -> None:
+        """Refuse the model if the states found so far cannot fit, going by a sample of those that are waiting."""
+        self.forecast_at = min(2 * self.stored, self.stored + 8 * FIRST_FORECAST)
+        explored = len(self.first)
+        waiting = len(self.states) - explored
+        size = BYTES_PER_OUTCOME * self.stored
+        expected = size * len(self.states) / explored
+        if waiting >= SAMPLED_STATES and expected > memory_for(expected):
+            counts = []
+            for state in self.states[explored :: waiting // SAMPLED_STATES]:
+                each = chain.from_iterable(outcomes(state, action) for action in actions(state))
+                counts.append(sum(outcome[0] != 0 for outcome in islice(each, FIRST_FORECAST // SAMPLED_STATES)))
+            size += BYTES_PER_OUTCOME * waiting * int(np.quantile(counts, 0.25))  # low, so as to refuse none that fit
+        check_memory(size, f"This model, of {len(self.states):,} states so far,", TOO_LARGE)
 
     def _numbers(self, name: str, column: list[Any]) -> NDArray[Any]:
         try:

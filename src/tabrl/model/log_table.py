@@ -61,7 +61,7 @@ def read_log(source: Any, **options: Unpack[ReadOptions]) -> Log:
         first_row=None if rows.episode is None else np.append(0, np.flatnonzero(_is_last(rows.episode[kept])) + 1),
         behavior_prob=None if probability is None else probability[rows.order][kept],
         in_costs=in_costs,
-        notes=tuple(rows.notes),
+        notes=(*rows.notes, *table.notes("the log")),
     )
     if probability is not None and probability.min() == 1 and log.pairs.counts.max() > 1:
         raise InputError(

@@ -1,7 +1,7 @@
 """The model."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,16 +39,18 @@ class MDP(OverPairs, Printable, Stored):
     start: Floats  # (states,) probabilities
     discount: float
     in_costs: bool = False
+
+    # The rest says how the model was given. It changes no transition, so two models may be the same without it.
     # Whether the user or the environment chose the start. Left out, as in format 1, the start itself tells.
-    start_given: bool = None  # type: ignore[assignment]
+    start_given: bool = field(default=None, compare=False)  # type: ignore[assignment]
     # States taken as terminal because they only loop at no reward, where others were declared terminal and not these.
-    absorbing: Indices | None = None
-    time_limit: int | None = None  # the steps after which the environment that it came from cuts an episode
-    notes: tuple[str, ...] = ()  # sentences on how the input was read
+    absorbing: Indices | None = field(default=None, compare=False)
+    time_limit: int | None = field(default=None, compare=False)  # steps, after which its environment cuts an episode
+    notes: tuple[str, ...] = field(default=(), compare=False)  # sentences on how the input was read
 
     def __post_init__(self) -> None:
         if self.start_given is None:
-            default = start_vector(self.states, self.pairs.live, None)
+            default = start_vector(self.states, self.pairs.ongoing, None)
             object.__setattr__(self, "start_given", not np.array_equal(self.start, default))
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
@@ -86,8 +88,15 @@ class MDP(OverPairs, Printable, Stored):
         """Read a model from a CSV, TSV, xlsx or Parquet file, or from a polars or pandas frame.
 
         The columns are ``state, action, next_state, probability``, then ``reward`` or ``cost``, and optionally
-        ``terminated`` and ``reward_std``. The options are ``start``, ``terminal`` and ``normalize``, as in
-        ``from_arrays``, and ``columns``, ``encoding``, ``sheet``, ``decimal`` and ``spellings``.
+        ``terminated`` and ``reward_std``. The options are ``start``, ``terminal``, ``terminal_reward`` and
+        ``normalize``, as in ``from_arrays``, and ``columns``, ``encoding``, ``sheet``, ``decimal`` and ``spellings``.
+        A cost of ``inf`` or a reward of ``-inf`` makes its action illegal.
+
+        Returns:
+            The model, whose ``notes`` name any columns that were not used.
+
+        Raises:
+            InputError: The table is faulty, or can be read in two ways. The message names the line.
         """
         from tabrl.model.table import read_model
 
@@ -112,10 +121,13 @@ class MDP(OverPairs, Printable, Stored):
         actions: Iterable[Any] | None = None,
         start: Any = None,
         terminal: Any = (),
+        terminal_reward: str | None = None,
         in_costs: bool = False,
         normalize: bool = False,
     ) -> "MDP":
         """Build a model from a dense array, or a list of sparse matrices, of transition probabilities.
+
+        Series and frames are matched by their labels, and masked entries of ``R`` make their actions illegal.
 
         Args:
             P: (states, actions, states) if ``layout`` is "state-first", or (actions, states, states) if it is
@@ -126,15 +138,28 @@ class MDP(OverPairs, Printable, Stored):
             states, actions: Labels, in order. The default is the integers from 0.
             start: A state, a mapping from states to probabilities, or (states,) probabilities. The default is
                 uniform over the states that are not terminal.
-            terminal: States that end the episode, as labels or (states,) flags. Their rows are ignored.
+            terminal: States that end the episode, as labels or (states,) flags. Their moves are ignored.
+            terminal_reward: Whether the rewards of those states are "paid" once, in a last step, or "ignored". It is
+                needed unless they are 0, or the reward of every other pair.
             in_costs: ``R`` holds costs to minimise, and +∞ makes an action illegal.
             normalize: Rescale each row of ``P`` to sum to 1, as counts need.
-        """
-        from tabrl.model.matrices import from_arrays
 
-        shared = {"start": start, "terminal": terminal, "in_costs": in_costs, "normalize": normalize}
+        Returns:
+            The model.
+
+        Raises:
+            InputError: The arrays do not describe a model, or can be read in two ways.
+        """
+        from tabrl.model.matrices import Arrays, from_arrays
+
         return from_arrays(
-            P, R, discount=discount, layout=layout, legal=legal, states=states, actions=actions, **shared
+            Arrays(P, R, legal, layout, states, actions),
+            discount=discount,
+            start=start,
+            terminal=terminal,
+            terminal_reward=terminal_reward,
+            in_costs=in_costs,
+            normalize=normalize,
         )
 
     @staticmethod
@@ -152,7 +177,14 @@ class MDP(OverPairs, Printable, Stored):
     def from_gymnasium(env: Any, *, discount: float, start: Any = None, terminal: Any = ()) -> "MDP":
         """Build a model from the table ``P`` of a Gymnasium environment, or of the one with this id.
 
-        An environment whose table does not describe its ``step`` is refused. A time limit is no part of the model.
+        ``P[state][action]`` lists ``(probability, next_state, reward, terminated)``. It may belong to a wrapper, or
+        be given by itself.
+
+        Returns:
+            The model. It has no time limit, but remembers the environment's as ``time_limit``.
+
+        Raises:
+            InputError: There is no table, or it does not describe the environment's ``step``.
         """
         from tabrl.model.environment import from_gymnasium
 
@@ -176,10 +208,11 @@ class MDP(OverPairs, Printable, Stored):
             start: A state, or a mapping from states to probabilities.
             actions: Gives the legal actions of a state. None at all ends the episode.
             outcomes: Given a state and an action, yields ``(probability, next_state, reward)``, optionally followed
-                by ``terminated`` and ``reward_std``.
+                by ``terminated`` and ``reward_std``. A reward of −∞, or a cost of +∞, makes the action illegal.
             states: States to include first, in this order, whether or not the start leads to them.
             terminal: States that end the episode. They are not explored.
-            max_states: Refuse a model with more states.
+            max_states: Refuse a model with more states. Above two million, it is also the limit on the actions of
+                one state and on the outcomes of one action.
             options: ``in_costs`` and ``normalize``, as in ``from_arrays``.
         """
         from tabrl.model.functions import from_function
@@ -189,8 +222,8 @@ class MDP(OverPairs, Printable, Stored):
 
     @property
     def terminal(self) -> list[Any]:
-        """The states that have no actions."""
-        return [self.states[s] for s in np.flatnonzero(~self.pairs.live)]
+        """The states that have no actions, or only the last step of ``terminal_reward="paid"``."""
+        return [self.states[s] for s in np.flatnonzero(~self.pairs.ongoing)]
 
     def with_discount(self, discount: float) -> "MDP":
         """Return this model at another discount. The two share their arrays."""
@@ -198,7 +231,7 @@ class MDP(OverPairs, Printable, Stored):
 
     def with_start(self, start: Any) -> "MDP":
         """Return this model with another start: a state, a mapping to probabilities, or (states,) probabilities."""
-        opening = start_vector(self.states, self.pairs.live, start)
+        opening = start_vector(self.states, self.pairs.ongoing, start)
         return replace(self, start=opening, start_given=start is not None)
 
     def legal_actions(self, state: Any) -> list[Any]:
@@ -224,7 +257,7 @@ class MDP(OverPairs, Printable, Stored):
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         starts, outcomes = np.flatnonzero(self.start), len(self.probability)
-        terminal = len(self.states) - np.count_nonzero(self.pairs.live)
+        terminal = len(self.states) - np.count_nonzero(self.pairs.ongoing)
         facts = {
             "states": f"{len(self.states):,}" + f", of which {terminal:,} terminal" * bool(terminal),
             "actions": f"{len(self.actions):,}, in {len(self.pairs):,} legal pairs",

@@ -1,7 +1,7 @@
 """The legal state-action pairs, over which every table in tabrl is a flat array."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,10 @@ class Pairs:
     actions: Labels
     first: Indices  # (states + 1,)
     action: Indices  # (pairs,) position in `actions`
+    # (states,) named as terminal, but with one last step in which they pay their reward; None if there are none.
+    last_step: Flags | None = None
+    # The dtype and shape of the arrays that an environment takes as actions, whose labels are flat tuples.
+    action_array: tuple[str, tuple[int, ...]] | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         self.first.setflags(write=False)
@@ -34,6 +38,11 @@ class Pairs:
         check_offsets(self.first, "first", len(self.states), len(self))
         rising = (self.action[1:] > self.action[:-1]) | (self.state[1:] > self.state[:-1])
         require(rising.all(), "a state's actions are out of order")
+        if self.last_step is not None:
+            check_array(self.last_step, "last_step", np.bool_, len(self.states))
+            require((self.counts[self.last_step] == 1).all(), "a last step has a choice")
+        if self.action_array is not None:
+            require(np.dtype(self.action_array[0]).kind in "biu", "actions are arrays of another kind than integers")
 
     def __len__(self) -> int:
         return len(self.action)
@@ -47,6 +56,11 @@ class Pairs:
     def live(self) -> Flags:
         """(states,) whether a state has any action."""
         return self.first[1:] > self.first[:-1]
+
+    @property
+    def ongoing(self) -> Flags:
+        """(states,) whether a state is not terminal to the user: it is live, and not only to pay a last reward."""
+        return self.live if self.last_step is None else self.live & ~self.last_step
 
     @functools.cached_property
     def state(self) -> Indices:

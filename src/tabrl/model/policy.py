@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import ItemsView, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,10 +33,12 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
     choice: Indices | None = None  # (states,) the pair that each live state takes; anything at terminal states
     mix: Floats | None = None  # (pairs,) probabilities
     partial: bool = False  # it knows only the states that it met, and acts uniformly in the other states of a model
+    notes: tuple[str, ...] = field(default=(), compare=False)  # sentences on how its table was read
 
     def check_loaded(self) -> None:
         pairs, live = self.pairs, self.pairs.live
         require((self.choice is None) != (self.mix is None), "a policy needs either choices or probabilities")
+        require(all(isinstance(note, str) for note in self.notes), "a note is not text")
         if self.choice is not None:
             check_array(self.choice, "choice", np.uint32, len(pairs.states))
             own = (pairs.first[:-1] <= self.choice) & (self.choice < pairs.first[1:])
@@ -97,11 +99,24 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
         return indices
 
     def act(self, state: Any, rng: np.random.Generator | int | None = None) -> Any:
-        """Return an action for a state. A stochastic policy draws it with ``rng``, a generator or a seed."""
+        """Return an action for a state. A stochastic policy draws it with ``rng``, a generator or a seed.
+
+        Returns:
+            The action's label or, if the policy was learned on an environment whose actions are arrays, that array.
+            A terminal state gives ``None``.
+
+        Raises:
+            UnknownLabelError: The policy does not know the state.
+        """
         chosen = self[state]
-        if self.mix is None or chosen is None:
+        if chosen is None:
+            return None
+        if self.mix is not None:
+            chosen = list(chosen)[np.random.default_rng(rng).choice(len(chosen), p=list(chosen.values()))]
+        if self.pairs.action_array is None:
             return chosen
-        return list(chosen)[np.random.default_rng(rng).choice(len(chosen), p=list(chosen.values()))]
+        dtype, shape = self.pairs.action_array
+        return np.array(chosen, dtype).reshape(shape)
 
     __call__ = act
 
@@ -164,7 +179,7 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
         taken, width = self.taken, 2 if self.mix is None else 3
         table = [(*map(text_of, self.pairs.label(i)), float(self.weights[i]))[:width] for i in taken[:rows]]
         title = f"{'Policy' if self.mix is None else 'Stochastic policy'} for {len(self):,} states"
-        return Summary(title, {}, ("state", "action", "probability")[:width], table, len(taken))
+        return Summary(title, {}, ("state", "action", "probability")[:width], table, len(taken), self.notes)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the likeliest action of each state."""

@@ -1,8 +1,10 @@
 """The one step that turns any way of giving a policy into a ``Policy``."""
 
+import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -12,10 +14,12 @@ from numpy.typing import NDArray
 from tabrl.arrays import Floats
 from tabrl.errors import InputError, listing, suggestion
 from tabrl.labels import Labels, plain
-from tabrl.model.checks import SLACK, Place, as_numbers, as_positions, group, slack_of
+from tabrl.model.checks import SLACK, Place, as_numbers, as_positions, group, is_series, series_items, slack_of
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
 from tabrl.model.policy_function import tabulated
+from tabrl.paths import is_archive
+from tabrl.storage import load
 
 
 def as_policy(policy: Any, pairs: Pairs | None = None, *, extra_states: bool = False) -> Policy:
@@ -32,13 +36,14 @@ def as_policy(policy: Any, pairs: Pairs | None = None, *, extra_states: bool = F
     elif isinstance(policy, Mapping):
         own = _from_mapping(policy, pairs)
     elif isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
-        own = _from_file(policy, pairs)
+        with _options_explained():
+            own = Policy.load(policy, pairs=pairs)
     elif hasattr(policy, "policy"):
         return as_policy(policy.policy, pairs, extra_states=extra_states)
     elif callable(policy) and pairs is not None:
         own = _from_mapping(tabulated(policy, pairs), pairs)
-    elif hasattr(policy, "to_dict") and hasattr(policy, "index"):  # a pandas series, whose index names the states
-        own = _from_mapping(policy.to_dict(), pairs)
+    elif is_series(policy):
+        own = _from_mapping(series_items("The policy", policy), pairs)
     elif isinstance(policy, list | tuple | range) or hasattr(policy, "__array__"):
         own = _from_array(policy, pairs)
     else:
@@ -47,6 +52,28 @@ def as_policy(policy: Any, pairs: Pairs | None = None, *, extra_states: bool = F
             f"not a {type(policy).__name__}."
         )
     return own if pairs is None or own.pairs is pairs else _aligned(own, pairs, extra_states)
+
+
+def steps_of(policy: Any, pairs: Pairs | None = None) -> list[Any]:
+    """Return the policy argument of each step, or nothing if one policy serves all steps.
+
+    A policy for each step is that of a solution with a horizon, a list of mappings, or a table with a ``step`` column.
+    """
+    if isinstance(policy, str) and policy == "uniform":
+        return []
+    if is_archive(policy):
+        policy = load(policy)
+    if isinstance(policy, str | os.PathLike) or hasattr(policy, "columns"):
+        from tabrl.model.policy_table import read_policies
+
+        with _options_explained():
+            policies = read_policies(policy, pairs)
+        return list(policies) if len(policies) > 1 else []
+    if not isinstance(policy, Mapping) and not is_series(policy):
+        policy = getattr(policy, "policy", policy)
+    if isinstance(policy, Sequence) and len(policy) and all(isinstance(step, Mapping) for step in policy):
+        return list(policy)
+    return []
 
 
 def policy_from_rows(
@@ -91,9 +118,11 @@ def policy_from_rows(
     return Policy.from_weights(pairs, p / np.repeat(totals, np.diff(offsets)))
 
 
-def _from_file(source: Any, pairs: Pairs | None) -> Policy:
+@contextlib.contextmanager
+def _options_explained() -> Iterator[None]:
+    """Say how to give a table's options, where the table itself is the policy argument."""
     try:
-        return Policy.load(source, pairs=pairs)
+        yield
     except InputError as error:
         if re.search("columns=|encoding=|sheet=|decimal=", str(error)):
             raise InputError(f"{error} For such options, read the policy with tabrl.Policy.load first.") from None
@@ -104,7 +133,7 @@ def _from_mapping(mapping: Mapping[Any, Any], pairs: Pairs | None) -> Policy:
     states, names, rows = Labels.of(mapping), dict[Any, int](), []
     ignored = np.zeros(len(states), np.bool_)
     if pairs is not None:
-        ignored = np.append(~pairs.live, False)[pairs.states.positions(states)]
+        ignored = np.append(~pairs.ongoing, False)[pairs.states.positions(states)]
     for s, (chosen, skip) in enumerate(zip(mapping.values(), ignored.tolist())):
         if chosen is not None and not skip:
             for action, p in chosen.items() if isinstance(chosen, Mapping) else [(chosen, 1.0)]:
@@ -121,7 +150,7 @@ def _from_mapping(mapping: Mapping[Any, Any], pairs: Pairs | None) -> Policy:
 def _from_array(given: Any, pairs: Pairs | None) -> Policy:
     array = as_numbers("A policy given as an array", given)
     if pairs is not None:
-        states, actions, live = pairs.states, pairs.actions, pairs.live
+        states, actions, live = pairs.states, pairs.actions, pairs.ongoing
     else:
         count = array.shape[1] if array.ndim == 2 else int(np.nanmax(array, initial=0)) + 1
         states, actions = Labels(range(len(np.atleast_1d(array)))), Labels(range(count))
@@ -150,7 +179,7 @@ def _aligned(policy: Policy, pairs: Pairs, extra_states: bool) -> Policy:
     if not extra_states and (unknown := own.live & (position < 0)).any():
         label = own.states[unknown.argmax()]
         raise InputError(f"The policy names {label!r}, which is not a state.{suggestion(label, pairs.states)}")
-    taken = taken[np.append(pairs.live, False)[position[own.state[taken]]]]
+    taken = taken[np.append(pairs.ongoing, False)[position[own.state[taken]]]]
     state = position[own.state[taken]]
     pair = pairs.find(state, pairs.actions.positions(own.actions)[own.action[taken]])
     if (pair < 0).any():
@@ -169,4 +198,5 @@ def _aligned(policy: Policy, pairs: Pairs, extra_states: bool) -> Policy:
         raise InputError(f"The policy gives no action for {len(missing):,} of the states: {names}. Add them.")
     if (unset := pairs.live & (totals == 0)).any():
         weights = np.where(unset[pairs.state], Policy.uniform(pairs).weights, weights)
-    return Policy.from_weights(pairs, weights)
+    aligned = Policy.from_weights(pairs, weights)
+    return replace(aligned, notes=policy.notes) if policy.notes else aligned

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -19,6 +20,7 @@ from tabrl.tables.columns import ACTION, PROBABILITY, STATE, Column, ReadOptions
 from tabrl.tables.reader import Table, read_table
 
 COLUMNS = (STATE, ACTION, PROBABILITY)
+SAVED_BESIDE = ("value", "gain", "cost_per_step", "runner_up", "gap", "error_bound")  # a policy, in a result's table
 _INTEGER = r"(?:0|-?[1-9][0-9]{0,17})"
 _NUMBERED = re.compile(rf"{_INTEGER}|\({_INTEGER}(?:, {_INTEGER})+\)")
 
@@ -58,20 +60,26 @@ def _read(source: Any, columns: tuple[Column, ...], options: ReadOptions) -> Tab
 
 def _policies(table: Table, pairs: Pairs | None, step: Floats) -> list[Policy]:
     states, (state,) = table.labels("state")
-    if pairs is not None and not pairs.live.all():
-        is_terminal = np.append(~pairs.live, False)[pairs.states.positions(states)][state]
+    if pairs is not None and not pairs.ongoing.all():
+        is_terminal = np.append(~pairs.ongoing, False)[pairs.states.positions(states)][state]
         table, state, step = table.without(is_terminal), state[~is_terminal], step[~is_terminal]
     actions, (action,) = table.labels("action")
     if pairs is None and table.cells.by_hand and all(_NUMBERED.fullmatch(str(label)) for label in actions):
         actions = Labels(ast.literal_eval(str(label)) for label in actions)  # an environment takes 1, never "1"
     stage = np.unique(step, return_inverse=True)[1].astype(np.int32)
+    stage_of_state = np.zeros(len(states), np.int32)
+    stage_of_state[state] = stage
+    if (stage == stage_of_state[state]).all():  # the step is then only a part of the state
+        stage[:] = 0
     p = rounding = None
     if "probability" in table:
         p, rounding = table.probabilities("probability", stage, state, slack=SLACK)
     order, offsets = group(stage.astype(np.int64))
 
+    notes = table.notes("the policy", expected=SAVED_BESIDE)
+
     def policy(rows: Any) -> Policy:
-        return policy_from_rows(
+        read = policy_from_rows(
             states,
             actions,
             state[rows],
@@ -80,5 +88,6 @@ def _policies(table: Table, pairs: Pairs | None, step: Floats) -> list[Policy]:
             rounding=None if rounding is None else rounding[rows],
             place=lambda some: table.where(rows[some]),
         )
+        return replace(read, notes=notes)
 
     return list(map(policy, np.split(np.arange(len(table))[order], offsets[1:-1])))

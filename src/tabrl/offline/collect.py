@@ -11,10 +11,11 @@ from tabrl.inlined import compiled
 from tabrl.learning.batch import Batch
 from tabrl.learning.clock import Record, ask_for_room, record
 from tabrl.learning.exploration import Acting
+from tabrl.learning.following import Followed, Following, notes_of
 from tabrl.learning.job import make_job
 from tabrl.learning.kit import Kit
 from tabrl.learning.ledger import Ledger
-from tabrl.learning.method import Agent, Learner
+from tabrl.learning.method import Agent
 from tabrl.learning.sources.discovery import OpenSource, unite
 from tabrl.learning.step import Step
 from tabrl.model.log import Log
@@ -36,17 +37,31 @@ def collect(
 
     Args:
         source: Where to act.
-        policy: Any policy argument. The log records the probability that it gave to each action taken.
+        policy: Any policy argument. The log records the probability that it gave to each action taken. One from
+            ``solve(horizon=…)`` is followed step by step, and its episodes are cut at the horizon.
         episodes: How many episodes to log.
         steps: Or how many steps, in which case the last episode may be cut.
         seed: It decides every draw.
         max_episode_steps: Where an episode is cut. By default 10,000, or ten times the states of a larger model.
+
+    Returns:
+        The log.
+
+    Raises:
+        InputError: The policy does not fit the source, or no amount is given.
     """
     if isinstance(source, Log) or policy is None or (episodes is None and steps is None):
         raise InputError("collect needs a model, environment or simulator, a policy, and episodes= or steps=.")
-    limits = {"episodes": episodes, "steps": steps, "max_episode_steps": max_episode_steps}
+    followed = Followed.of(source, policy, max_episode_steps)
     job = make_job(
-        source, Recording(), **limits, seed=seed, policy=policy, discount=getattr(source, "discount", 1) or 0
+        source,
+        Recording(followed.steps),
+        episodes=episodes,
+        steps=steps,
+        max_episode_steps=followed.max_episode_steps,
+        seed=seed,
+        policy=followed.policy,
+        discount=getattr(source, "discount", 1) or 0,
     )
 
     def work(batch: Batch, _: slice) -> Log:
@@ -68,21 +83,21 @@ def collect(
             first_row=np.insert(np.flatnonzero(rows["last"]) + 1, 0, 0),
             behavior_prob=rows["chance"],
             in_costs=job.source.sign < 0,
+            notes=notes_of(job),
         )
 
     return Ledger(job, range(1)).run(work, 1, "Collecting")[0]
 
 
 @dataclass(frozen=True, repr=False)
-class Recording(Learner):
-    """A method that learns nothing, and writes each step down."""
-
-    evaluates, controls = True, False
+class Recording(Following):
+    """Writes each step down."""
 
     def build(self, kit: Kit) -> Agent:
         size = kit.job.budget + 1 if kit.job.by_steps else max(kit.spare, 2 * int(kit.clock["steps"].max()) + 1)
         rows = kit.per_run(size, ROW)
-        return Agent(Recorder(rows, behavior := kit.behavior(), kit.clock), behavior, None)
+        behavior = self.acting(kit)
+        return Agent(Recorder(rows, behavior, kit.clock), behavior, None)
 
 
 @compiled

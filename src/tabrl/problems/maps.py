@@ -33,7 +33,7 @@ def gridworld(
             the episode, and a cliff leads back to the start. Without an ``S``, episodes start anywhere.
         step_reward: The reward of a step that ends on a cell without a reward of its own.
         rewards: The reward of a step that ends on each character, which may be new ones, for open cells. Cliffs and
-            holes pay −100 unless given here.
+            holes pay −100 unless given here. With −∞, the moves that can end there are illegal.
         slip: The chance that a move turns a quarter, half of it to each side.
         wind: For each column, how many rows upward it adds to a move that leaves it.
         diagonal: Add the four diagonal moves.
@@ -42,7 +42,7 @@ def gridworld(
     grid = _read_map(text, rewards)
     pay = np.full(grid.shape, check_number("step_reward", step_reward))
     for character, reward in rewards.items():
-        pay[grid == character] = check_number(f"rewards[{character!r}]", reward)
+        pay[grid == character] = reward if reward == -np.inf else check_number(f"rewards[{character!r}]", reward)
     slip = check_number("slip", slip, 0, 1)
     lift = np.array([check_count("wind", w, -len(grid)) for w in ([0] * grid.shape[1] if wind is None else wind)])
     if len(lift) != grid.shape[1]:
@@ -75,6 +75,7 @@ def gridworld(
         discount=discount,
         start=(grid[is_state] == "S") / len(starts) if len(starts) else None,
         terminal=np.isin(grid[is_state], ["G", "H"]),
+        terminal_reward="ignored",  # they have paid already, on the step that entered them
     )
 
 

@@ -11,6 +11,8 @@ from typing import Any, Literal, TypedDict
 from tabrl.errors import InputError, listing, suggestion
 
 HEADER_ROWS = 100  # the header must be among this many rows at the top
+MOST_COLUMNS = 16_384  # as in Excel
+OTHERS = "other columns"  # the key under which a reader that asks for them gets the columns that it did not name
 
 
 class ReadOptions(TypedDict, total=False):
@@ -30,12 +32,15 @@ class Column:
     synonyms: str = ""  # separated by spaces
     required: bool = False
 
+    @functools.cached_property
+    def _keys(self) -> list[str]:
+        return [_key(name) for name in (self.name, *self.synonyms.split())]
+
     def rank(self, header: str) -> int | None:
         """Return how well a header names this column (0 is best), or ``None``. Units in brackets may follow it."""
-        names = [_key(name) for name in (self.name, *self.synonyms.split())]
-        for rank, key in ((0, _key(header)), (2, _key(re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", header)))):
-            if key in names:
-                return rank + (key != names[0])
+        for rank, key in (0, _key(header)), (2, _key_without_unit(header)):
+            if key in self._keys:
+                return rank + (key != self._keys[0])
         return None
 
 
@@ -59,9 +64,17 @@ class Borrowed(dict[str, Any]):
 class Wanted:
     """The columns of one kind of table, with the caller's own names for them."""
 
-    def __init__(self, columns: Sequence[Column], renamed: Mapping[str, Any] | None, *, rows: bool = True) -> None:
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        renamed: Mapping[str, Any] | None,
+        *,
+        rows: bool = True,
+        others: bool = False,
+    ) -> None:
         self.columns = {column.name: column for column in columns}
         self.rows = rows  # false where the header is enough
+        self.others = others  # whether the remaining columns are read too, as labels
         self.renamed: dict[str, list[str]] = {}
         self.borrowed = isinstance(renamed, Borrowed)
         if not isinstance(renamed, Mapping | None):
@@ -79,6 +92,9 @@ class Wanted:
                 raise InputError(f"columns= must give one column for {ours}, not {theirs!r}.")
             self.renamed[ours] = list(map(str, parts))
 
+    def holds_labels(self, name: str) -> bool:
+        return name == OTHERS or self.columns[name].kind == "label"
+
     def candidates(self, header: Sequence[str]) -> dict[str, list[list[int]]]:
         """Return, for each part of each column, the positions of the headers that name it best."""
         found = {
@@ -88,9 +104,11 @@ class Wanted:
         if self.borrowed:
             found = {name: parts for name, parts in found.items() if parts and all(parts)}
         taken = {j for parts in found.values() for part in parts for j in part}
+        distinct = set(header)
         for name, column in self.columns.items():
             if name not in found:
-                found[name] = [_best(None if j in taken else column.rank(h) for j, h in enumerate(header))]
+                ranks = {h: column.rank(h) for h in distinct}
+                found[name] = [_best(None if j in taken else ranks[h] for j, h in enumerate(header))]
         return found
 
     def missing(self, header: Sequence[str]) -> list[str]:
@@ -103,6 +121,8 @@ class Wanted:
         nearest: tuple[Any, Sequence[str]] = (None, [])
         least = (len(self.columns) + 1, 0)
         for place, header in headers:
+            if len(header) > MOST_COLUMNS:
+                return place, header  # to be refused by `places`
             missing = self.missing(header)
             if not missing:
                 return place, header
@@ -112,6 +132,11 @@ class Wanted:
 
     def places(self, header: Sequence[str], source: str) -> Places:
         """Find each column in a header, or say which is missing, repeated or misspelt."""
+        if len(header) > MOST_COLUMNS:
+            raise InputError(
+                f"{source} has {len(header):,} columns, past the limit of {MOST_COLUMNS:,}. Keep those that are "
+                "needed. If it is a matrix of probabilities, give it to MDP.from_arrays."
+            )
         if not any(header):
             raise InputError(f"{source} is empty.")
         found = self.candidates(header)
@@ -138,12 +163,20 @@ class Wanted:
                     f"{source} has a column {spare[near[0]]!r} that looks like {name}. Rename it, or pass "
                     f"columns={{{name!r}: {spare[near[0]]!r}}} to use it or columns={{{name!r}: None}} to ignore it."
                 )
-        return {name: [part[0] for part in parts] for name, parts in found.items() if parts and all(parts)}
+        places = {name: [part[0] for part in parts] for name, parts in found.items() if parts and all(parts)}
+        if self.others:
+            places[OTHERS] = [j for j in range(len(header)) if j not in used]
+        return places
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(4 * MOST_COLUMNS)
 def _key(header: str) -> str:
     return re.sub(r"[\s_.:\-\ufeff\u200b]", "", unicodedata.normalize("NFKC", header)).casefold()
+
+
+@functools.lru_cache(4 * MOST_COLUMNS)
+def _key_without_unit(header: str) -> str:
+    return _key(re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", header))
 
 
 def _best(ranks: Iterable[int | None]) -> list[int]:

@@ -17,16 +17,20 @@ from tabrl.tables.cells import Cells
 from tabrl.tables.columns import HEADER_ROWS, Wanted
 
 SEPARATORS = ",;\t|"
-HEAD_BYTES = 2**20
+LONGEST_LINE = 2**20  # bytes
+HEAD_BYTES = 2 * LONGEST_LINE
 MEMORY_PER_BYTE = 8
 
 
 def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Cells:
     check_memory(MEMORY_PER_BYTE * path.stat().st_size, f"Reading {path}", "Convert it to Parquet.")
     data = _utf8(path, encoding, -1 if wanted.rows else HEAD_BYTES)
+    _check_lines(data, path)
     place, header = wanted.choose(_headers(data[:HEAD_BYTES].decode(errors="ignore")))
-    if wanted.missing(header) and b"\0" in data[:100]:
+    if b"\0" in data[:100] and wanted.missing(header):
         raise InputError(f"{path} is not UTF-8 text. If it was saved as Unicode text, pass encoding='utf-16'.")
+    if not any(header) and max(map(len, data[:HEAD_BYTES].splitlines()), default=0) > csv.field_size_limit():
+        raise InputError(f"{path} has no header, whose cells have a limit of {csv.field_size_limit():,} characters.")
     places = wanted.places(header, str(path))
     if not wanted.rows:
         return Cells(str(path), header, {name: [] for name in places}, range(0))
@@ -57,6 +61,20 @@ def _utf8(path: Path, encoding: str | None, most: int) -> bytes:
         ) from None
     except (LookupError, TypeError, ValueError):
         raise InputError(f"encoding= must name a text encoding, such as 'cp1252', not {encoding!r}.") from None
+
+
+def _check_lines(data: bytes, path: Path) -> None:
+    """Refuse a line that is too long. Each hop goes to the last line end within the limit."""
+    start = 0
+    while len(data) - start > LONGEST_LINE:
+        end = data.rfind(b"\n", start, start + LONGEST_LINE + 1)
+        if end < 0:
+            line = data.count(b"\n", 0, start) + 1
+            raise InputError(
+                f"{path}, line {line}: the line is longer than the limit of {LONGEST_LINE:,} bytes. A table has one "
+                "row on each line."
+            )
+        start = end + 1
 
 
 def _headers(head: str) -> Iterator[tuple[tuple[str, int], list[str]]]:

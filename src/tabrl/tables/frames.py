@@ -28,7 +28,8 @@ def read_frame(frame: Any, wanted: Wanted) -> Cells:
 def read_parquet(path: Path, wanted: Wanted) -> Cells:
     scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
     rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
-    check_memory(MEMORY_PER_CELL * rows * min(width, len(wanted.columns)), f"Reading {path}", "Use part of it.")
+    width = width if wanted.others else min(width, len(wanted.columns))
+    check_memory(MEMORY_PER_CELL * rows * width, f"Reading {path}", "Use part of it.")
     return _read_polars(scan, wanted, str(path))
 
 
@@ -48,7 +49,7 @@ def _read_pandas(frame: Any, wanted: Wanted) -> Cells:
     header = list(map(str, frame.columns))
     columns = {
         name: [
-            _converted(frame.iloc[:, j], header[j], _labels if wanted.columns[name].kind == "label" else mixed_column)
+            _converted(frame.iloc[:, j], header[j], _labels if wanted.holds_labels(name) else mixed_column)
             for j in positions
         ]
         for name, positions in wanted.places(header, FRAME).items()

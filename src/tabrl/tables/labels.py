@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tabrl.errors import InputError
+from tabrl.forks import claim_polars
 from tabrl.labels import Labels, text_of
 
 
@@ -15,6 +16,7 @@ def label_column(labels: Labels, positions: NDArray[Any] | None = None) -> pl.Se
 
     Labels that are all integers, all floats or all booleans keep their type. Any others become text.
     """
+    claim_polars()
     try:
         column = _typed(labels)
     except UnicodeEncodeError as error:

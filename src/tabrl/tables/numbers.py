@@ -45,8 +45,8 @@ def _evidence(mark: str) -> str:
     )
 
 
-def read_numbers(cells: Cells, column: pl.Series, mark: str, blank: float | None) -> Floats:
-    """(rows,) finite numbers. An empty cell gives ``blank``, or is a fault if that is ``None``."""
+def read_numbers(cells: Cells, column: pl.Series, mark: str, blank: float | None, infinity: float | None) -> Floats:
+    """(rows,) finite numbers, or the ``infinity`` of one sign. An empty cell gives ``blank``, or else is a fault."""
     if column.dtype == pl.String:
         values = _plain(column, mark).cast(pl.Float64, strict=False)
         if values.null_count() > column.null_count():
@@ -63,10 +63,21 @@ def read_numbers(cells: Cells, column: pl.Series, mark: str, blank: float | None
         if blank is not None:
             empty = cells.is_blank(column)
             numbers, faulty = np.where(empty, blank, numbers), faulty & ~empty
+        needed = f"a finite number such as 12{mark}5, 12{mark}5% or 1/8 is needed"
+        if infinity is not None:
+            infinite = _spells(column, infinity) if column.dtype == pl.String else numbers == infinity
+            numbers = np.where(infinite, infinity, numbers)
+            faulty &= ~infinite
+            needed += f", or {infinity} to make the action illegal"
         if faulty.any():
-            forms = f"12{mark}5, 12{mark}5% or 1/8"
-            raise cells.fault(column, faulty, f", where a finite number such as {forms} is needed.")
+            raise cells.fault(column, faulty, f", where {needed}.")
     return numbers
+
+
+def _spells(text: pl.Series, infinity: float) -> Flags:
+    """(rows,) whether a cell is a word or sign for this infinity, as opposed to a slip such as 1/0."""
+    sign = r"\+?" if infinity > 0 else "[-−–－]"
+    return text.str.contains(rf"(?i)^\s*{sign}\s*(inf|infinity|infinite|∞)\s*$").fill_null(False).to_numpy()
 
 
 def read_rounding(column: pl.Series, mark: str) -> Floats:

@@ -13,26 +13,35 @@ import polars as pl
 
 from tabrl.arrays import Flags, Floats
 from tabrl.errors import Error, InputError, check_choice, listing, suggestion
+from tabrl.forks import claim_polars
 from tabrl.labels import Labels
 from tabrl.paths import ARCHIVE_SUFFIX, as_path
 from tabrl.tables import frames
 from tabrl.tables.cells import Cells
 from tabrl.tables.codes import Codes, combine, encode
-from tabrl.tables.columns import Column, ReadOptions, Wanted
+from tabrl.tables.columns import OTHERS, Column, ReadOptions, Wanted
 from tabrl.tables.delimited import read_delimited
 from tabrl.tables.moments import holds_moments, read_moments
 from tabrl.tables.numbers import decimal_mark, read_flags, read_numbers, read_rounding
 
+MOST_NAMED = 40  # unused columns
 
-def read_table(source: Any, wanted: Sequence[Column], **options: Unpack[ReadOptions]) -> "Table":
-    """Find some columns in a file (CSV, TSV, xlsx, Parquet) or a polars or pandas frame, and skip its empty rows."""
+
+def read_table(
+    source: Any, wanted: Sequence[Column], others: bool = False, /, **options: Unpack[ReadOptions]
+) -> "Table":
+    """Find some columns in a file (CSV, TSV, xlsx, Parquet) or a polars or pandas frame, and skip its empty rows.
+
+    With ``others``, the table keeps its remaining columns too.
+    """
     for name in options.keys() - ReadOptions.__annotations__:
         known = ReadOptions.__annotations__
         raise InputError(f"There is no option {name!r}.{suggestion(name, known)} Tables take {listing(known)}.")
     check_choice("decimal", options.get("decimal"), (".", ",", None))
     check_choice("spellings", options.get("spellings"), ("keep", "merge", None))
-    cells = _read_cells(source, Wanted(wanted, options.get("columns")), options)
-    return Table(cells, wanted, options).without(cells.blank_rows(list(cells.columns)))
+    cells = _read_cells(source, Wanted(wanted, options.get("columns"), others=others), options)
+    blank = cells.blank_rows([name for name in cells.columns if name != OTHERS])
+    return Table(cells, wanted, options).without(blank)
 
 
 def columns_in(source: Any, wanted: Sequence[Column], **options: Unpack[ReadOptions]) -> Collection[str]:
@@ -41,10 +50,11 @@ def columns_in(source: Any, wanted: Sequence[Column], **options: Unpack[ReadOpti
 
 
 def _read_cells(source: Any, wanted: Wanted, options: ReadOptions) -> Cells:
+    claim_polars()
     is_file = isinstance(source, str | os.PathLike)
     try:
         return _read_file(as_path(source), wanted, options) if is_file else frames.read_frame(source, wanted)
-    except (Error, KeyboardInterrupt, SystemExit):
+    except (Error, KeyboardInterrupt, SystemExit, MemoryError):
         raise
     except BaseException as error:  # the parsers are written in Rust, whose panics are not Exceptions
         cause = f"it is damaged, or is not what its name says ({error!s:.200})" if is_file else f"{error!s:.200}"
@@ -88,10 +98,26 @@ class Table:
         """Return what the table itself calls a column."""
         return self.cells.columns[name][0].name
 
-    def unused(self, pattern: str) -> list[str]:
+    @property
+    def others(self) -> list[pl.Series]:
+        """The raw cells of the columns that were not wanted and are not empty, if those were asked for."""
+        return [column for column in self.cells.columns.get(OTHERS, ()) if not self.cells.is_blank(column).all()]
+
+    def unused(self, pattern: str = "") -> list[str]:
         """Return the headers that were not wanted, and in which a pattern occurs in any letter case."""
-        used = {part.name for parts in self.cells.columns.values() for part in parts}
+        used = {part.name for name, parts in self.cells.columns.items() if name != OTHERS for part in parts}
         return [name for name in self.cells.header if name not in used and re.search(pattern, name, re.IGNORECASE)]
+
+    def notes(self, owner: str, expected: Collection[str] = ()) -> tuple[str, ...]:
+        """Return a sentence that names the columns that were not used, other than the ``expected`` ones."""
+        names = [f"{name:.60}" for name in self.unused(r"\S") if name not in expected]
+        shown = [listing(names, MOST_NAMED)] if names else []
+        unnamed = sum(not column.name.strip() for column in self.others)
+        if unnamed:
+            shown.append(f"{unnamed:,} without a header")
+        if not shown:
+            return ()
+        return (f"Columns of {owner} that were not used: {' and '.join(shown)}.",)
 
     def one_of(self, first: str, second: str) -> str:
         """Return which of two columns the table has. It must have just one."""
@@ -150,9 +176,12 @@ class Table:
         """(rows,) codes from 0 that tell a column's labels apart, without the labels."""
         return self._encode([name], (), spellings="keep")[2][0]
 
-    def numbers(self, name: str, blank: float | None = None) -> Floats:
-        """(rows,) finite numbers, perhaps read-only. An empty cell gives ``blank``, or is a fault by default."""
-        return read_numbers(self.cells, self._plain(name), self._mark, blank)
+    def numbers(self, name: str, blank: float | None = None, infinity: float | None = None) -> Floats:
+        """(rows,) numbers, perhaps read-only, which are finite or else ``infinity``.
+
+        An empty cell gives ``blank``, or is a fault by default.
+        """
+        return read_numbers(self.cells, self._plain(name), self._mark, blank, infinity)
 
     def holds_moments(self, name: str) -> bool:
         return holds_moments(self.cells.columns[name][0])

@@ -12,7 +12,8 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 from tabrl.errors import InputError, check_choice, listing
 from tabrl.machine import check_memory
 from tabrl.tables.cells import Cells, mixed_column
-from tabrl.tables.columns import HEADER_ROWS, Wanted
+from tabrl.tables.columns import HEADER_ROWS, OTHERS, Wanted
+from tabrl.tables.formulas import Formula, column_number, uncalculated
 
 MOST_CELLS = 50_000_000
 
@@ -25,6 +26,9 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
             check_choice("sheet", sheet, [each.name for each in sheets])
         names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible] if sheet is None else [sheet]
         grids = {name: _rows(book.get_sheet_by_name(name, load_merged_cells=True)) for name in names}
+    for name, formulas in uncalculated(path, names).items():
+        for (i, j), formula in formulas.items():
+            _put(grids[name], i, j, formula)
     headers = [
         wanted.choose(((name, i), [(_label(cell) or "").strip() for cell in row]) for i, row in enumerate(top))
         for name, rows in grids.items()
@@ -39,9 +43,17 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
     rows = grids[name][i + 1 :]
 
     def column(name: str, j: int) -> pl.Series:
-        if wanted.columns[name].kind == "label":
-            return pl.Series(header[j], [_label(row[j]) for row in rows], pl.String)
-        return mixed_column(header[j], [row[j].value if isinstance(row[j], CellError) else row[j] for row in rows])
+        cells = [row[j] for row in rows]
+        if name != OTHERS and Formula in set(map(type, cells)):
+            formula = next(cell for cell in cells if isinstance(cell, Formula))
+            raise InputError(
+                f"{source}, cell {formula.cell}: the formula {formula!s:.80} has never been calculated, so the file "
+                "holds no value for it. Open the workbook in Excel and save it. In LibreOffice, press Ctrl+Shift+F9 "
+                "before you save."
+            )
+        if wanted.holds_labels(name):
+            return pl.Series(header[j], list(map(_label, cells)), pl.String)
+        return mixed_column(header[j], [cell.value if isinstance(cell, CellError) else cell for cell in cells])
 
     columns = {name: [column(name, j) for j in positions] for name, positions in places.items()}
     return Cells(source, header, columns, range(i + 2, i + 2 + len(rows)), by_hand=True)
@@ -55,6 +67,17 @@ def _rows(sheet: Any) -> list[list[Any]]:
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
     return list(rows)
+
+
+def _put(rows: list[list[Any]], i: int, j: int, cell: Any) -> None:
+    """Set one cell. The rows stop at the last cell with a value, so they may have to grow."""
+    width = len(rows[0]) if rows else 0
+    if j >= width:
+        for row in rows:
+            row.extend([None] * (j + 1 - width))
+        width = j + 1
+    rows.extend([None] * width for _ in range(len(rows), i + 1))
+    rows[i][j] = cell
 
 
 def _label(cell: Any) -> str | None:
@@ -75,7 +98,7 @@ def _check_size(path: Path) -> None:
                 xml = archive.read(name)
                 letters = max(set(re.findall(rb' r="([A-Za-z]+)', xml)), key=lambda s: (len(s), s), default=b"A")
                 height = max(map(int, set(re.findall(rb' r="[A-Za-z]*(\d+)', xml))), default=0)
-                width = sum(26**k * (letter - 64) for k, letter in enumerate(letters.upper()[::-1]))
+                width = column_number(letters.decode())
                 if width * height > MOST_CELLS:
                     raise InputError(
                         f"{path} has a sheet that reaches {letters.decode()}{height}, past the limit of "

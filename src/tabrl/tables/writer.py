@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from tabrl.errors import InputError, listing
+from tabrl.forks import claim_polars
 from tabrl.labels import text_of
 from tabrl.paths import TABLE_SUFFIXES, PathLike, as_path, atomic_path
 from tabrl.tables.guards import guard
@@ -18,6 +19,7 @@ LABEL_COLUMNS = ("state", "action", "next_state")
 
 def write_table(frame: pl.DataFrame, path: PathLike) -> None:
     """Write CSV, TSV, xlsx or Parquet atomically. Text stays text in a spreadsheet, and reads back unchanged."""
+    claim_polars()
     path = as_path(path)
     suffix = path.suffix.lower()
     if suffix not in TABLE_SUFFIXES:

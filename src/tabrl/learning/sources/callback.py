@@ -14,6 +14,7 @@ from tabrl.inlined import compiled, inline
 from tabrl.intrinsics import call
 from tabrl.learning.random import Random
 from tabrl.learning.sources.discovery import OpenSource, OpenWorld
+from tabrl.learning.sources.randomness import StrayStreams
 from tabrl.model.pairs import Pairs
 from tabrl.primitives import U
 
@@ -86,6 +87,8 @@ class PythonWorld(CallingWorld):
 
     def __init__(self, source: OpenSource, clock: NDArray[Any], task: Task) -> None:
         super().__init__(source, clock)
+        if source.strays is None:
+            source.strays = StrayStreams()
         self._task, self._labels, self._masks, self._action_of = task, list[Any](), list[Any](), list[Any]()
         self._live, self._ended = dict[Any, int](), dict[Any, int]()
         self._taken: list[Any] = []  # the current episode's pairs, each followed by its reward
@@ -99,7 +102,11 @@ class PythonWorld(CallingWorld):
                     (observation, info), terminated, cut = self._begin(), False, False
                 else:
                     observation, reward, terminated, cut, info = step(action_of[pair])
-                    answer[0] = reward
+                    try:
+                        answer[0] = reward
+                    except TypeError:
+                        reward = _one_number(reward)
+                        answer[0] = reward
                     note(pair)
                     note(reward)
                 key, known = label(observation), ended if terminated else live
@@ -181,6 +188,18 @@ class PythonWorld(CallingWorld):
 
     def compiled(self) -> Callback:
         return self._callback
+
+
+def _one_number(reward: Any) -> Any:
+    """Return a reward that came as an array or list of one number, and refuse any other."""
+    if np.size(reward) > 1:
+        raise InputError(
+            f"A step gave the reward {reward!r:.80}, and tabrl maximises one number. Weigh its parts, as with "
+            f"gymnasium.wrappers.TransformReward(env, lambda r: float(numpy.dot(r, {[1] * min(np.size(reward), 20)})))."
+        )
+    if np.size(reward) == 0 or np.asarray(reward).dtype.kind not in "biuf":
+        raise InputError(f"A step must give one number as the reward, not {reward!r:.80}.")
+    return float(np.asarray(reward).item())
 
 
 def _explained(error: BaseException) -> BaseException:

@@ -11,6 +11,7 @@ from tabrl.arrays import Floats, frozen, offsets_of
 from tabrl.errors import InputError, listing
 from tabrl.labels import Labels
 from tabrl.learning.features import as_rows
+from tabrl.learning.sources.randomness import StrayStreams
 from tabrl.learning.sources.source import Source, World, uncovered
 from tabrl.machine import check_memory
 from tabrl.model.pairs import Pairs
@@ -24,8 +25,14 @@ Describe = Callable[[Any, list[Any]], Any]  # of a state and its legal actions
 class OpenSource(Source):
     actions: Labels
     state_keys: tuple[str, ...] = ()  # of observations that are dicts
+    action_array: tuple[str, tuple[int, ...]] | None = None  # as in `Pairs`
     discovers = True
     to_cover: tuple[Any, Any] | None = None
+    strays: StrayStreams | None = None  # watched from the first run on
+
+    @property
+    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if self.strays is None else self.strays.notes()
 
     def example(self) -> Any:
         """Return some state, on which to try the user's features."""
@@ -50,7 +57,7 @@ class OpenSource(Source):
         if isinstance(given, str) and given == "uniform":
             return given
         if callable(given) and not isinstance(given, Policy):
-            return steady(given)
+            return steady(given, flat=self.action_array is not None)
         states = self.all_states() if isinstance(given, np.ndarray | list | tuple) else None
         return as_policy(given, None if states is None else full_pairs(states, self.actions))
 
@@ -148,6 +155,14 @@ class OpenWorld(World):
     def weights(self, policy: Any) -> Floats:
         return self._column("policy", policy, True, lambda: ((), lambda state, legal: _shares(policy, state, legal)))
 
+    def weights_by_step(self, policies: Sequence[Policy]) -> Floats:
+        """Return (pairs, steps) the probabilities of one policy for each step."""
+
+        def shares(state: Any, legal: list[Any]) -> Floats:
+            return np.column_stack([_shares(policy, state, legal) for policy in policies])
+
+        return self._column("steps", policies, True, lambda: ((len(policies),), shares))
+
     def pair_features(self, given: Any) -> Floats | None:
         def rows(state: Any, legal: list[Any]) -> list[Any]:
             return [given(state, action) for action in legal]
@@ -204,6 +219,6 @@ def unite(source: OpenSource, parts: list[Pairs]) -> tuple[Pairs, list[tuple[Any
     for part, position in zip(parts, positions):
         legal[position[part.state], part.action] = True
     first = offsets_of(legal.sum(axis=1))
-    pairs = Pairs(states, source.actions, first, legal.nonzero()[1].astype(np.uint32))
+    pairs = Pairs(states, source.actions, first, legal.nonzero()[1].astype(np.uint32), action_array=source.action_array)
     number = np.cumsum(legal).reshape(legal.shape) - 1
     return pairs, [(position, number[position[part.state], part.action]) for part, position in zip(parts, positions)]

@@ -1,6 +1,5 @@
 """A live Gymnasium environment as a source."""
 
-import functools
 import itertools
 import math
 import operator
@@ -12,13 +11,18 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from tabrl.errors import InputError
+from tabrl.errors import InputError, listing
 from tabrl.labels import Labels, keys_of, plain
 from tabrl.learning.simulator import MOST_ACTIONS
-from tabrl.learning.sources.callback import MASK, PythonWorld, Task
+from tabrl.learning.sources.callback import PythonWorld, Task
 from tabrl.learning.sources.discovery import OpenSource
+from tabrl.learning.sources.masks import mask_reader
+from tabrl.learning.sources.randomness import NP_RANDOM, StrayStreams
+from tabrl.model.environment import time_limit_of
 
-MOST_LISTED = 1_000_000  # a result lists all of a Discrete space up to this size, and otherwise the states met
+# A result lists all of a Discrete space up to this size, and otherwise the states met.
+MOST_LISTED = 1_000_000
+SHORT_SEEDS = 2**31
 
 
 class LiveSource(OpenSource):
@@ -29,35 +33,90 @@ class LiveSource(OpenSource):
     def __init__(self, env: Any) -> None:
         if not isinstance(env, gymnasium.Env):
             raise InputError(
-                "A vector environment mixes resets into its steps. Pass one environment, as from gymnasium.make, "
-                "and use runs= for several runs."
+                "A vector environment mixes resets into its steps. Pass one environment, as from "
+                "gymnasium.make, and use runs= for several runs.",
             )
         self.env, space = env, env.observation_space
-        self._label, self._parts = _labeller(space), _parts(space, "observation")
+        self._parts = _parts(space, "observation", space)
+        self._label = _labeller(space)
         self.state_keys = keys_of(space) if isinstance(space, spaces.Dict) else ()
-        action_parts = _parts(env.action_space, "action")
-        if not isinstance(env.action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-            raise InputError(f"Actions must be Discrete, MultiDiscrete or MultiBinary, not {env.action_space}.")
+        action_space = env.action_space
+        action_parts = _parts(action_space, "action", action_space)
+        if not isinstance(
+            action_space,
+            spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary,
+        ):
+            raise InputError(
+                f"Actions must be Discrete, MultiDiscrete or MultiBinary, not {action_space}. {_numbering('action')}",
+            )
         if _size(action_parts) > MOST_ACTIONS:
-            raise InputError(f"This environment has {_size(action_parts):,} actions; the limit is {MOST_ACTIONS:,}.")
+            raise InputError(
+                f"This environment has {_size(action_parts):,} actions; the limit is {MOST_ACTIONS:,}.",
+            )
         self.actions = Labels(_listed(action_parts))
+        self._action_sizes = [len(self.actions)]
+        if not isinstance(action_space, spaces.Discrete):
+            self.action_array = str(action_space.dtype), action_space.shape
+            self._action_sizes = list(map(len, action_parts))
 
     def world(self, clock: NDArray[Any]) -> PythonWorld:
-        env, space = self.env, self.env.action_space
-        opening = env.reset(seed=int(clock["bits"][0]))
-        if not (isinstance(opening, tuple) and len(opening) == 2 and isinstance(opening[1], dict)):
-            raise InputError(f"An environment's reset must return (observation, info), not {opening!r:.80}.")
+        env = self.env
+        seed = int(clock["bits"][0])
+        opening = self._first_opening(seed) if self.strays is None else self._opening(seed)
         actions: Sequence[Any] = self.actions.items
-        if not isinstance(space, spaces.Discrete):
-            actions = [np.array(action, space.dtype).reshape(space.shape) for action in actions]
-        mask, bits = _mask_reader(env, *opening), env.np_random.bit_generator
-        return PythonWorld(self, clock, Task(env.reset, env.step, actions, self._label, mask, bits, opening))
+        if self.action_array is not None:
+            dtype, shape = self.action_array
+            actions = [np.array(action, dtype).reshape(shape) for action in actions]
+        mask = mask_reader(env, self._action_sizes, *opening)
+        bits = env.np_random.bit_generator
+        return PythonWorld(
+            self,
+            clock,
+            Task(env.reset, env.step, actions, self._label, mask, bits, opening),
+        )
+
+    def _opening(self, seed: int) -> tuple[Any, Any]:
+        """Seed the environment, and return its first observation and info."""
+        try:
+            opening = self.env.reset(seed=seed)
+        except (
+            ValueError,
+            OverflowError,
+            TypeError,
+        ):  # np.random.seed and many C libraries take fewer than 64 bits
+            opening = self.env.reset(seed=seed % SHORT_SEEDS)
+        if not (isinstance(opening, tuple) and len(opening) == 2 and isinstance(opening[1], dict)):
+            raise InputError(
+                f"An environment's reset must return (observation, info), not {opening!r:.80}.",
+            )
+        return opening
+
+    def _first_opening(self, seed: int) -> tuple[Any, Any]:
+        """Open an episode, and begin to watch the random streams that the seed does not decide."""
+        strays = self.strays = StrayStreams(self.env)
+        opening = self._opening(seed)
+        if self.env.np_random_seed in (seed, seed % SHORT_SEEDS):
+            strays.seeded = [NP_RANDOM]
+        if not strays.moved():
+            return opening
+        strays.seeded = self._streams_seeded(
+            strays,
+            seed,
+        )  # it may have seeded them, or only drawn from them
+        return self._opening(seed)
+
+    def _streams_seeded(self, strays: StrayStreams, seed: int) -> list[str]:
+        """Return the streams that a seed decides, in its own episode and in the next."""
+        trials = []
+        for each in seed ^ 1, seed, seed:
+            self._opening(each)
+            self.env.reset()
+            trials.append(strays.states())
+        other, once, again = trials
+        return [name for name in once if once[name] == again.get(name) != other.get(name)]
 
     def identity(self) -> Any:
-        env, limits = self.env, list[Any]()
-        while isinstance(env, gymnasium.Wrapper):
-            env, limits = env.env, [*limits, vars(env).get("_max_episode_steps")]
-        return [*super().identity(), repr(self._parts), min(filter(None, limits), default=None)]
+        return [*super().identity(), repr(self._parts), time_limit_of(self.env)]
 
     def example(self) -> Any:
         return _first(self._parts)
@@ -66,7 +125,7 @@ class LiveSource(OpenSource):
         label = plain(key)
         if not _holds(self._parts, label):
             raise InputError(
-                f"The environment gave the observation {label!r}, outside its {self.env.observation_space}."
+                f"The environment gave the observation {label!r}, outside its {self.env.observation_space}.",
             )
         return label
 
@@ -74,22 +133,69 @@ class LiveSource(OpenSource):
         return Labels(self._parts) if isinstance(self._parts, range) and _size(self._parts) <= MOST_LISTED else None
 
 
-def _parts(space: Any, role: str) -> Any:
-    """Describe a finite space as a range, or a tuple of such descriptions."""
+def _parts(space: Any, role: str, whole: Any) -> Any:
+    """Describe a finite space as a range, or a tuple of such descriptions. It is part of the space ``whole``."""
     if isinstance(space, spaces.Discrete):
         return range(int(space.start), int(space.start + space.n))
     if isinstance(space, spaces.MultiDiscrete):
-        return tuple(map(range, space.start.ravel().tolist(), (space.start + space.nvec).ravel().tolist()))
+        return tuple(
+            map(range, space.start.ravel().tolist(), (space.start + space.nvec).ravel().tolist()),
+        )
     if isinstance(space, spaces.MultiBinary):
         return (range(2),) * math.prod(space.shape)
     if isinstance(space, spaces.Tuple | spaces.Dict):
-        return tuple(_parts(part, role) for part in map(space.__getitem__, _keys(space)))
+        return tuple(_parts(space[key], role, whole) for key in _keys(space))
     if isinstance(space, spaces.Box) and space.dtype.kind in "iub" and role == "observation":
         return tuple(range(int(low), int(high) + 1) for low, high in zip(space.low.ravel(), space.high.ravel()))
     raise InputError(
-        f"A table needs finitely many {role}s, and this environment has {space}. For a Box, wrap it in "
-        f"gymnasium.wrappers.Discretize{role.title()}(env, bins=…)."
+        f"A table needs finitely many {role}s, and this environment has {space!s:.200}. "
+        f"{_advice(whole, role)} On the command line, name a function that returns the wrapped "
+        "environment, as in my_env.py:make.",
     )
+
+
+def _advice(space: Any, role: str) -> str:
+    """Say which of Gymnasium's wrappers makes a space finite."""
+    wrapper = f"gymnasium.wrappers.Discretize{role.title()}"
+    if isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f":
+        if space.is_bounded():
+            return f"Wrap it in {wrapper}(env, bins=10)."
+        if role == "observation":
+            return (
+                "Choose finite bounds as box = gymnasium.spaces.Box(low, high), and wrap it in "
+                f"{wrapper}(gymnasium.wrappers.TransformObservation(env, lambda x: "
+                "x.clip(box.low, box.high), box), bins=10)."
+            )
+    if isinstance(space, spaces.Dict) and role == "observation":
+        finite = [key for key, part in space.items() if _is_finite(part)]
+        if finite:
+            others = listing(key for key in space if key not in finite)
+            return (
+                f"If the agent can do without {others}, wrap it in "
+                f"gymnasium.wrappers.FilterObservation(env, {finite!r})."
+            )
+    return _numbering(role)
+
+
+def _numbering(role: str) -> str:
+    if role == "action":
+        return (
+            "List the actions to choose among, and wrap it in "
+            "gymnasium.wrappers.TransformAction(env, lambda i: actions[i], "
+            "gymnasium.spaces.Discrete(len(actions)))."
+        )
+    return (
+        "Write a function that numbers the observations from 0 to n - 1, and wrap it in "
+        "gymnasium.wrappers.TransformObservation(env, function, gymnasium.spaces.Discrete(n))."
+    )
+
+
+def _is_finite(space: Any) -> bool:
+    try:
+        _parts(space, "observation", None)
+    except InputError:
+        return False
+    return True
 
 
 def _keys(space: Any) -> Sequence[Any]:
@@ -124,25 +230,3 @@ def _labeller(space: Any) -> Callable[[Any], Any]:
         return tuple
     parts = [(key, _labeller(space[key])) for key in _keys(space)]
     return lambda observation: tuple([label(observation[key]) for key, label in parts])
-
-
-def _mask_reader(env: Any, observation: Any, info: Any) -> Callable[[Any, Any], bytes] | None:
-    """Find where an environment says which actions are legal: its info, its observation, or a method."""
-
-    def as_bytes(mask: Any) -> bytes:
-        if getattr(mask, "itemsize", 0) == 1:
-            return mask.tobytes()
-        if isinstance(mask, tuple) and np.ndim(mask[0]):  # one for each part of an action
-            mask = functools.reduce(np.multiply.outer, map(np.asarray, mask))
-        if mask is None or np.count_nonzero(mask) != np.count_nonzero(flags := np.equal(mask, 1)):
-            raise InputError(f"Every step needs an action mask of 1 for legal and 0 for illegal, not {mask!r:.80}.")
-        return flags.tobytes()
-
-    if MASK in info:
-        return lambda _, info: as_bytes(info.get(MASK))
-    if isinstance(observation, dict) and MASK in observation:
-        return lambda observation, _: as_bytes(observation[MASK])
-    if env.has_wrapper_attr("action_masks"):
-        method = env.get_wrapper_attr("action_masks")
-        return lambda *_: as_bytes(method())
-    return None

@@ -1,0 +1,99 @@
+"""Following a given policy, or one for each step of a horizon, for ``rollout`` and ``collect``."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tabrl.arrays import Floats, Indices, frozen
+from tabrl.errors import InputError, check_count
+from tabrl.inlined import compiled
+from tabrl.learning.clock import Record
+from tabrl.learning.exploration import Acting, draw
+from tabrl.learning.job import Job
+from tabrl.learning.kit import Kit
+from tabrl.learning.method import Learner
+from tabrl.learning.random import Random
+from tabrl.learning.sources.discovery import OpenWorld
+from tabrl.machine import check_memory
+from tabrl.model.mdp import MDP
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import as_policy, steps_of
+from tabrl.primitives import U, span
+
+
+@dataclass(frozen=True, eq=False)
+class Followed:
+    """A policy argument, with the limit that it sets on an episode."""
+
+    policy: Any  # for all steps, or for the first
+    steps: tuple[Policy, ...]  # empty if one policy serves all steps
+    max_episode_steps: float | None
+
+    @staticmethod
+    def of(source: Any, policy: Any, max_episode_steps: float | None) -> "Followed":
+        pairs = source.pairs if isinstance(source, MDP) else None
+        steps = tuple(as_policy(step, pairs) for step in steps_of(policy, pairs))
+        if not steps:
+            return Followed(policy, steps, max_episode_steps)
+        if max_episode_steps is None:
+            max_episode_steps = len(steps)
+        if check_count("max_episode_steps", max_episode_steps) > len(steps):
+            raise InputError(
+                f"The policy has actions for {len(steps):,} steps, so max_episode_steps cannot be more than that.",
+            )
+        return Followed(steps[0], steps, max_episode_steps)
+
+
+def notes_of(job: Job) -> tuple[str, ...]:
+    """Return what there is to say of a finished job's source and policy."""
+    notes = list(job.source.notes)
+    if job.source.model is not None:
+        notes += job.source.model.notes
+    if isinstance(job.policy, Policy):
+        notes += job.policy.notes
+    return tuple(dict.fromkeys(notes))
+
+
+@dataclass(frozen=True, repr=False)
+class Following(Learner):
+    """A method that learns nothing, and only follows the job's policy or else these ``steps``."""
+
+    steps: tuple[Policy, ...] = ()
+
+    evaluates = True
+    controls = False
+
+    def acting(self, kit: Kit) -> Acting:
+        if not self.steps:
+            return kit.behavior()
+        world = kit.world
+        size = 8 * world.room_for_pairs * len(self.steps)
+        check_memory(
+            size,
+            f"A policy for {len(self.steps):,} steps",
+            "Use tabrl.evaluate, or a shorter horizon.",
+        )
+        if isinstance(world, OpenWorld):
+            weights = world.weights_by_step(self.steps)
+        else:
+            weights = np.zeros((world.room_for_pairs, len(self.steps)))
+            for time, policy in enumerate(self.steps):
+                weights[policy.taken, time] = 1 if policy.mix is None else policy.mix[policy.taken]
+        return ByStep(frozen(weights), world.first, kit.clock)
+
+
+@compiled
+class ByStep(NamedTuple):
+    """``π_t(a|s)``, where ``t`` counts the steps of the episode."""
+
+    weights: Floats  # (pairs, steps)
+    first: Indices
+    clock: Record
+
+    def choose(self, q: Any, state: int, rng: Random) -> int:
+        first, end = span(self.first, state)
+        return draw(self.weights[:, U(self.clock.time)], first, end, rng)
+
+    def probability(self, q: Any, state: int, pair: int) -> float:
+        return self.weights[pair, U(self.clock.time)]
