@@ -60,9 +60,10 @@ def test_stacked_models_are_found_by_their_contents(shell, changes):
                 MDP.from_table(source, discount=0.9, normalize=True)
 
 
-def test_an_action_of_one_step_only_is_not_taken_for_one_of_all_steps(shell):
-    Path("model.csv").write_text("period,s,a,sp,p,r\n0,x,wait,x,1,1\n1,x,sell,x,1,9\n")
-    assert "'period'" in shell.error("solve model.csv --horizon 2")
+@pytest.mark.parametrize("header", ["period", "Fiscal year", "timeStep", "stage_no"])
+def test_an_action_of_one_step_only_is_not_taken_for_one_of_all_steps(shell, header):
+    Path("model.csv").write_text(f"{header},s,a,sp,p,r\n0,x,wait,x,1,1\n1,x,sell,x,1,9\n")
+    assert repr(header) in shell.error("solve model.csv --horizon 2")
 
 
 def test_rows_are_pooled_only_on_request(shell):

@@ -20,8 +20,10 @@ MEANINGS = (
 
 _UNITS = "second|sec|minute|min|hour|hr|h|day|week|wk|month|quarter|year|yr"
 _STEP = re.compile(
-    r"(time ?|decision )?(step|stage|epoch|period)( ?(no|nr|number|index))?|t|time|year|yr|quarter|month|week|day|hour"
-    r"|season|round|jahr|monat|woche|periode|période|année|mois|año|mes|periodo|anno",
+    r"(time|decision|plan|planning|fiscal|budget|calendar|project)? ?"
+    r"(step|stage|epoch|period|year|yr|quarter|month|week|day|hour|season|round|time)"
+    r" ?(no|nr|number|index|id)?"
+    r"|t|jahr|monat|woche|periode|période|année|mois|año|mes|periodo|anno",
 )
 _DURATION = re.compile(
     rf".*\b(duration|sojourn|elapsed|durée|duree|duración|duracion|durata)\b.*|\w*dauer\b.*|dt|tau|delta t|length"
