@@ -19,8 +19,9 @@ from tabrl.errors import Error, InputError
 from tabrl.labels import Labels
 from tabrl.machine import check_memory
 from tabrl.paths import atomic_path
+from tabrl.storage.migrations import migrated
 
-VERSION = 1
+VERSION = 2
 CONTENTS = "tabrl.json"
 _COLLECTIONS = {"tuple": tuple, "frozenset": frozenset, "set": set}
 _PLAIN = (str, int, float, type(None))
@@ -45,7 +46,7 @@ def read_archive(path: Path) -> Any:
             contents = json.loads(archive.read(CONTENTS))
             if contents["version"] > VERSION:
                 raise InputError(f"It was saved by tabrl {contents['tabrl']}. Upgrade tabrl to open it.")
-            return _Unpacker(archive, contents["objects"]).unpack(contents["root"])
+            return _Unpacker(archive, contents["objects"], contents["version"]).unpack(contents["root"])
     except Error as error:
         raise InputError(f"Cannot load {path}. {error}") from None
     except Exception as error:  # damage can surface in zipfile, json, NumPy or any class's own checks
@@ -115,8 +116,9 @@ class _Packer:
 
 
 class _Unpacker:
-    def __init__(self, archive: zipfile.ZipFile, objects: list[dict[str, Any]]) -> None:
+    def __init__(self, archive: zipfile.ZipFile, objects: list[dict[str, Any]], version: int) -> None:
         self.archive = archive
+        self.version = version
         self.objects: list[Any] = []
         # Outermost first, since its module imports the classes of its parts.
         self.classes = {entry["kind"]: _class_named(entry["kind"]) for entry in objects[::-1] if "fields" in entry}
@@ -148,7 +150,8 @@ class _Unpacker:
             if not isinstance(labels.items, range) and len(set(labels)) < len(labels):
                 raise ValueError("a label is repeated")
             return labels
-        value = self.classes[entry["kind"]](**{name: self.unpack(item) for name, item in entry["fields"].items()})
+        fields = {name: self.unpack(item) for name, item in entry["fields"].items()}
+        value = self.classes[entry["kind"]](**migrated(entry["kind"], fields, self.version))
         if hasattr(value, "check_loaded"):
             value.check_loaded()
         return value
