@@ -138,6 +138,7 @@ def test_a_full_disk_loses_nothing(tmp_path):
     code = """if True:
         import resource, sys, tabrl
         mdp = tabrl.problems.cliff_walking()
+        sys.dont_write_bytecode = True  # or the limit would cut short the cache of a module imported later
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         for path in sys.argv[1:]:
             try:
