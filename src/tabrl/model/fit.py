@@ -6,50 +6,76 @@ from typing import Any
 
 import numpy as np
 
-from tabrl.errors import listing
+from tabrl.arrays import Flags
+from tabrl.errors import InputError, listing
 from tabrl.model.build import from_outcomes
 from tabrl.model.checks import terminal_flags
-from tabrl.model.log import as_log
+from tabrl.model.log import Log, as_log
 from tabrl.model.mdp import MDP
 
 
-def fit_model(log: Any, *, discount: float, start: Any = None, terminal: Any = (), **options: Any) -> MDP:
-    """Return the maximum-likelihood model of a ``Log``, or of a file or frame read with ``options``.
+def fit_model(
+    log: Any,
+    *,
+    discount: float,
+    start: Any = None,
+    terminal: Any = (),
+    **options: Any,
+) -> MDP:
+    """See ``MDP.from_log``."""
+    whole = as_log(log, **options)
+    if whole.varies_by_step:
+        raise InputError(
+            f"In this log of {whole.horizon:,} steps, what an action brings depends on the step, "
+            "but a model's rows hold at every step. Make the step a part of the state, as in "
+            "columns={'state': ['state', 'step'], 'next_state': None}, or use improve.",
+        )
+    if start is None and whole.first_row is not None:
+        start = whole.start
+    steady = whole.without_horizon()
+    ends_in = ~steady.pairs.live | _named_terminal(steady, terminal)
+    mdp = _maximum_likelihood(steady, discount, start, ends_in)
+    return replace(mdp, notes=whole.notes, horizon=whole.horizon, fitted_to=whole.fingerprint)
 
-    Only logged pairs are legal, and states that are never acted in are terminal. Rows with the same pair, next state
-    and ending make one outcome, with the mean and standard deviation of their rewards. By default the model starts
-    where the log's episodes do.
-    """
-    log = as_log(log, **options)
-    pairs, size = log.pairs, len(log.states)
+
+def _named_terminal(log: Log, terminal: Any) -> Flags:
+    """Return the states that the user names, and warn of others at which the model must stop."""
     named = terminal_flags(log.states, terminal)
-    if (stranded := ~log.terminated & ~(pairs.live | named)[log.next_state]).any():
+    stranded = ~log.terminated & ~(log.pairs.live | named)[log.next_state]
+    if stranded.any():
         names = listing(log.states[s] for s in np.unique(log.next_state[stranded])[:9])
         warnings.warn(
-            f"{stranded.sum():,} of the log's rows go on to states that it never acts in: {names}. The model ends "
-            "there, with the value 0. Name them in terminal= if that is right; tabrl.estimate allows for any value.",
-            stacklevel=3,
+            f"{stranded.sum():,} of the log's rows go on to states that it never acts in: {names}. "
+            "The model ends there, with the value 0. Name them in terminal= if that is right; "
+            "tabrl.estimate allows for any value.",
+            stacklevel=4,
         )
+    return named
+
+
+def _maximum_likelihood(log: Log, discount: float, start: Any, terminal: Flags) -> MDP:
+    """Make one outcome of the rows that share a pair, a next state and an ending."""
+    size = len(log.states)
     key = (log.pair.astype(np.int64) * size + log.next_state) * 2 + log.terminated
     keys, outcome, count = np.unique(key, return_inverse=True, return_counts=True)
     pair, next_state = np.divmod(keys // 2, size)
+    # Measured from one of their own, equal rewards have exactly no spread.
     sample = np.empty(len(keys))
-    sample[outcome] = log.reward  # measured from one of their own, equal rewards have exactly no spread
+    sample[outcome] = log.reward
     mean = sample + np.bincount(outcome, log.reward - sample[outcome]) / count
-    mdp = from_outcomes(
+    return from_outcomes(
         log.states,
         log.actions,
-        state=pairs.state[pair],
-        action=pairs.action[pair],
+        state=log.pairs.state[pair],
+        action=log.pairs.action[pair],
         next_state=next_state,
         probability=count / log.visits[pair],
         reward=log.sign * mean,
         ends=keys % 2 == 1,
         reward_std=np.sqrt(np.bincount(outcome, (log.reward - mean[outcome]) ** 2) / count),
         discount=discount,
-        start=log.start if start is None and log.first_row is not None else start,
-        terminal=~pairs.live | named,
+        start=start,
+        terminal=terminal,
         terminal_reward="ignored",  # a logged step is paid as it is taken
         in_costs=log.in_costs,
     )
-    return replace(mdp, notes=log.notes)

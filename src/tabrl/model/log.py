@@ -1,7 +1,7 @@
 """The log."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from tabrl.arrays import Flags, Floats, Indices, Integers, offsets_of
 from tabrl.errors import InputError
 from tabrl.labels import Labels
+from tabrl.model.horizon import marked_horizon, predicts, step_numbers
+from tabrl.model.log_fingerprint import fingerprint_of
 from tabrl.model.pairs import OverPairs, Pairs
 from tabrl.paths import is_archive
 from tabrl.storage import Stored, load
@@ -43,6 +45,7 @@ class Log(OverPairs, Printable, Stored):
     first_row: Integers | None  # (episodes + 1,); None without episodes
     in_costs: bool = False
     notes: tuple[str, ...] = ()  # what had to be inferred in reading the log
+    declared_horizon: int | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -130,6 +133,54 @@ class Log(OverPairs, Printable, Stored):
     def last(self) -> Flags:
         """(rows,) whether a row is the last of its episode."""
         return self.terminated | self.truncated
+
+    @functools.cached_property
+    def horizon(self) -> int | None:
+        """The number of steps after which the task ends, whatever its state, if there is one."""
+        if self.declared_horizon is not None or self.first_row is None:
+            return self.declared_horizon
+        return marked_horizon(self.pair, self.first_row, self.terminated)
+
+    @functools.cached_property
+    def step(self) -> Integers:
+        """(rows,) each row's place in its episode, from 0."""
+        if self.first_row is None:
+            return np.zeros(len(self), np.int64)
+        return step_numbers(self.first_row)
+
+    @functools.cached_property
+    def varies_by_step(self) -> bool:
+        """Whether the log has a horizon, within which the outcomes of a pair change."""
+        if self.horizon is None or not self.step.any():
+            return False
+        step = self.step.astype(np.float64)
+        is_final = self.step == self.horizon - 1
+        if predicts(step, self.reward, self.pair) or predicts(1.0 * is_final, self.reward, self.pair):
+            return True
+        state = self.pairs.state[self.pair]
+        visits = np.bincount(state, minlength=len(self.states))
+        mean_reward = np.bincount(state, self.reward, len(self.states)) / np.maximum(visits, 1)
+        next_reward = mean_reward[self.next_state] * ~self.terminated
+        return predicts(step[~is_final], next_reward[~is_final], self.pair[~is_final])
+
+    def without_horizon(self) -> "Log":
+        """Return the transitions as they would be if the task went on past its horizon.
+
+        A final row does not show whether it would have ended anyway. So it is left out, unless
+        its pair has no other rows.
+        """
+        if self.horizon is None:
+            return self
+        is_final = self.step == self.horizon - 1
+        seen_earlier = np.bincount(self.pair, ~is_final) > 0
+        terminated = np.where(is_final, ~self.pairs.live[self.next_state], self.terminated)
+        kept = ~(is_final & seen_earlier[self.pair])
+        return replace(self, terminated=terminated).part(kept, episodes=False)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A name for these steps, which models and policies keep as ``fitted_to``."""
+        return fingerprint_of(self.pairs, self.pair, self.reward)
 
     @functools.cached_property
     def visits(self) -> Integers:

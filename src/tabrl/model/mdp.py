@@ -39,6 +39,8 @@ class MDP(OverPairs, Printable, Stored):
     start: Floats  # (states,) probabilities
     discount: float
     in_costs: bool = False
+    # The steps after which the task ends, if its log shows that. The default of solve's horizon=.
+    horizon: int | None = field(default=None, compare=False)
 
     # The rest says how the model was given. It changes no transition, so two models may be the same without it.
     # Whether the user or the environment chose the start. Left out, as in format 1, the start itself tells.
@@ -47,6 +49,7 @@ class MDP(OverPairs, Printable, Stored):
     absorbing: Indices | None = field(default=None, compare=False)
     time_limit: int | None = field(default=None, compare=False)  # steps, after which its environment cuts an episode
     notes: tuple[str, ...] = field(default=(), compare=False)  # sentences on how the input was read
+    fitted_to: str | None = field(default=None, compare=False)  # the fingerprint of its log
 
     def __post_init__(self) -> None:
         if self.start_given is None:
@@ -78,8 +81,9 @@ class MDP(OverPairs, Printable, Stored):
         if self.absorbing is not None:
             check_array(self.absorbing, "absorbing", np.uint32, len(self.absorbing), high=states - 1)
             require(not self.pairs.live[self.absorbing].any(), "an absorbing state has actions")
-        if self.time_limit is not None:
-            require(type(self.time_limit) is int and self.time_limit > 0, "the time limit is out of range")
+        for steps in self.time_limit, self.horizon:
+            require(steps is None or (type(steps) is int and steps > 0), "a limit is out of range")
+        require(isinstance(self.fitted_to, str | None), "fitted_to is not text")
         require(isinstance(self.notes, tuple), "the notes are missing")
         require(all(isinstance(note, str) for note in self.notes), "a note is not text")
 
@@ -104,7 +108,19 @@ class MDP(OverPairs, Printable, Stored):
 
     @staticmethod
     def from_log(log: Any, *, discount: float, **options: Any) -> "MDP":
-        """Fit a model to a ``Log``, by counting the outcomes of each pair that it shows."""
+        """Fit the maximum-likelihood model to a ``Log``, or to a table that holds one.
+
+        Only logged pairs are legal, and states that are never acted in are terminal. The options
+        are ``start``, by default where the episodes do, ``terminal``, and those of
+        ``Log.from_table``.
+
+        Returns:
+            The model, with the log's ``horizon`` and ``notes``. Its optimum is too hopeful, so
+            ``estimate`` refuses to judge its policies on the same log.
+
+        Raises:
+            InputError: The table is faulty, or its outcomes depend on the step of a horizon.
+        """
         from tabrl.model.fit import fit_model
 
         return fit_model(log, discount=discount, **options)
@@ -264,6 +280,8 @@ class MDP(OverPairs, Printable, Stored):
             "discount": self.discount,
             "start": self.states[starts[0]] if len(starts) == 1 else f"one of {len(starts):,} states",
         }
+        if self.horizon is not None:
+            facts["horizon"] = f"{self.horizon:,} steps"
         if self.time_limit is not None:
             facts["time limit"] = f"{self.time_limit:,} steps, in the environment"
         columns = {name: column.tolist() for name, column in self._columns(0, min(rows, outcomes)).items()}

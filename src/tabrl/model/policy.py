@@ -34,11 +34,13 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
     mix: Floats | None = None  # (pairs,) probabilities
     partial: bool = False  # it knows only the states that it met, and acts uniformly in the other states of a model
     notes: tuple[str, ...] = field(default=(), compare=False)  # sentences on how its table was read
+    fitted_to: str | None = field(default=None, compare=False)  # the fingerprint of its log
 
     def check_loaded(self) -> None:
         pairs, live = self.pairs, self.pairs.live
         require((self.choice is None) != (self.mix is None), "a policy needs either choices or probabilities")
         require(all(isinstance(note, str) for note in self.notes), "a note is not text")
+        require(isinstance(self.fitted_to, str | None), "fitted_to is not text")
         if self.choice is not None:
             check_array(self.choice, "choice", np.uint32, len(pairs.states))
             own = (pairs.first[:-1] <= self.choice) & (self.choice < pairs.first[1:])
@@ -163,7 +165,7 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
         return np.flatnonzero(self.weights) if self.choice is None else self.choice[self.pairs.live]
 
     def to_frame(self) -> "pl.DataFrame":
-        """Return the columns ``state, action`` and, for a stochastic policy, ``probability``."""
+        """Return the columns ``state, action`` and, where they apply, ``probability, fitted_to``."""
         import polars as pl
 
         from tabrl.tables.labels import label_column
@@ -173,7 +175,11 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
             "state": label_column(pairs.states, pairs.state[taken]),
             "action": label_column(pairs.actions, pairs.action[taken]),
         }
-        return pl.DataFrame(columns if self.mix is None else columns | {"probability": self.mix[taken]})
+        if self.mix is not None:
+            columns["probability"] = self.mix[taken]
+        if self.fitted_to is not None:
+            columns["fitted_to"] = self.fitted_to
+        return pl.DataFrame(columns)
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         taken, width = self.taken, 2 if self.mix is None else 3

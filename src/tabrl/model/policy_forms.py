@@ -199,4 +199,4 @@ def _aligned(policy: Policy, pairs: Pairs, extra_states: bool) -> Policy:
     if (unset := pairs.live & (totals == 0)).any():
         weights = np.where(unset[pairs.state], Policy.uniform(pairs).weights, weights)
     aligned = Policy.from_weights(pairs, weights)
-    return replace(aligned, notes=policy.notes) if policy.notes else aligned
+    return replace(aligned, notes=policy.notes, fitted_to=policy.fitted_to)

@@ -19,8 +19,9 @@ from tabrl.storage import load
 from tabrl.tables.columns import ACTION, PROBABILITY, STATE, Column, ReadOptions
 from tabrl.tables.reader import Table, read_table
 
-COLUMNS = (STATE, ACTION, PROBABILITY)
-SAVED_BESIDE = ("value", "gain", "cost_per_step", "runner_up", "gap", "error_bound")  # a policy, in a result's table
+COLUMNS = (STATE, ACTION, PROBABILITY, Column("fitted_to"))
+# The columns that stand beside a policy in a result's table.
+SAVED_BESIDE = ("value", "gain", "cost_per_step", "runner_up", "gap", "error_bound", "logged")
 _INTEGER = r"(?:0|-?[1-9][0-9]{0,17})"
 _NUMBERED = re.compile(rf"{_INTEGER}|\({_INTEGER}(?:, {_INTEGER})+\)")
 
@@ -77,6 +78,10 @@ def _policies(table: Table, pairs: Pairs | None, step: Floats) -> list[Policy]:
     order, offsets = group(stage.astype(np.int64))
 
     notes = table.notes("the policy", expected=SAVED_BESIDE)
+    fitted_to = None
+    if "fitted_to" in table:
+        logs, _ = table.labels("fitted_to", blank=["fitted_to"])
+        fitted_to = next(map(str, logs), None)
 
     def policy(rows: Any) -> Policy:
         read = policy_from_rows(
@@ -88,6 +93,6 @@ def _policies(table: Table, pairs: Pairs | None, step: Floats) -> list[Policy]:
             rounding=None if rounding is None else rounding[rows],
             place=lambda some: table.where(rows[some]),
         )
-        return replace(read, notes=notes)
+        return replace(read, notes=notes, fitted_to=fitted_to)
 
     return list(map(policy, np.split(np.arange(len(table))[order], offsets[1:-1])))
