@@ -48,7 +48,7 @@ def mdpsolver(m):
     return solve
 
 
-def _storm_model(P, R, offsets, goals=()):
+def storm_model(P, R, offsets, goals=()):
     from stormpy import datastructures, models
 
     n, entries = P.shape[1], P.tocoo()
@@ -85,7 +85,7 @@ def _storm_values(model, formula, method, tolerance):
 
 
 def storm(m):
-    model = _storm_model(m.P, m.R, m.offsets)
+    model = storm_model(m.P, m.R, m.offsets)
     return lambda method, tolerance: _storm_values(model, f"Rmax=? [Cdiscount={m.gamma}]", method, tolerance)
 
 
@@ -94,7 +94,7 @@ def storm_sink(m):
     n, top = m.n_states, m.R.max()
     leak = sp.csr_matrix(np.full((len(m.R), 1), 1 - m.gamma))
     P = sp.bmat([[m.gamma * m.P, leak], [None, sp.eye(1)]], format="csr")
-    model = _storm_model(P, np.append(top - m.R, 0), np.append(m.offsets, len(m.R) + 1), [n])
+    model = storm_model(P, np.append(top - m.R, 0), np.append(m.offsets, len(m.R) + 1), [n])
     return lambda method, tolerance: (
         top / (1 - m.gamma) - _storm_values(model, 'Rmin=? [F "goal"]', method, tolerance)[:n]
     )
@@ -103,12 +103,12 @@ def storm_sink(m):
 def storm_total(m):
     """Total reward until an absorbing state, for rewards that are never positive."""
     absorbing = np.flatnonzero(np.maximum.reduceat(-m.R, m.offsets[:-1]) == 0)
-    model = _storm_model(m.P, -m.R, m.offsets, absorbing.tolist())
+    model = storm_model(m.P, -m.R, m.offsets, absorbing.tolist())
     return lambda method, tolerance: -_storm_values(model, 'Rmin=? [F "goal"]', method, tolerance)
 
 
 def storm_average(m):
-    model = _storm_model(m.P, m.R, m.offsets)
+    model = storm_model(m.P, m.R, m.offsets)
     return lambda method, tolerance: _storm_values(model, "Rmax=? [LRA]", method, tolerance)
 
 

@@ -9,7 +9,18 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-SCRIPTS = "learners", "solvers", "waiting", "growth", "log_speed", "defaults", "coverage_study"
+SCRIPTS = (
+    "learners",
+    "solvers",
+    "qvbs",
+    "hard_models",
+    "tactics",
+    "waiting",
+    "growth",
+    "log_speed",
+    "defaults",
+    "coverage_study",
+)
 PACKAGES = "tabrl", "numba", "numpy", "scipy", "polars", "gymnasium", "jax", "quantecon", "stormpy", "mdpsolver"
 
 if __name__ == "__main__":

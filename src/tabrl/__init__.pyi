@@ -49,7 +49,8 @@ from .offline.improve import improve as improve
 from .offline.results import Estimate as Estimate, Improvement as Improvement
 from .planning.evaluate import evaluate as evaluate
 from .planning.improve import improve_greedily as improve_greedily
-from .planning.methods import (
+from .planning.methods.settings import (
+    Adaptive as Adaptive,
     LinearProgram as LinearProgram,
     ModifiedPolicyIteration as ModifiedPolicyIteration,
     PolicyIteration as PolicyIteration,

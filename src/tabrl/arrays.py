@@ -26,6 +26,20 @@ def offsets_of(counts: Any) -> Indices:
     return offsets
 
 
+def sums_by(label: NDArray[np.integer], terms: Floats, labels: int = 0) -> Floats:
+    """Return the sum of the terms with each label, for at least so many labels."""
+    return np.asarray(np.bincount(label, terms, labels), np.float64)
+
+
+def falling_order(values: Floats) -> Integers:
+    """Return the places of some values, from the greatest down. Near ties keep their order."""
+    # Sorting integers that hold the value's leading bits and the place is quicker than a stable sort.
+    bits = (0.0 - values).view(np.int64)
+    rank = bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
+    places = (1 << len(values).bit_length()) - 1
+    return np.sort(rank & ~places | np.arange(len(values))) & places
+
+
 def ranges_of(counts: NDArray[Any], starts: Any = 0) -> Integers:
     """Return ``range(start, start + count)`` for each count, end to end."""
     shift = starts - (np.cumsum(counts, dtype=np.int64) - counts)

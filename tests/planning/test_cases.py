@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 import tabrl
 from tabrl import MDP, problems
-from tabrl.planning.scores import score_policies
+from tabrl.planning.analysis.batch_evaluation import score_policies
 
 METHODS = [None, "value-iteration", "policy-iteration", "modified-policy-iteration", "linear-program"]
 
@@ -82,7 +82,8 @@ def test_plateau_on_which_tied_policies_wander_for_ages(ends):
     mdp = grid(25, 0.3, 0, ends, 1)
     solution = tabrl.solve(mdp)
     assert solution.error_bound <= 1e-6 and solution.ending_chance == 1
-    assert tabrl.solve(mdp, horizon=3000).start_value <= solution.start_value + solution.error_bound
+    hurried = tabrl.solve(mdp, horizon=3000)
+    assert hurried.start_value - hurried.error_bound <= solution.start_value + solution.error_bound
     assert tabrl.evaluate(mdp, solution.policy).values == pytest.approx(solution.values, abs=2e-6)
 
 
@@ -107,7 +108,7 @@ def test_policy_that_never_ends():
     mdp = model(table, discount=1)
     resting = tabrl.evaluate(mdp, {"b": "rest"})
     assert (resting.start_value, resting.ending_chance, resting.episode_length) == (2, 0.5, np.inf)
-    with pytest.raises(tabrl.InputError, match="never ends once it is in state 'b'"):
+    with pytest.raises(tabrl.InputError, match="From the start, state 'a', the policy may never end"):
         tabrl.evaluate(mdp, {"b": "pace"})
 
 

@@ -26,7 +26,7 @@ class CriterionOptions:
     temperature: float | None = None
     """Soften the maximum over actions to a log-sum-exp at this temperature."""
     tol: float = 1e-6
-    """The error allowed, relative to the largest value."""
+    """The error allowed, relative to each state's own size of rewards."""
 
     def model(self, spec: str, discount: float | None, options: SourceOptions | None) -> Any:
         return load_model(spec, discount, options, fallback=1.0 if self.average or self.horizon is not None else None)
@@ -53,9 +53,11 @@ def _read_values(spec: str, options: SourceOptions) -> dict[Any, float]:
 
 def setting_notes(result: Any) -> list[str]:
     """Point out a start that is a plain mean over the states, and a discount that looks like a rate of interest."""
-    chances, discount, notes = result.mdp.start[result.mdp.pairs.live], result.mdp.discount, []
-    if result.gain is None and len(chances) > 1 and chances.min() == chances.max() > 0:
-        notes.append(f"The start is any of the {len(chances):,} states with equal chance. Choose one with --start.")
+    discount = result.mdp.discount
+    starts = int((result.mdp.start > 0).sum())
+    notes = []
+    if result.gain is None and starts > 1 and not result.mdp.start_given:
+        notes.append(f"The start is any of the {starts:,} states with equal chance. Choose one with --start.")
     if result.gain is None and 0 < discount <= 0.25:
         notes.append(
             f"Each step counts {100 * discount:g}% as much as the one before. For interest of {100 * discount:g}% a "
@@ -70,11 +72,15 @@ def fields_of(result: Any) -> dict[str, Any]:
     fields = {
         "start_value": result.start_value,
         "error_bound": result.error_bound,
+        "error_bounds": by_state(mdp.states, result.error_bounds),
         "iterations": result.iterations,
+        "tactics": result.tactics,
         "discount": mdp.discount,
         "in_costs": mdp.in_costs,
         "values": by_state(mdp.states, result.values),
         "policy": result.policy_at(0),
+        "dead_ends": result.dead_ends,
+        "notes": [*result.notes, *setting_notes(result)],
     }
     if result.gain is not None:
         fields["gain"] = by_state(mdp.states, result.gain)

@@ -1,5 +1,6 @@
 """``tabrl evaluate``."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def evaluate(
         greedy = {name: value for name, value in keywords.items() if name != "epsilon"}
         given = tabrl.solve(mdp, **greedy).policy
     else:
-        given = load_policy(policy, mdp, options, per_step=criterion.horizon is not None)
+        given = load_policy(policy, mdp, options, per_step=(criterion.horizon or mdp.horizon) is not None)
     result = tabrl.evaluate(mdp, given, chosen, **keywords)
 
     extra: dict[str, Any] = {}
@@ -56,9 +57,11 @@ def evaluate(
         notes.append(f"There is no best policy to compare with. {error}")
     else:
         gap = mdp.sign * (best.start_value - result.start_value)
-        gap = gap if gap > best.error_bound + result.error_bound else 0.0
-        extra = {"optimal_start_value": best.start_value, "possible_saving" if mdp.in_costs else "possible_gain": gap}
-        if mdp.in_costs and 0 < gap <= result.start_value:
+        gap = gap if gap > best.start_error_bound + result.start_error_bound else 0.0
+        extra = {"optimal_start_value": best.start_value}
+        if math.isfinite(best.start_value):
+            extra["possible_saving" if mdp.in_costs else "possible_gain"] = gap
+        if mdp.in_costs and 0 < gap <= result.start_value < math.inf:
             notes.insert(0, f"The best policy costs {100 * gap / result.start_value:.3g}% less. See `tabrl solve`.")
     if visits:
         extra |= {"ending_chance": result.ending_chance, "episode_length": result.episode_length}

@@ -15,7 +15,7 @@ def list_all(*, settings: bool = False, json: Json = False) -> None:
     """
     from tabrl.learning.methods import METHODS as LEARNERS
     from tabrl.learning.schedules import SCHEDULES
-    from tabrl.planning.methods import METHODS as SOLVERS
+    from tabrl.planning.methods.settings import METHODS as SOLVERS
 
     tables: dict[str, Any] = {"exact_methods": SOLVERS, "methods": LEARNERS, "schedules": SCHEDULES}
     describe = _settings if settings else _purpose

@@ -20,7 +20,7 @@ def learning_method(spec: str) -> Any:
 
 
 def exact_method(spec: str) -> Any:
-    from tabrl.planning.methods import METHODS
+    from tabrl.planning.methods.settings import METHODS
 
     return parse_spec(spec, METHODS, "method")
 

@@ -70,20 +70,20 @@ def plot_values(pairs: Pairs, values: Any, policy: Any = None, ax: Axes | None =
     values = np.asarray(values, np.float64)
     if values.shape != (len(pairs.states),):
         raise InputError(f"A plot needs one value for each of {len(pairs.states):,} states, not shape {values.shape}.")
-    values = np.where(np.isfinite(values), values, np.nan)
     policy = None if policy is None else as_policy(policy, pairs)
     ax, chart = axes(ax), chart_of(pairs)
     if chart is None:
         return _plot_list(ax, pairs, values, policy, label)
-    image = chart.paint(ax, values, SCALE)
+    finite = _finite(values)
+    image = chart.paint(ax, finite, SCALE)
     ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.03, 1)), label=literal(label))
-    ink, on = _ink(image.to_rgba(values)), np.flatnonzero(chart.row >= 0)
+    ink, on = _ink(image.to_rgba(finite)), np.flatnonzero(chart.row >= 0)
     has_numbers = max(chart.shape) <= MOST_NUMBERS
     if chart.is_grid:
         chart.mark_moves(ax, pairs, policy, ink, lift=0.13 if has_numbers else 0)
     if has_numbers and (chart.is_grid or policy is None):
         for s in on[~np.isnan(values[on])]:
-            chart.write(ax, s, f"{values[s] + 0.0:.3g}", ink[s], drop=0.32 if chart.is_grid else 0)
+            chart.write(ax, s, _brief(values[s]), ink[s], drop=0.32 if chart.is_grid else 0)
     elif policy is not None and not chart.is_grid and max(chart.shape) <= 3 * MOST_NUMBERS:
         action, room = policy.indices, max(3, 110 // chart.shape[1])
         for s in on[pairs.live[on]]:
@@ -150,14 +150,31 @@ def _plot_list(ax: Axes, pairs: Pairs, values: Floats, policy: Policy | None, la
         key.explain(ax)
     if len(shown) <= MOST_BARS and not all(isinstance(pairs.states[s], int | float) for s in shown):
         outline: Any = {"edgecolor": colours, "linewidth": 3, "clip_on": False, "zorder": 3}  # so that a bar of 0 shows
-        ax.barh(range(len(shown)), values[shown], 0.7, color=colours, **outline)
+        ax.barh(range(len(shown)), _finite(values[shown]), 0.7, color=colours, **outline)
+        for row in np.flatnonzero(np.isinf(values[shown])).tolist():
+            ax.text(
+                0.01,
+                row,
+                _brief(values[shown[row]]),
+                fontsize="x-large",
+                va="center",
+                transform=ax.get_yaxis_transform(),
+            )
         ax.set_yticks(range(len(shown)), [literal(pairs.states[s], 30) for s in shown])
-        ax.yaxis.set_inverted(True)
+        ax.set_ylim(len(shown) - 0.5, -0.5)
         return finish(ax, label, "state")
     x, xlabel = _positions(ax, pairs, shown)
-    ax.scatter(x, values[shown], 18 if len(shown) < 200 else 6, color=colours)
+    ax.scatter(x, _finite(values[shown]), 18 if len(shown) < 200 else 6, color=colours)
     ax.grid(alpha=0.25)
     return finish(ax, xlabel, label)
+
+
+def _finite(values: Floats) -> Floats:
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _brief(value: float) -> str:
+    return f"{value + 0.0:.3g}".replace("inf", "∞")
 
 
 def _positions(ax: Axes, pairs: Pairs, shown: Any) -> tuple[Any, str]:

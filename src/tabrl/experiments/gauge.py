@@ -15,7 +15,7 @@ from tabrl.learning.sources.replay import LogSource
 from tabrl.model.mdp import MDP
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
-from tabrl.planning.scores import score_policies
+from tabrl.planning.analysis.batch_evaluation import score_policies
 
 OF_POLICY, OF_VALUES = {"value", "regret", "never_ends"}, {"value_error", "overestimation", "estimate"}
 ONLINE = {"return", "reward", "length", "online_regret"}

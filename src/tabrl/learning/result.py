@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.axes import Axes
 
-    from tabrl.planning.scores import Scores
+    from tabrl.planning.analysis.batch_evaluation import StartValues as Scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,7 +154,7 @@ class Learned(OverPairs, Printable, Stored):
 
     @functools.cached_property
     def _scores(self) -> "Scores":
-        from tabrl.planning.scores import Scores, score_policies
+        from tabrl.planning.analysis.batch_evaluation import StartValues as Scores, score_policies
 
         if self.model is None:
             raise InputError(

@@ -8,10 +8,11 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from tabrl.arrays import Flags, Floats, Integers
-from tabrl.errors import ConvergenceError
 from tabrl.model.log import Log
 from tabrl.model.pairs import Pairs
-from tabrl.planning.linear import chain_of, solve_chain
+from tabrl.planning.linear.matrices import chain_of
+from tabrl.planning.linear.solve import values_of
+from tabrl.planning.rounding import Tolerance
 
 TOLERANCE = 1e-10  # of each linear solve, relative to its largest reward
 
@@ -133,7 +134,6 @@ def ratio(above: Floats, below: Floats | Integers) -> Floats:
 
 def _solve(onward: sparse.csr_array, source: Floats, guess: Floats | None) -> Floats:
     """Solve x = source + onward · x, as the values of a chain whose rows sum to 1 by a step into one more state."""
-    x = np.zeros(len(source) + 1) if guess is None else np.append(guess, 0.0)
-    if not solve_chain(chain_of(onward, source, 1.0), x, TOLERANCE * float(np.abs(source).max())):
-        raise ConvergenceError("By this log, episodes last so long that rounding cannot tell them from endless ones.")
-    return x[:-1]
+    tolerance = Tolerance(relative=0.0, absolute=TOLERANCE * float(np.abs(source).max()))
+    start = None if guess is None else np.append(guess, 0.0)
+    return values_of(chain_of(onward, source, 1.0), tolerance, start)[:-1]

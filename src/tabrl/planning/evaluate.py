@@ -1,29 +1,29 @@
 """Find the exact value of a given policy."""
 
 import functools
-import os
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from tabrl.arrays import Floats
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
 from tabrl.model.policy import Policy
-from tabrl.model.policy_forms import as_policy
-from tabrl.planning.bellman import Bellman, Softness, softened_chain
-from tabrl.planning.criterion import checked, run, state_values
-from tabrl.planning.horizon import induce
-from tabrl.planning.job import Plan
-from tabrl.planning.methods import Method
-from tabrl.planning.results import Evaluation, Iteration, StepPolicy, Values, in_units
-from tabrl.planning.system import ROUNDING, System, without_choice
+from tabrl.model.policy_forms import as_policy, steps_of
+from tabrl.planning.bellman.kernels import PolicySmoothing
+from tabrl.planning.bellman.operator import Plan, system_under
+from tabrl.planning.boundary import state_values
+from tabrl.planning.methods.base import ExactMethod
+from tabrl.planning.request import Request, check_model, checked_criterion, checked_problem
+from tabrl.planning.results import Evaluation, StepPolicy, Values
+from tabrl.planning.sparse import SparseMDP
 
 
 def evaluate(
     mdp: MDP,
     policy: Any,
-    method: Method | str | None = None,
+    method: ExactMethod | str | None = None,
     *,
     tol: float = 1e-6,
     horizon: int | None = None,
@@ -35,7 +35,9 @@ def evaluate(
     history: bool = False,
     warm_start: Any = None,
 ) -> Evaluation:
-    """Return a policy's values, with a proven bound on their error. The arguments are as for ``solve``, but for these.
+    """Return a policy's values, with a proven bound on the error of each.
+
+    The arguments and errors are as for ``solve``, but for these.
 
     Args:
         policy: A ``Policy``, a mapping from states to actions or to ``{action: probability}``, (states,) action
@@ -44,69 +46,47 @@ def evaluate(
         epsilon: Evaluate the policy that acts uniformly at random with this probability, and as given otherwise.
         temperature: Pay the policy this much for each nat of its entropy, as ``solve`` does.
         warm_start: Where to begin: (states,) values, or an earlier result.
+
+    Returns:
+        The evaluation. At discount 1, a state from which the policy may lose for ever has the worst infinity.
     """
-    per_step = _per_step(policy, mdp, horizon)
+    per_step = steps_of(policy, check_model(mdp).pairs)
     if per_step and horizon is None:
         horizon = len(per_step)
-    criterion, job = checked(
-        mdp, method, tol, horizon, terminal_values, average, epsilon, temperature, threads, history
+    criterion = checked_criterion(
+        mdp, horizon=horizon, terminal_values=terminal_values, average=average, epsilon=epsilon, temperature=temperature
     )
     if per_step and len(per_step) != criterion.horizon:
         raise InputError(f"The policy has {len(per_step):,} steps, but the horizon is {criterion.horizon:,}.")
+    problem = checked_problem(criterion, method=method, tol=tol, threads=threads, history=history)
+    # The policy's own model has no choice left to smooth.
+    request = Request(mdp, criterion, problem._replace(smoothing=PolicySmoothing()), is_fixed=True)
     policies = [_explored(as_policy(one, mdp.pairs), criterion.epsilon) for one in per_step or [policy]]
-    model, job = criterion.system(mdp), job._replace(softness=Softness())
+    model = criterion.system(mdp)
+
+    @functools.lru_cache(maxsize=1)
+    def system_of_policy(index: int) -> SparseMDP:
+        return system_under(model, policies[index].weights, criterion.temperature)
 
     if criterion.horizon:
-
-        @functools.lru_cache(maxsize=1)
-        def operator(index: int) -> Bellman:
-            return job.operator(_system_under(model, policies[index], criterion.temperature))
-
         final = state_values("terminal_values", terminal_values, mdp, model)
-        steps, _, bound = induce(
-            lambda t: operator(t % len(policies)), criterion.horizon, final, job.tol, with_policy=False
-        )
-        followed = StepPolicy(tuple(policies)) if per_step else policies[0]
-        return Evaluation.within_horizon(mdp, criterion, steps, followed, bound, job.history)
+        induction = request.induction(lambda step: system_of_policy(step % len(policies)), final)
+        return Evaluation.of_induction(request, induction, StepPolicy(tuple(policies)) if per_step else policies[0])
 
-    system, start = _system_under(model, policies[0], criterion.temperature), None
-    if warm_start is not None:
-        given = warm_start.values if isinstance(warm_start, Values) else warm_start
-        start = Plan(state_values("warm_start", given, mdp, system) * system.live)
-    plan, bound, iterations, plans, gain = run(mdp, system, criterion, job, start, fixed=True)
-    seen = Iteration.all([(in_units(mdp, one.values), None) for one in plans])
-    values, gain = in_units(mdp, plan.values), None if gain is None else in_units(mdp, gain)
-    return Evaluation(mdp, criterion, values, policies[0], bound, iterations, gain, seen)
+    start = None if warm_start is None else Plan(warm_values(warm_start, mdp, model))
+    answer = request.answer(system_of_policy(0), start)
+    return Evaluation.of_answer(request, answer, policies[0], [None] * len(answer.history))
 
 
-def _per_step(policy: Any, mdp: Any, horizon: Any) -> list[Any]:
-    """Return the policy of each step, or nothing if there is one policy for all steps."""
-    policy = policy.policy if isinstance(policy, Values) else policy
-    if isinstance(policy, StepPolicy):
-        return list(policy)
-    if isinstance(policy, list | tuple) and policy and all(isinstance(one, Mapping) for one in policy):
-        return list(policy)
-    is_file = isinstance(policy, os.PathLike) or (isinstance(policy, str) and policy != "uniform")
-    if horizon is not None and isinstance(mdp, MDP) and (is_file or hasattr(policy, "columns")):
-        from tabrl.model.policy_table import read_policies
-
-        policies = read_policies(policy, mdp.pairs)
-        return policies if len(policies) > 1 else []
-    return []
+def warm_values(given: Any, mdp: MDP, system: SparseMDP) -> Floats:
+    """Return the values to start from, given some or an earlier result."""
+    if isinstance(given, Values):
+        given = np.where(np.isfinite(given.values), given.values, 0.0)
+    return state_values("warm_start", given, mdp, system) * system.live
 
 
 def _explored(policy: Policy, epsilon: float) -> Policy:
     if not epsilon:
         return policy
-    return Policy(policy.pairs, mix=(1 - epsilon) * policy.weights + epsilon * Policy.uniform(policy.pairs).weights)
-
-
-def _system_under(model: System, policy: Policy, temperature: float) -> System:
-    """Return the system that has only the policy's own mixture of actions, with the rounding error of that mixture."""
-    chain = softened_chain(model, policy.weights, temperature)
-    widest = int(np.diff(model.first_outcome).max(initial=0))
-    if policy.mix is None:
-        return without_choice(chain, 0.0, 2 * widest)
-    most = int(policy.pairs.counts.max())
-    size = policy.pairs.reduce(np.add, policy.weights * np.abs(model.reward)).max() + temperature * np.log(most or 1)
-    return without_choice(chain, float(4 * (most + 2) * ROUNDING * size), (most + 1) * (widest + 2))
+    mix = (1 - epsilon) * policy.weights + epsilon * Policy.uniform(policy.pairs).weights
+    return replace(policy, choice=None, mix=mix)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,9 +12,16 @@ from tabrl.arrays import Flags, Floats
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
 from tabrl.model.policy import Policy
-from tabrl.planning import episodes, tabulate
-from tabrl.planning.bellman import action_values
-from tabrl.planning.criterion import Criterion
+from tabrl.planning import formatting
+from tabrl.planning.analysis import occupancy, remarks
+from tabrl.planning.bellman.operator import action_values
+from tabrl.planning.boundary import in_units
+from tabrl.planning.bounds.ties import action_value_errors
+from tabrl.planning.criteria.criterion import Criterion
+from tabrl.planning.criteria.finite_horizon import Induction
+from tabrl.planning.formatting import Bounded, Column
+from tabrl.planning.problem import Answer
+from tabrl.planning.request import Request
 from tabrl.storage import Stored
 from tabrl.storage.checks import require
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
@@ -23,11 +30,7 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.axes import Axes
 
-
-def in_units(mdp: MDP, values: Floats) -> Floats:
-    """Turn a system's values into the user's, on the model's own states."""
-    values = values[..., : len(mdp.states)]
-    return 0.0 - values if mdp.in_costs else values
+UNPROVEN = 1e-12  # the relative error assumed of numbers that have no bound: relative values, and later steps' values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +49,7 @@ class StepPolicy(Printable, Stored, Sequence[Policy]):
 
     def to_frame(self) -> "pl.DataFrame":
         """Return the column ``step`` and those of each step's policy."""
-        return tabulate.stacked([policy.to_frame() for policy in self.steps])
+        return formatting.stacked([policy.to_frame() for policy in self.steps])
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         first = self.steps[0].describe(rows)
@@ -62,60 +65,120 @@ class Iteration:
     change: float | None  # the largest change of a value in this iteration
     changed: int | None  # the states whose likeliest action changed
 
-    @staticmethod
-    def all(seen: Sequence[tuple[Floats, Policy | None]]) -> tuple["Iteration", ...]:
-        if not seen:
-            return ()
-        iterations = [Iteration(*seen[0], None, None)]
-        for (before, old), (values, new) in pairwise(seen):
-            changed = None if old is None or new is None else int((old.indices != new.indices).sum())
-            iterations.append(Iteration(values, new, float(np.abs(values - before).max()), changed))
-        return tuple(iterations)
+
+def _history(values: Sequence[Floats], policies: Sequence[Policy | None]) -> tuple[Iteration, ...]:
+    if not len(values):
+        return ()
+    iterations = [Iteration(values[0], policies[0], None, None)]
+    for (before, old), (after, new) in pairwise(zip(values, policies)):
+        changed = None if old is None or new is None else int((old.indices != new.indices).sum())
+        finite = np.isfinite(after)
+        change = float(np.abs(after[finite] - before[finite]).max(initial=0))
+        iterations.append(Iteration(after, new, change, changed))
+    return tuple(iterations)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Values(Printable, Stored):
     """A policy with its values, in the model's units: costs, if it was given in costs.
 
-    With a horizon, ``values`` and ``q`` are those before the first step. With average reward, ``error_bound`` is on
-    ``gain``, and ``values`` are relative: they mean something only as differences.
+    With a horizon, ``values`` and ``q`` are those before the first step. With average reward, the
+    bounds are on ``gain``, and ``values`` are relative: they mean something only as differences.
     """
 
     mdp: MDP
     criterion: Criterion
     values: Floats  # (states,)
     policy: Policy | Any  # a StepPolicy with a horizon; `Any` spares the other callers a check of the type
-    error_bound: float
+    error_bounds: Floats  # (states,) absolute and proven; 0 where the value is infinite
     iterations: int
     gain: Floats | None = None  # (states,) reward per step; None unless the criterion is average reward
     history: tuple[Iteration, ...] = ()
     step_values: Floats | None = None  # (horizon + 1, states) before each step; None without a horizon
+    tactics: tuple[str, ...] = ()  # those of `Adaptive` that ran
+
+    is_optimal: ClassVar[bool] = False
 
     @classmethod
-    def within_horizon(
-        cls, mdp: MDP, criterion: Criterion, steps: Floats, policy: Policy | StepPolicy, bound: float, history: bool
-    ) -> Self:
-        steps, horizon = in_units(mdp, steps), len(steps) - 1
-        policies = [*policy, None] if isinstance(policy, StepPolicy) else [None] * (horizon + 1)
-        seen = Iteration.all(list(zip(steps, policies))[::-1] if history else [])
-        return cls(mdp, criterion, steps[0], policy, bound, horizon, None, seen, steps)
+    def of_answer(cls, request: Request, answer: Answer, policy: Policy, seen: Sequence[Policy | None]) -> Self:
+        mdp = request.mdp
+        return cls(
+            mdp=mdp,
+            criterion=request.criterion,
+            values=in_units(mdp, answer.plan.values),
+            policy=policy,
+            error_bounds=answer.bounds[: len(mdp.states)],
+            iterations=request.problem.effort.iterations,
+            gain=None if answer.gain is None else in_units(mdp, answer.gain),
+            history=_history([in_units(mdp, plan.values) for plan in answer.history], seen),
+            tactics=tuple(request.problem.effort.tactics),
+        )
+
+    @classmethod
+    def of_induction(cls, request: Request, induction: Induction, policy: Policy | StepPolicy) -> Self:
+        mdp = request.mdp
+        steps = in_units(mdp, induction.values)
+        history: tuple[Iteration, ...] = ()
+        if request.problem.keeps_history:
+            policies = [None, *reversed(policy)] if isinstance(policy, StepPolicy) else [None] * len(steps)
+            history = _history(list(steps[::-1]), policies)
+        return cls(
+            mdp=mdp,
+            criterion=request.criterion,
+            values=steps[0],
+            policy=policy,
+            error_bounds=induction.bounds[: len(mdp.states)],
+            iterations=len(steps) - 1,
+            history=history,
+            step_values=steps,
+        )
 
     def check_loaded(self) -> None:
-        n, policies = len(self.mdp.states), self.policy if isinstance(self.policy, StepPolicy) else [self.policy]
-        arrays = [self.values, *([] if self.gain is None else [self.gain])]
+        n = len(self.mdp.states)
+        arrays = [self.values, self.error_bounds, self.values if self.gain is None else self.gain]
         require(all(array.shape == (n,) for array in arrays), "values do not fit the model")
         require(self.step_values is None or self.step_values.shape[1:] == (n,), "values do not fit the model")
+        policies = self.policy if isinstance(self.policy, StepPolicy) else [self.policy]
         require(all(policy.pairs is self.mdp.pairs for policy in policies), "the policy does not fit the model")
+
+    @property
+    def error_bound(self) -> float:
+        """The largest of ``error_bounds``."""
+        return float(self.error_bounds.max())
 
     @property
     def start_value(self) -> float:
         """The mean value, or with average reward the mean gain, over the model's start distribution."""
-        return float(self.mdp.start @ (self.values if self.gain is None else self.gain))
+        return self._from_start(self.values if self.gain is None else self.gain)
+
+    @property
+    def start_error_bound(self) -> float:
+        """A bound on the error of ``start_value``."""
+        return self._from_start(self.error_bounds)
+
+    @property
+    def dead_ends(self) -> list[Any]:
+        """The states that have no finite value, which can happen only at discount 1."""
+        return [self.mdp.states[s] for s in np.flatnonzero(np.isinf(self.values))]
 
     @property
     def value_name(self) -> str:
         """What tables and plots call the values."""
-        return "relative " * self.criterion.average + ("cost" if self.mdp.in_costs else "value")
+        name = "cost" if self.mdp.in_costs else "value"
+        return f"relative {name}" if self.criterion.average else name
+
+    @functools.cached_property
+    def notes(self) -> tuple[str, ...]:
+        """Sentences on how the input was read, and on what the values leave out."""
+        policy = self.policy_at(0)
+        notes = [*self.mdp.notes, *policy.notes]
+        notes += remarks.on_dead_ends(self.mdp, np.isinf(self.values), is_optimal=self.is_optimal)
+        if not self.criterion.horizon:
+            notes += remarks.on_unnamed_endings(self.mdp, policy.weights)
+        if not self.criterion.horizon and not self.criterion.average:
+            limited = remarks.within_time_limit(self.mdp, policy.weights)
+            notes += remarks.on_time_limit(self.mdp, self.start_value, limited)
+        return tuple(notes)
 
     def value(self, state: Any) -> float:
         """Return the value of one state, by its label."""
@@ -124,22 +187,10 @@ class Values(Printable, Stored):
     def policy_at(self, step: int) -> Policy:
         return self.policy[step] if isinstance(self.policy, StepPolicy) else self.policy
 
-    def pair_values_at(self, step: int) -> Floats:
-        """Return (pairs,) action values at one step of the horizon."""
-        mdp, system = self.mdp, self.criterion.system(self.mdp)
-        ahead = self.values if self.step_values is None else self.step_values[step + 1]
-        q = action_values(system, system.padded(mdp.sign * ahead))
-        if self.gain is not None:  # an action that changes the gain changes the total without limit
-            gain = system.padded(mdp.sign * self.gain)
-            change = action_values(system.paying(-gain[mdp.pairs.state]), gain)
-            same = np.abs(change) <= 2 * self.error_bound + 1e-12 * np.abs(gain).max()
-            q = np.where(same, q - gain[mdp.pairs.state], np.copysign(np.inf, change))
-        return mdp.sign * q + 0.0
-
     @functools.cached_property
     def pair_values(self) -> Floats:
         """(pairs,) the action values, flat over ``mdp.pairs``."""
-        return self.pair_values_at(0)
+        return self.mdp.sign * self._action_values(0).values + 0.0
 
     @functools.cached_property
     def q(self) -> Floats:
@@ -148,10 +199,10 @@ class Values(Printable, Stored):
 
     @functools.cached_property
     def is_greedy(self) -> Flags:
-        """(pairs,) whether an action's value is its state's best, as far as the error bound can tell."""
-        pairs, q = self.mdp.pairs, self.mdp.sign * self.pair_values
-        tie = 2 * self.error_bound + 1e-12 * np.abs(self.values).max()
-        return q >= pairs.reduce(np.maximum, q)[pairs.state] - tie
+        """(pairs,) whether an action's value is its state's best, as far as the bounds on each can tell."""
+        pairs = self.mdp.pairs
+        q, errors = self._action_values(0)
+        return q + errors >= pairs.reduce(np.maximum, q - errors)[pairs.state]
 
     @functools.cached_property
     def visits(self) -> Floats:
@@ -159,11 +210,15 @@ class Values(Printable, Stored):
 
         Terminal states have none. At discount 1, the states of a loop that is reached and never left have infinity.
         """
-        return episodes.visits(self.mdp, self.criterion, self.policy_at)
+        system = self.criterion.system(self.mdp)
+        start = system.padded(self.mdp.start)
+        visits = occupancy.visits(system, start, self._weights_at, self.criterion.horizon, self.criterion.average)
+        return np.where(self.mdp.pairs.live, visits[: len(self.values)], 0.0)
 
     @functools.cached_property
     def _ending(self) -> tuple[Floats, Floats]:
-        return episodes.ending(self.mdp, self.criterion.horizon, self.policy_at)
+        chances, lengths = occupancy.ending(self.criterion.system(self.mdp), self._weights_at, self.criterion.horizon)
+        return chances[: len(self.values)], lengths[: len(self.values)]
 
     @property
     def ending_chances(self) -> Floats:
@@ -183,8 +238,7 @@ class Values(Printable, Stored):
     @property
     def episode_length(self) -> float:
         """The expected steps of an episode from the start."""
-        starts = self.mdp.start > 0
-        return float(self.mdp.start[starts] @ self.episode_lengths[starts])
+        return self._from_start(self.episode_lengths)
 
     def to_frame(self) -> "pl.DataFrame":
         """Return a row for each state and action taken, which reads back as a policy.
@@ -193,11 +247,31 @@ class Values(Printable, Stored):
         In a model of costs, ``gain`` is called ``cost_per_step``.
         """
         if isinstance(self.policy, StepPolicy):
-            return tabulate.stacked([tabulate.frame(self, step) for step in range(len(self.policy))])
-        return tabulate.frame(self, 0)
+            frame = formatting.stacked([formatting.frame_of(self._columns(step)) for step in range(len(self.policy))])
+        else:
+            frame = formatting.frame_of(self._columns(0))
+        fitted_to = self.policy_at(0).fitted_to
+        return frame if fitted_to is None else frame.with_columns(fitted_to=np.full(len(frame), fitted_to))
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
-        return tabulate.summary(self, rows)
+        columns = self._columns(0)
+        gain = "cost per step" if self.mdp.in_costs else "reward per step"
+        names = {"gain": gain, "cost_per_step": gain, "value": self.value_name, "runner_up": "runner-up"}
+        start = gain if self.criterion.average else f"start {self.value_name}"
+        subject = "Optimal policy" if self.is_optimal else "Value of the policy"
+        first_step = ["The table is that of the first step."] if self.criterion.horizon else []
+        return Summary(
+            title=f"{subject}: {self.criterion.describe(self.mdp)}",
+            facts={
+                start: formatting.proven_digits(self.start_value, self.start_error_bound),
+                "error bound": f"{self.start_error_bound:.2g}",
+                "iterations": self.iterations,
+            },
+            columns=[names.get(name, name) for name in columns],
+            rows=list(zip(*(formatting.cells_of(column, rows) for column in columns.values()))),
+            total_rows=len(columns["state"].data),
+            notes=[*first_step, *self.notes],
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the values with the policy."""
@@ -205,10 +279,48 @@ class Values(Printable, Stored):
 
         return plot_values(self.mdp.pairs, self.values, self.policy_at(0), ax, self.value_name)
 
+    def _from_start(self, table: Floats) -> float:
+        starts = self.mdp.start > 0  # an infinity elsewhere must not meet a 0
+        return float(self.mdp.start[starts] @ table[starts])
+
+    def _weights_at(self, step: int) -> Floats:
+        return self.policy_at(step).weights
+
+    def _action_values(self, step: int) -> Bounded:
+        """Return (pairs,) the action values to maximise at one step, with their errors."""
+        mdp = self.mdp
+        system = self.criterion.system(mdp)
+        ahead = system.padded(mdp.sign * (self.values if self.step_values is None else self.step_values[step + 1]))
+        bounds = system.padded(self.error_bounds)
+        q = action_values(system, ahead)
+        if self.gain is None and self.step_values is None:
+            return Bounded(q, action_value_errors(system, ahead, bounds))
+        if self.gain is None:
+            return Bounded(q, action_value_errors(system, ahead, UNPROVEN * np.abs(ahead)))
+        # An action that changes the gain changes the total without limit.
+        gain = system.padded(mdp.sign * self.gain)
+        own_gain = gain[mdp.pairs.state]
+        gain_change = system.with_rewards(-own_gain)
+        change = action_values(gain_change, gain)
+        keeps_gain = np.abs(change) <= bounds[mdp.pairs.state] + action_value_errors(gain_change, gain, bounds)
+        errors = action_value_errors(system, ahead, bounds + UNPROVEN * np.abs(ahead))
+        return Bounded(np.where(keeps_gain, q - own_gain, np.copysign(np.inf, change)), errors)
+
+    def _columns(self, step: int) -> dict[str, Column]:
+        values = self.values if self.step_values is None else self.step_values[step]
+        by_state = {"value": Column(values, bounds=self.error_bounds)}
+        if self.gain is not None:
+            name = "cost_per_step" if self.mdp.in_costs else "gain"
+            by_state = {name: Column(self.gain, bounds=self.error_bounds)} | by_state
+        q = self._action_values(step) if self.is_optimal else None
+        return formatting.columns_of(self.policy_at(step), by_state, q)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Values):
-    """Optimal values and a policy. ``error_bound`` bounds both the error of the values and the policy's loss."""
+    """Optimal values and a policy. ``error_bounds`` bound both the error of each value and the policy's loss there."""
+
+    is_optimal: ClassVar[bool] = True
 
     def optimal_actions(self, state: Any) -> tuple[Any, ...]:
         """Return every action that ties for best in a state.
@@ -222,4 +334,4 @@ class Solution(Values):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Values):
-    """The values of a given policy, each within ``error_bound`` of the truth."""
+    """The values of a given policy, each within its entry of ``error_bounds`` of the truth."""

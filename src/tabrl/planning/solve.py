@@ -10,18 +10,19 @@ from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
 from tabrl.model.policy import Policy
 from tabrl.model.policy_forms import as_policy
-from tabrl.planning.criterion import Criterion, checked, run, state_values
-from tabrl.planning.evaluate import evaluate
-from tabrl.planning.horizon import induce
-from tabrl.planning.job import Job, Plan, epsilon_greedy
-from tabrl.planning.methods import Method
-from tabrl.planning.results import Iteration, Solution, StepPolicy, Values, in_units
-from tabrl.planning.system import NONE, System
+from tabrl.planning.bellman.operator import Plan, epsilon_greedy
+from tabrl.planning.boundary import state_values
+from tabrl.planning.criteria.criterion import Criterion
+from tabrl.planning.evaluate import evaluate, warm_values
+from tabrl.planning.methods.base import ExactMethod
+from tabrl.planning.request import Request, check_model, checked_criterion, checked_problem
+from tabrl.planning.results import Solution, StepPolicy, Values
+from tabrl.planning.sparse import NONE, SparseMDP
 
 
 def solve(
     mdp: MDP,
-    method: Method | str | None = None,
+    method: ExactMethod | str | None = None,
     *,
     tol: float = 1e-6,
     horizon: int | None = None,
@@ -33,14 +34,15 @@ def solve(
     history: bool = False,
     warm_start: Any = None,
 ) -> Solution:
-    """Return a model's optimal values and policy, with a proven bound on the error of both.
+    """Return a model's optimal values and policy, with a proven bound on the error of both in each state.
 
     Args:
-        method: An exact method, such as ``PolicyIteration()``. The default adapts to the model and is nearly always
-            fastest.
-        tol: The error allowed, relative to the largest absolute value. If it cannot be proven, the call raises.
+        method: An exact method, such as ``PolicyIteration()``. The default, ``Adaptive()``, is nearly
+            always fastest.
+        tol: The error allowed, relative to each state's own scale: the expected sum of
+            discounted absolute rewards from it.
         horizon: Plan for this many steps, by backward induction whatever the method. The policy is then one for each
-            step.
+            step. A model fitted to a log has that log's horizon by default.
         terminal_values: What each state is worth after the horizon: (states,) numbers, or a mapping from states. The
             default is 0.
         average: Maximise the long-run reward per step, and ignore the model's discount.
@@ -49,51 +51,72 @@ def solve(
         threads: The most threads to use. The default is every core, where the model is large enough to gain.
         history: Keep the values and policy of every iteration, in ``history``.
         warm_start: Where to begin: (states,) values, an earlier result, or a policy, which is evaluated first.
+
+    Returns:
+        The solution. At discount 1, a state with no finite value has the worst infinity.
+
+    Raises:
+        InputError: If an argument is wrong. At discount 1, also if a loop gains for ever or has
+            rewards that cancel, or if a start that was given has no finite value.
+        ConvergenceError: If the tolerance cannot be proven.
     """
-    criterion, job = checked(
-        mdp, method, tol, horizon, terminal_values, average, epsilon, temperature, threads, history
+    criterion = checked_criterion(
+        check_model(mdp),
+        horizon=horizon,
+        terminal_values=terminal_values,
+        average=average,
+        epsilon=epsilon,
+        temperature=temperature,
     )
+    problem = checked_problem(criterion, method=method, tol=tol, threads=threads, history=history)
+    request = Request(mdp, criterion, problem, is_fixed=False)
     system = criterion.system(mdp)
     if criterion.horizon:
         if warm_start is not None:
             raise InputError("Backward induction has no use for warm_start. Did you mean terminal_values?")
-        bellman, final = job.operator(system), state_values("terminal_values", terminal_values, mdp, system)
-        steps, plans, bound = induce(lambda _: bellman, criterion.horizon, final, job.tol, with_policy=True)
-        policies = StepPolicy(tuple(_policy(mdp, criterion, plan) for plan in plans))
-        return Solution.within_horizon(mdp, criterion, steps, policies, bound, job.history)
+        induction = request.induction(lambda _: system, state_values("terminal_values", terminal_values, mdp, system))
+        policies = StepPolicy(tuple(_policy(mdp, criterion, plan) for plan in induction.plans))
+        return Solution.of_induction(request, induction, policies)
 
-    start, given = _start(mdp, system, criterion, job, warm_start)
-    plan, bound, iterations, plans_seen, gain = run(mdp, system, criterion, job, start, fixed=False)
-    seen = [(in_units(mdp, p.values), None if p.choice is None else _policy(mdp, criterion, p)) for p in plans_seen]
-    if seen and given is not None:
-        seen[0] = seen[0][0], given
-    values, gain = in_units(mdp, plan.values), None if gain is None else in_units(mdp, gain)
-    return Solution(mdp, criterion, values, _policy(mdp, criterion, plan), bound, iterations, gain, Iteration.all(seen))
+    start, first_policy = _start(request, system, warm_start)
+    answer = request.answer(system, start)
+    policies_seen = [None if plan.choice is None else _policy(mdp, criterion, plan) for plan in answer.history]
+    if policies_seen and first_policy is not None:
+        policies_seen[0] = first_policy
+    return Solution.of_answer(request, answer, _policy(mdp, criterion, answer.plan), policies_seen)
 
 
-def _start(mdp: MDP, system: System, criterion: Criterion, job: Job, given: Any) -> tuple[Plan | None, Policy | None]:
+def _start(request: Request, system: SparseMDP, given: Any) -> tuple[Plan | None, Policy | None]:
     """Return the plan to start from, and the policy that it came from, if any."""
     if given is None:
         return None, None
-    policy = choice = None
-    if isinstance(given, Values):
-        given = given.values
-    elif isinstance(given, Mapping | str | os.PathLike) or callable(given) or np.ndim(given) == 2:
-        soft: dict[str, Any] = {"epsilon": criterion.epsilon, "temperature": criterion.temperature}
-        policy = as_policy(given, mdp.pairs)
-        evaluation = evaluate(mdp, policy, tol=job.tol, average=criterion.average, threads=job.threads, **soft)
-        given = evaluation.values
-        if policy.choice is not None:
-            choice = np.full(system.size, NONE, np.uint32)
-            choice[system.live] = policy.taken
-    return Plan(state_values("warm_start", given, mdp, system) * system.live, choice), policy
+    mdp = request.mdp
+    is_policy = isinstance(given, Mapping | str | os.PathLike) or callable(given) or np.ndim(given) == 2
+    if isinstance(given, Values) or not is_policy:
+        return Plan(warm_values(given, mdp, system)), None
+    policy = as_policy(given, mdp.pairs)
+    evaluation = evaluate(
+        mdp,
+        policy,
+        tol=request.problem.tol,
+        average=request.criterion.average,
+        epsilon=request.criterion.epsilon,
+        temperature=request.criterion.temperature,
+        threads=request.problem.effort.threads,
+    )
+    choice = None
+    if policy.choice is not None:
+        choice = np.full(system.size, NONE, np.uint32)
+        choice[system.live] = policy.taken
+    return Plan(warm_values(evaluation, mdp, system), choice), policy
 
 
 def _policy(mdp: MDP, criterion: Criterion, plan: Plan) -> Policy:
-    assert plan.choice is not None
     if criterion.temperature:
-        return Policy(mdp.pairs, mix=plan.weights)
-    choice = plan.choice[: len(mdp.states)]
+        return Policy(mdp.pairs, mix=plan.weights, fitted_to=mdp.fitted_to)
+    choice = plan.chosen[: len(mdp.states)]
     if criterion.epsilon:
-        return Policy(mdp.pairs, mix=epsilon_greedy(mdp.pairs.first, choice, criterion.epsilon))
-    return Policy(mdp.pairs, choice * mdp.pairs.live)
+        return Policy(
+            mdp.pairs, mix=epsilon_greedy(mdp.pairs.first, choice, criterion.epsilon), fitted_to=mdp.fitted_to
+        )
+    return Policy(mdp.pairs, choice * mdp.pairs.live, fitted_to=mdp.fitted_to)

@@ -6,10 +6,22 @@ A field that was only added needs no entry here, if its default is true of older
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 Fields = dict[str, Any]
 
+
+def _bound_each_state(fields: Fields) -> Fields:
+    """Format 1 had one bound for all states."""
+    bound = fields.pop("error_bound")
+    return fields | {"error_bounds": np.full(len(fields["values"]), float(bound))}
+
+
 # By stored name: from the fields of format 1, already unpacked, to those of format 2.
-FROM_FORMAT_1: dict[str, Callable[[Fields], Fields]] = {}
+FROM_FORMAT_1: dict[str, Callable[[Fields], Fields]] = {
+    "Solution": _bound_each_state,
+    "Evaluation": _bound_each_state,
+}
 
 
 def migrated(kind: str, fields: Fields, version: int) -> Fields:

@@ -1,0 +1,293 @@
+"""The Bellman operator, with the greedy policy and the rounding error of its last backup."""
+
+import functools
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from tabrl.arrays import Floats, Indices, falling_order, sums_by
+from tabrl.errors import ConvergenceError
+from tabrl.machine import thread_count
+from tabrl.planning.bellman import kernels
+from tabrl.planning.bellman.in_place import sweep_in_order
+from tabrl.planning.bellman.kernels import Changes, PolicySmoothing
+from tabrl.planning.rounding import Tolerance, smoothing_error
+from tabrl.planning.sparse import (
+    NONE,
+    MarkovRewardProcess,
+    SparseMDP,
+    blank_chain,
+    chosen_pairs,
+    count_followed,
+    follow,
+    followed,
+    mixed,
+    selected,
+    without_choice,
+)
+from tabrl.planning.tactics import Effort, Tactic
+
+T = TypeVar("T")
+FEW_ACTIONS = 8  # in the mean state; with more, a sweep of all of them costs more than evaluating one
+IMPROVEMENT_ROUNDS = 2
+OUTCOMES_PER_THREAD = 250_000  # less work than this does not repay the hand-over
+
+
+class Plan(NamedTuple):
+    """Values with their policy: the best pair of each state and, under smoothing, weights over the pairs."""
+
+    values: Floats
+    choice: Indices | None = None
+    weights: Floats | None = None
+
+    @property
+    def chosen(self) -> Indices:
+        """The choice of a plan that is known to have one."""
+        assert self.choice is not None
+        return self.choice
+
+
+class Backup(NamedTuple):
+    """One application of the operator. ``low ≤ TV − V ≤ high`` in every state.
+
+    Each number is within ``slack`` of the exact one, and the greedy policy's own backup is within
+    ``2 slack`` of ``values``.
+    """
+
+    values: Floats  # TV
+    low: float
+    high: float
+    size: float  # the largest |TV|
+    switched: int  # the states whose choice changed
+    rounding: float  # the part of the slack that this backup made
+    slack: float  # the rest was in the rewards already
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+
+class BellmanOperator(Protocol):
+    """The operator T. It remembers the policy that was greedy in its last backup."""
+
+    system: SparseMDP
+    smoothing: PolicySmoothing
+    choice: Indices  # (states,) the greedy pair, which a method may replace
+
+    @property
+    def group(self) -> Indices | None:
+        """For average reward, (states,) the group whose gain each state has."""
+
+    def apply(self, values: Floats) -> Backup:
+        """Back up every state."""
+
+    def apply_in_place(self, values: Floats, backup: Backup) -> Floats:
+        """Return a backup of the same values in which each state sees the new values of earlier ones."""
+
+    def improve_in_place(self, values: Floats) -> bool:
+        """Raise the greedy policy's values by sweeps in place, if it can do so cheaply. Return whether it did."""
+
+    def chain(self) -> MarkovRewardProcess:
+        """Return the chain of the greedy policy, with its entropy paid as reward. The next call overwrites it."""
+
+    def sweep(self, chain: MarkovRewardProcess, values: Floats, out: Floats) -> float:
+        """Set ``out`` to one sweep of a chain. Return the span of the changes."""
+
+    def plan(self, values: Floats) -> Plan:
+        """Return some values with a copy of the greedy policy."""
+
+
+class ParallelRanges:
+    """Runs a kernel over ranges of states, in as many threads as the work repays."""
+
+    def __init__(self, system: SparseMDP, threads: int | None) -> None:
+        outcomes = len(system.next_state)
+        self.cuts = [0, system.size]
+        if outcomes >= 2 * OUTCOMES_PER_THREAD:
+            count = min(thread_count(threads), outcomes // OUTCOMES_PER_THREAD)
+            shares = (np.arange(1, count) * (outcomes // count)).astype(np.uint32)
+            pairs = np.searchsorted(system.first_outcome, shares).astype(np.uint32)
+            self.cuts[1:1] = np.searchsorted(system.first, pairs).tolist()
+
+    @functools.cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(len(self.cuts) - 2)
+
+    def run(self, outcomes: int, kernel: Callable[..., T], *arguments: object) -> list[T]:
+        """Call ``kernel(*arguments, begin, end)`` for each range, given the outcomes that they read in all."""
+        cuts = self.cuts if outcomes >= 2 * OUTCOMES_PER_THREAD else [0, self.cuts[-1]]
+        others = [self._pool.submit(kernel, *arguments, begin, end) for begin, end in pairwise(cuts[1:])]
+        first = kernel(*arguments, cuts[0], cuts[1])
+        return [first, *(other.result() for other in others)]
+
+
+class StoredOperator:
+    """The operator of a model whose outcomes are in memory."""
+
+    group = None
+
+    def __init__(
+        self, system: SparseMDP, smoothing: PolicySmoothing, effort: Effort, choice: Indices | None = None
+    ) -> None:
+        self.system = system
+        self.smoothing = smoothing
+        self.choice = np.empty(system.size, np.uint32)
+        self._ranges = ParallelRanges(system, effort.threads)
+        self._last = np.zeros(system.size)
+        self._ceiling = np.empty(len(system.reward))
+        self._drift = 0.0
+        self._eliminates = not any(smoothing) and effort.uses(Tactic.ACTION_ELIMINATION)
+        self._reward_error = float(system.reward_error.max(initial=0.0))
+        self.unit = kernels.survey(system, self.choice, self._ceiling)
+        self.has_terminal = bool((self.choice == NONE).any())
+        if any(smoothing):
+            self.unit += smoothing_error(int(system.counts.max()))
+        if choice is not None:
+            self.choice[:] = choice
+
+    @functools.cached_property
+    def _weights(self) -> Floats:
+        return np.empty(len(self.system.reward))
+
+    @functools.cached_property
+    def _chain(self) -> MarkovRewardProcess:
+        return blank_chain(self.system.size, len(self.system.next_state), self.system.discount)
+
+    def apply(self, values: Floats) -> Backup:
+        self._drift, size = kernels.drift_on(self.system, self.unit, self._drift, values, self._last)
+        out = np.empty(len(values))
+        lows, highs, sizes, switches = zip(*self._back_up(values, out))
+        if self.has_terminal:
+            lows += (0.0,)
+            highs += (0.0,)
+        rounding = self.unit * (size + max(sizes))
+        if not math.isfinite(rounding):
+            raise overflow()
+        return Backup(
+            values=out,
+            low=min(lows),
+            high=max(highs),
+            size=max(sizes),
+            switched=sum(switches),
+            rounding=rounding,
+            slack=rounding + self._reward_error,
+        )
+
+    def _back_up(self, values: Floats, out: Floats) -> list[Changes]:
+        system = self.system
+        run = functools.partial(self._ranges.run, len(system.next_state))
+        if any(self.smoothing):
+            return run(
+                kernels.smooth_backup, system, self.smoothing, values, out, self.choice, self._weights, self.unit
+            )
+        if not self._eliminates:
+            self._ceiling[:] = math.inf
+        return run(kernels.backup, system, values, out, self.choice, self._ceiling, self._drift, self.unit)
+
+    def apply_in_place(self, values: Floats, backup: Backup) -> Floats:
+        out = values.copy()
+        kernels.smooth_backup(self.system, self.smoothing, out, out, self.choice, self._weights, self.unit, 0, len(out))
+        return out
+
+    def improve_in_place(self, values: Floats) -> bool:
+        if any(self.smoothing) or len(self.system.reward) > FEW_ACTIONS * self.system.size:
+            return False
+        down = falling_order(values).astype(np.uint32)
+        up = down[::-1].copy()
+        for order in (down, up) * IMPROVEMENT_ROUNDS:
+            sweep_in_order(self.system, order, Tolerance(0.0, 1.0), values, self.choice)
+        return True
+
+    def chain(self) -> MarkovRewardProcess:
+        if any(self.smoothing):
+            return smoothed_chain(self.system, self._weights, self.smoothing.temperature)
+        outcomes = len(self.system.next_state)
+        if len(self._ranges.cuts) > 2:  # each thread must know where its rows begin
+            counts = self._ranges.run(outcomes, count_followed, self.system, self.choice)
+            self._chain.first_outcome[self._ranges.cuts[1:]] = np.cumsum(counts)
+        self._ranges.run(outcomes, follow, self.system, self.choice, self._chain)
+        return self._chain
+
+    def sweep(self, chain: MarkovRewardProcess, values: Floats, out: Floats) -> float:
+        lows, highs = zip(*self._ranges.run(chain.outcomes, kernels.sweep, chain, values, out))
+        return float(max(highs) - min(lows))
+
+    def plan(self, values: Floats) -> Plan:
+        weights = self._weights.copy() if any(self.smoothing) else None
+        return Plan(values, self.choice.copy(), weights)
+
+
+def overflow() -> ConvergenceError:
+    return ConvergenceError("The values overflow. Give the rewards in larger units.")
+
+
+def epsilon_greedy(first: Indices, choice: Indices, epsilon: float) -> Floats:
+    """Return the (pairs,) probabilities of following a choice, but acting uniformly with probability ε."""
+    counts = np.diff(first)
+    weights = np.repeat(epsilon / np.maximum(counts, 1), counts)
+    weights[choice[choice != NONE]] += 1 - epsilon
+    return weights
+
+
+def smoothed_chain(system: SparseMDP, weights: Floats, temperature: float) -> MarkovRewardProcess:
+    """Return the chain of a stochastic policy that is also paid ``temperature`` times its entropy."""
+    if temperature:
+        system = system.with_rewards(system.reward + temperature * _surprise(weights))
+    return mixed(system, weights)
+
+
+def weights_of(system: SparseMDP, plan: Plan) -> Floats:
+    """Return (pairs,) the probabilities of a plan's policy."""
+    return chosen_pairs(system, plan.chosen).astype(np.float64) if plan.weights is None else plan.weights
+
+
+def chain_under(system: SparseMDP, plan: Plan, temperature: float = 0.0) -> MarkovRewardProcess:
+    """Return the chain of a plan's policy."""
+    if plan.weights is not None:
+        return smoothed_chain(system, plan.weights, temperature)
+    return followed(system, plan.chosen)
+
+
+def system_under(system: SparseMDP, weights: Floats, temperature: float) -> SparseMDP:
+    """Return the model that has only a policy's own mixture of actions, with the rounding error of that mixture."""
+    taken = weights > 0
+    counts = np.bincount(system.owner[taken], minlength=system.size)
+    if counts.max() <= 1:
+        return selected(system, np.flatnonzero(taken).astype(np.uint32), counts)
+
+    def mean(table: Floats) -> Floats:
+        return sums_by(system.owner, weights * table, system.size)[counts > 0]
+
+    most = int(counts.max())
+    widest = int(np.diff(system.first_outcome).max())
+    model = without_choice(smoothed_chain(system, weights, temperature))
+    size = mean(np.abs(system.reward) + temperature * _surprise(weights))
+    size += temperature * (counts[counts > 0] > 1)
+    error = smoothing_error(most) * size
+    if len(system.reward_error):
+        error += mean(system.reward_error)
+    # A probability is a sum of up to `most` products, each of which may itself sum a row's repeats.
+    roundings = system.roundings + (most + 1) * (widest + 2)
+    return model.with_rewards(model.reward, error, size)._replace(roundings=roundings)
+
+
+def _surprise(weights: Floats) -> Floats:
+    return -np.log(np.where(weights > 0, weights, 1))
+
+
+def action_values(system: SparseMDP, values: Floats) -> Floats:
+    """Return (pairs,) ``r + γ P V``."""
+    q = np.empty(len(system.reward))
+    kernels.look_ahead(system, values, q)
+    return q
+
+
+def swept(chain: MarkovRewardProcess, values: Floats) -> Floats:
+    """Return (states,) ``r + γ P V``."""
+    out = np.empty(len(values))
+    kernels.sweep(chain, values, out, 0, len(values))
+    return out

@@ -1,0 +1,168 @@
+"""Solve a model until each state's error is proven to be within ``tol`` of its own scale.
+
+The model is discounted, or else every policy that never ends loses without limit. Each attempt
+solves to some residual and tries for a proof. The next tightens the residual or, once that is down
+to rounding, subtracts the values found so far and solves for the small remainder.
+"""
+
+import numpy as np
+
+from tabrl.arrays import Floats
+from tabrl.planning.bellman.operator import Plan, overflow
+from tabrl.planning.bellman.shift import shifted
+from tabrl.planning.bounds.backups import Interval, one_step, outward_backup
+from tabrl.planning.bounds.bracket import FORGIVEN, proven_widths
+from tabrl.planning.bounds.scale import rival_floor, scales
+from tabrl.planning.graph.reachability import make_proper
+from tabrl.planning.graph.scc import Components, one_component
+from tabrl.planning.linear.solve import ChainSolver
+from tabrl.planning.problem import Answer, OutOfReach, Problem
+from tabrl.planning.rounding import UNIT_ROUNDOFF, Tolerance, balanced_error, smoothing_error
+from tabrl.planning.sparse import SparseMDP
+from tabrl.planning.topological import TopologicalSolver, evaluated
+
+# A residual adds up over an episode. The proof pays BONUS times that again, at each of two ends.
+BONUS = 4
+HEADROOM = 32
+USUAL_STEPS = 100  # a first guess at an episode's length; the benchmark's outside models chose it
+TIGHTENING = 1e-3  # of the residual, after a proof fails
+REFINEMENTS = 3  # the first gains sixteen digits; the others matter if it changed the policy
+FIRST_GUESS = 1 / 8  # of the error allowed, on each side of the values
+QUICK_SWEEPS = 8  # of widening, before a better guess is solved for
+SLOW_WORK = 2e8  # outcomes that widening may read as a last resort, about a second's worth
+SLOW_SWEEPS = 20, 5000  # at least, and at most
+
+
+def certified(system: SparseMDP, problem: Problem, components: Components, start: Plan) -> Answer:
+    """Return a proven answer. A start with no choice is cold.
+
+    Raises:
+        OutOfReach: If rounding stands in the way.
+    """
+    if any(problem.smoothing):
+        components = one_component(system.size)
+    steps = USUAL_STEPS if system.discount == 1 else 1 / (1 - system.discount)
+    attempt = _Attempt(system, problem, components, start, problem.aim(system) / (HEADROOM * steps))
+    refinements = 0
+    lenient = None
+    while True:
+        values, bounds, allowed = attempt.run()
+        if bounds is not None:
+            answer = Answer(attempt.plan._replace(values=values), bounds)
+            if (bounds <= allowed + 2 * FORGIVEN).all():
+                return answer
+            if refinements and (bounds <= allowed + rival_floor(system, values)).all():
+                lenient = answer
+        if attempt.tighten():
+            continue
+        if refinements == REFINEMENTS:
+            if lenient is None:
+                raise OutOfReach
+            return lenient
+        refinements += 1
+        attempt.refine(values)
+
+
+class _Attempt:
+    """The values are ``base + plan.values``, where the plan solves ``rest``."""
+
+    def __init__(self, system: SparseMDP, problem: Problem, components: Components, start: Plan, relative: float):
+        self.system = self.rest = system
+        self.problem = problem
+        self.components = components
+        self.base: Floats | None = None
+        self.plan = start
+        self.relative = relative
+        self.tightest = 0.0
+        self.was_made_proper = False
+        if relative < 1e-10:  # which spares most solves a pass over the model
+            self._find_tightest()
+
+    def run(self) -> tuple[Floats, Floats | None, Floats]:
+        """Solve, and try for a proof. Return the values, their bounds if any, and the bounds allowed."""
+        problem = self.problem
+        self.plan = self._solver(self.rest).solve(self.plan)
+        values = self._values()
+        if not np.isfinite(values).all():
+            raise overflow()
+        scale = scales(
+            self.system,
+            problem.smoothing,
+            self.plan._replace(values=values),
+            ChainSolver(problem.effort),
+            self.relative**0.5,
+        )
+        allowed = problem.tol / (1 + 2 * problem.tol) * scale  # the scale may itself err by the tolerance
+        limit = allowed if self.base is None else allowed + rival_floor(self.system, values)
+        bounds = self._prove(FIRST_GUESS * problem.aim(self.system) * scale, limit)
+        values = self._values()
+        if self.base is not None:
+            values[scale == 0] = 0.0
+            if bounds is not None:
+                bounds += UNIT_ROUNDOFF * np.abs(values)
+        return values, bounds, allowed
+
+    def tighten(self) -> bool:
+        """Prepare a better attempt at this precision. Return False if there is none."""
+        if self._make_proper():
+            return True
+        self._find_tightest()
+        if self.relative <= self.tightest:
+            return False
+        self.relative = max(TIGHTENING * self.relative, self.tightest)
+        return True
+
+    def refine(self, values: Floats) -> None:
+        self.base = values
+        self.rest = shifted(self.system, values)
+        self.plan = self.plan._replace(values=np.zeros(len(values)))
+        self.was_made_proper = False
+
+    def _values(self) -> Floats:
+        return self.plan.values if self.base is None else self.base + self.plan.values
+
+    def _find_tightest(self) -> None:
+        """Hold the residual above what the proof's own backups lose to rounding."""
+        widest = int(np.diff(self.system.first_outcome).max())
+        self.tightest = balanced_error(widest, self.system.roundings)
+        if any(self.problem.smoothing):
+            self.tightest += smoothing_error(int(self.system.counts.max()))
+        self.relative = max(self.relative, self.tightest)
+
+    def _make_proper(self) -> bool:
+        """Leave a loop whose loss was too small to see beside the values. Return whether there was one."""
+        if self.system.discount < 1 or any(self.problem.smoothing) or self.was_made_proper:
+            return False
+        self.was_made_proper = make_proper(self.rest, self.plan.chosen)
+        if self.was_made_proper:
+            self.plan = evaluated(self.rest, self.problem.smoothing, self.problem.effort, self.plan, 0.0)
+        return self.was_made_proper
+
+    def _solver(self, system: SparseMDP, ceiling: Floats | None = None) -> TopologicalSolver:
+        tolerance = Tolerance(self.relative, 0.0)
+        return TopologicalSolver(
+            system, self.problem.smoothing, self.components, tolerance, self.problem.effort, ceiling
+        )
+
+    def _prove(self, guess: Floats, limit: Floats) -> Floats | None:
+        """Try a share of each scale, then the gain from a bonus at every step, then the first again at length."""
+        rest = self.rest
+        values = self.plan.values
+        rule = outward_backup(self.problem.smoothing, self.plan)
+
+        def widths(guess: Floats, sweeps: int) -> Floats | None:
+            return proven_widths(rest, rule, self.components, values, guess, limit, self.relative, sweeps)
+
+        found = widths(guess, QUICK_SWEEPS)
+        if found is not None:
+            return found
+        sizes = np.abs(values) + guess
+        _, magnitude = one_step(rest, rule, Interval(sizes, sizes))
+        reward = rest.reward + np.repeat(BONUS * self.relative * magnitude, rest.counts)
+        if len(rest.reward_error):
+            reward += 2 * rest.reward_error
+        raised = self._solver(rest.with_rewards(reward), ceiling=values + limit).solve(self.plan)
+        found = widths(np.abs(raised.values - values), QUICK_SWEEPS)
+        if found is not None:
+            return found
+        return widths(guess, int(np.clip(SLOW_WORK / len(rest.next_state), *SLOW_SWEEPS)))

@@ -1,0 +1,63 @@
+"""Discounted reward. The method iterates on the whole model, and one bound may then serve every state."""
+
+from tabrl.arrays import Floats
+from tabrl.planning.bellman.operator import Backup, BellmanOperator, Plan, StoredOperator
+from tabrl.planning.bounds.macqueen import UniformBound, macqueen
+from tabrl.planning.certify import certified
+from tabrl.planning.graph.scc import components_of, digraph_of
+from tabrl.planning.iterate import iterate
+from tabrl.planning.methods.one_call import solve_in_one_call
+from tabrl.planning.problem import Answer, Problem, nothing_to_solve
+from tabrl.planning.rounding import ROUNDING_FLOOR, Tolerance
+from tabrl.planning.sparse import NONE, SparseMDP
+from tabrl.planning.tactics import Tactic
+
+
+def solve_discounted(system: SparseMDP, problem: Problem, start: Plan) -> Answer:
+    """Solve a model whose discount is below 1."""
+    if not len(system.reward):
+        return nothing_to_solve(system, problem)
+    history = problem.new_history()
+    is_plain = history is None and not any(problem.smoothing)
+    if is_plain and problem.is_small(system) and problem.effort.uses(Tactic.ONE_CALL):
+        plan, bound, backups = solve_in_one_call(system, start.values, problem.aim(system))
+        problem.effort.iterations += backups
+    else:
+        plan, bound = _iterate(system, problem, start, history)
+    if bound is not None and bound.error <= problem.tol * bound.least_scale:
+        return Answer(plan, bound.error * (plan.chosen != NONE), tuple(history or ()))
+    answer = certified(system, problem, components_of(digraph_of(system)), plan)
+    return answer._replace(history=(*history, answer.plan) if history else ())
+
+
+def _iterate(
+    system: SparseMDP, problem: Problem, start: Plan, history: list[Plan] | None
+) -> tuple[Plan, UniformBound | None]:
+    operator = StoredOperator(system, problem.smoothing, problem.effort, start.choice)
+    solver = problem.method.start(operator, problem.effort)
+    goal = UniformGoal(operator, problem.aim(system))
+    values = solver.first_values(start.values)
+    values, backup = iterate(operator, problem.method, solver, goal, values, problem.effort, history)
+    if backup is None:
+        return operator.plan(values), None
+    return operator.plan(backup.values + goal.bound.shift * (operator.choice != NONE)), goal.bound
+
+
+class UniformGoal:
+    """Met when MacQueen's bound meets its aim, or the residual is down to rounding."""
+
+    bound: UniformBound
+
+    def __init__(self, operator: BellmanOperator, tol: float) -> None:
+        self.operator = operator
+        self.tol = tol
+        self.rounding = 0.0
+
+    def still_needed(self, values: Floats, backup: Backup) -> Tolerance | None:
+        operator = self.operator
+        self.bound = UniformBound._make(
+            macqueen(operator.system, operator.choice, backup.values, backup.low, backup.high, backup.slack, self.tol)
+        )
+        self.rounding = max(self.rounding, backup.rounding)  # or values on their way to 0 would never arrive
+        needed = max(self.bound.needed, ROUNDING_FLOOR * self.rounding)
+        return None if backup.span <= needed else Tolerance(0.0, needed)

@@ -1,0 +1,108 @@
+"""Total reward: the criterion at discount 1. The graph is read first, so that the iteration always has an answer."""
+
+import numpy as np
+
+from tabrl.arrays import Flags, Floats, Indices
+from tabrl.planning.bellman.kernels import PolicySmoothing
+from tabrl.planning.bellman.operator import Plan, action_values, system_under, weights_of
+from tabrl.planning.bounds.scale import scales
+from tabrl.planning.bounds.ties import action_value_bounds
+from tabrl.planning.criteria.loops import Loops, Unbounded
+from tabrl.planning.criteria.terminating import solve_terminating
+from tabrl.planning.graph.quotient import quotient, restricted
+from tabrl.planning.graph.reachability import almost_sure_attractor, reaches
+from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
+from tabrl.planning.linear.solve import ChainSolver
+from tabrl.planning.methods.settings import Adaptive
+from tabrl.planning.problem import Answer, OutOfReach, Problem
+from tabrl.planning.sparse import SparseMDP, followed
+
+
+def solve_total(system: SparseMDP, problem: Problem, warm: Floats | None) -> Answer:
+    """Solve a model at discount 1. A state with no finite value gets −∞.
+
+    Each set of states in which an episode can wander for free becomes one state, which may stop for 0.
+
+    Raises:
+        Unbounded: If a loop gains, or its rewards cancel.
+    """
+    loops = Loops(system, problem.smoothing, components_of(digraph_of(system)))
+    free = loops.free()
+    merged = quotient(system, free) if free.inside.any() else None
+    other_loops = loops
+    if merged is not None:
+        other_loops = Loops(merged.system, problem.smoothing, components_of(digraph_of(merged.system)))
+    other_loops.refuse_unless_all_lose(problem.effort)
+
+    dead = loops.dead_ends(free)
+    if dead.any():
+        return _solve_without(dead, system, problem, warm)
+    if merged is None:
+        return solve_terminating(system, problem, loops.components, warm)
+
+    if warm is not None:
+        warm = merged.system.padded(warm) * merged.system.live
+    stricter = problem._replace(tol=problem.tol / 2)  # which leaves room to prefer a policy that ends
+    answer = solve_terminating(merged.system, stricter, other_loops.components, warm)
+    may_wander = merged.stops(answer.plan.chosen).any()
+    answer = answer.mapped(merged.lifted)._replace(bounds=answer.bounds[merged.node])
+    if may_wander and not loops.is_forced and not any(problem.smoothing):
+        return _prefer_ending(system, problem, answer)
+    return answer
+
+
+def _solve_without(dead: Flags, system: SparseMDP, problem: Problem, warm: Floats | None) -> Answer:
+    """Solve the states that can keep clear of the dead ends. Each of those takes its best reward."""
+    risk = action_values(system.with_rewards(np.zeros(len(system.reward))), dead.astype(np.float64))
+    owner = system.owner
+    rest = restricted(system, (risk == 0) & ~dead[owner])
+    by_reward = np.lexsort((-system.reward, owner))
+    resigned = by_reward[system.first[:-1][dead]]
+
+    def lifted(plan: Plan) -> Plan:
+        values, choice, weights = rest.lifted(plan)
+        if choice is not None:
+            choice[dead] = resigned
+        if weights is not None:
+            weights[resigned] = 1.0
+        return Plan(np.where(dead, -np.inf, values), choice, weights)
+
+    return solve_total(rest.system, problem, None if warm is None else warm * ~dead).mapped(lifted)
+
+
+def _prefer_ending(system: SparseMDP, problem: Problem, answer: Answer) -> Answer:
+    """Where the policy may wander for ever and an equally good one surely ends, take that one, and prove it as good."""
+    values, choice, _ = answer.plan
+    assert choice is not None
+    if system.live.all():
+        return answer
+    chain = followed(system, choice)
+    graph = digraph_of(chain)
+    ending = ~reaches(chain, closed_states(graph, components_of(graph)))
+    q = action_value_bounds(system, values, answer.bounds)
+    tied = q.upper >= np.repeat(values - answer.bounds, system.counts)
+    trial = choice.copy()
+    almost_sure_attractor(system, ending, tied, trial)
+    switched = trial != choice
+    if not switched.any():
+        return answer
+    is_exact = (q.lower[trial[switched]] >= values[switched]).all() and not answer.bounds[switched].any()
+    if is_exact:
+        return answer._replace(plan=Plan(values, trial))
+    return _if_as_good(system, problem, answer, trial)
+
+
+def _if_as_good(system: SparseMDP, problem: Problem, answer: Answer, choice: Indices) -> Answer:
+    values = answer.plan.values
+    evaluation = Problem(Adaptive(), problem.tol / 8, PolicySmoothing(), problem.effort)
+    plan = Plan(values, choice)
+    own = system_under(system, weights_of(system, plan), 0.0)
+    try:
+        earned = solve_total(own, evaluation, values)
+    except (OutOfReach, Unbounded):
+        return answer
+    bounds = answer.bounds + earned.bounds + np.maximum(values - earned.plan.values, 0.0)
+    scale = scales(system, problem.smoothing, plan, ChainSolver(problem.effort), problem.tol)
+    if (bounds <= np.maximum(problem.tol * scale, 2 * answer.bounds)).all():
+        return answer._replace(plan=plan, bounds=bounds)
+    return answer

@@ -1,0 +1,1 @@
+"""The values of one policy: solvers of V = r + γ P V."""

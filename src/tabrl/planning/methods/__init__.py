@@ -1,0 +1,1 @@
+"""The exact methods: their settings, and what each does between two backups."""

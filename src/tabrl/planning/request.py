@@ -1,0 +1,153 @@
+"""What ``solve`` and ``evaluate`` share: checking their arguments, and the way to each criterion's solver."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tabrl.arrays import Floats
+from tabrl.errors import ConvergenceError, InputError, check_choice, check_count, check_number, listing
+from tabrl.machine import check_memory
+from tabrl.model.mdp import MDP
+from tabrl.planning.bellman.operator import Plan
+from tabrl.planning.criteria.average import solve_average
+from tabrl.planning.criteria.criterion import Criterion
+from tabrl.planning.criteria.discounted import solve_discounted
+from tabrl.planning.criteria.finite_horizon import Induction, SystemAt, backward_induction
+from tabrl.planning.criteria.loops import Unbounded
+from tabrl.planning.criteria.total import solve_total
+from tabrl.planning.methods.base import ExactMethod
+from tabrl.planning.methods.settings import METHODS, Adaptive
+from tabrl.planning.problem import Answer, OutOfReach, Problem
+from tabrl.planning.sparse import SparseMDP
+from tabrl.planning.tactics import Effort
+
+LONGEST_HORIZON = 10_000_000
+DEFAULT_METHOD = Adaptive()
+
+
+@dataclass(frozen=True)
+class Request:
+    """A checked call of ``solve``, or of ``evaluate`` if its policy ``is_fixed``."""
+
+    mdp: MDP
+    criterion: Criterion
+    problem: Problem
+    is_fixed: bool
+
+    def answer(self, system: SparseMDP, start: Plan | None) -> Answer:
+        """Solve by a criterion that has no horizon."""
+        try:
+            if system.discount < 1:
+                return solve_discounted(system, self.problem, start or Plan(np.zeros(system.size)))
+            warm = None if start is None else start.values
+            if self.criterion.average:
+                return solve_average(system, self.problem, warm)
+            answer = solve_total(system, self.problem, warm)
+        except Unbounded as loop:
+            raise self._no_total(self._describe_loop(loop)) from None
+        except OutOfReach:
+            raise self._out_of_reach() from None
+        self._check_start(answer.plan.values)
+        return answer
+
+    def induction(self, system_at: SystemAt, final: Floats) -> Induction:
+        assert self.criterion.horizon is not None
+        try:
+            return backward_induction(system_at, self.criterion.horizon, final, self.problem)
+        except OutOfReach:
+            raise self._out_of_reach() from None
+
+    @property
+    def _paid(self) -> str:
+        what = "costs" if self.mdp.in_costs else "rewards"
+        return f"{what} and entropy" if self.criterion.temperature else what
+
+    def _check_start(self, values: Floats) -> None:
+        """Refuse a start that the user gave, if it has no finite value."""
+        mdp = self.mdp
+        doomed = np.isinf(values[: len(mdp.states)]) & (mdp.start > 0)
+        if mdp.start_given and doomed.any():
+            state = f"state {mdp.states[int(doomed.argmax())]!r}"
+            who = (
+                "the policy may never end, and its loop has"
+                if self.is_fixed
+                else "no policy surely ends, and each loop has"
+            )
+            raise self._no_total(f"From the start, {state}, {who} {self._paid} that add up for ever")
+
+    def _describe_loop(self, loop: Unbounded) -> str:
+        state = f"state {self.mdp.states[loop.state]!r}"
+        what = f"gains from its {self._paid} for ever" if loop.gains else f"has {self._paid} that cancel on average"
+        if self.is_fixed:
+            return f"The policy never ends once it is in {state}, and its loop there {what}"
+        return f"A loop through {state} {what}"
+
+    def _no_total(self, cause: str) -> InputError:
+        what = "cost" if self.mdp.in_costs else "reward"
+        return InputError(
+            f"{cause}, so at discount 1 the total {what} has no finite value. "
+            f"Use a discount below 1, a horizon, or average {what} (average=True)."
+        )
+
+    def _out_of_reach(self) -> ConvergenceError:
+        return ConvergenceError(
+            f"Rounding error stands in the way of proving tol={self.problem.tol:g}, because the discount is so near 1, "
+            "episodes can last so long, or the tolerance is so tight. Use a larger tol or a lower discount."
+        )
+
+
+def check_model(mdp: object) -> MDP:
+    if not isinstance(mdp, MDP):
+        raise InputError(
+            f"Exact methods need an MDP, not a {type(mdp).__name__}. Build one with MDP.from_table, from_arrays, "
+            "from_gymnasium or from_function, or use tabrl.learn on a simulator."
+        )
+    return mdp
+
+
+def checked_criterion(
+    mdp: MDP, *, horizon: Any, terminal_values: Any, average: Any, epsilon: Any, temperature: Any
+) -> Criterion:
+    check_choice("average", average, (False, True))
+    epsilon = 0.0 if epsilon is None else check_number("epsilon", epsilon, 0, 1)
+    temperature = 0.0 if temperature is None else check_number("temperature", temperature, 0)
+    if epsilon and temperature:
+        raise InputError("epsilon and temperature are two ways to soften a policy. Give one of them.")
+    if horizon is None and not average:
+        horizon = mdp.horizon
+    if horizon is None:
+        if terminal_values is not None:
+            raise InputError("terminal_values are the values at the end of a horizon. Give horizon= too.")
+        return Criterion(None, bool(average), epsilon, temperature)
+    horizon = check_count("horizon", horizon, high=LONGEST_HORIZON)
+    if average:
+        raise InputError("Average reward has no horizon. Give horizon= or average=True, not both.")
+    per_step = 12 * len(mdp.states) + 600  # bytes for the values, the choices and their objects
+    if epsilon or temperature:
+        per_step += 8 * len(mdp.pairs)
+    check_memory(horizon * per_step, f"A horizon of {horizon:,}", "Shorten it, or use a discount in its place.")
+    return Criterion(horizon, False, epsilon, temperature)
+
+
+def checked_problem(criterion: Criterion, *, method: Any, tol: Any, threads: Any, history: Any) -> Problem:
+    chosen = _checked_method(method)
+    return Problem(
+        method=chosen,
+        tol=check_number("tol", tol, 0, 1, above=True),
+        smoothing=criterion.smoothing,
+        effort=Effort(chosen.tuning, None if threads is None else check_count("threads", threads, high=4096)),
+        keeps_history=bool(history),
+    )
+
+
+def _checked_method(method: Any) -> ExactMethod:
+    if method is None:
+        return DEFAULT_METHOD
+    if isinstance(method, str):
+        check_choice("method", method, METHODS)
+        method = METHODS[method]()
+    if type(method) not in METHODS.values():
+        names = listing(f"{kind.__name__}()" for kind in METHODS.values())
+        raise InputError(f"method must be one of {names}, or left out, not {method!r}.")
+    return method

@@ -1,0 +1,222 @@
+"""Solve a model one strongly connected component at a time, each after those that it leads to.
+
+A state that lies on no cycle needs one backup. A cycle is swept in place while that promises to be
+quick, and otherwise gets policy iteration. Nothing here is proven: ``certify.py`` does that.
+"""
+
+import math
+
+import numpy as np
+
+from tabrl.arrays import Floats, Indices
+from tabrl.planning.bellman.in_place import back_up, sweep_in_order
+from tabrl.planning.bellman.kernels import PolicySmoothing
+from tabrl.planning.bellman.operator import Backup, Plan, StoredOperator, chain_under, epsilon_greedy
+from tabrl.planning.graph.reachability import all_pairs, attractor
+from tabrl.planning.graph.scc import Components
+from tabrl.planning.iterate import iterate
+from tabrl.planning.linear.solve import ChainSolver
+from tabrl.planning.methods.adaptive import InexactPolicyIteration
+from tabrl.planning.methods.settings import Adaptive
+from tabrl.planning.rounding import Tolerance
+from tabrl.planning.sparse import (
+    NONE,
+    MarkovRewardProcess,
+    SparseMDP,
+    balanced,
+    blank_chain,
+    loop,
+    prefetch_pairs,
+    sparse_mdp,
+)
+from tabrl.planning.tactics import Effort, Tactic, is_promising, most_sweeps
+from tabrl.primitives import U, span, within
+
+SWEEPS = 60  # cost about as much as policy iteration on a component
+MOST_OF_THE_MODEL = 0.8  # of the states; a block this large is not worth copying out
+ROUGH = 1e-2  # of the mean reward; the residual to which a first policy is evaluated
+
+
+class TopologicalSolver:
+    """Improves a plan until each state's residual meets a tolerance.
+
+    A plan with no choice is a cold start. ``ceiling`` holds values past which the work is of no use.
+    """
+
+    def __init__(
+        self,
+        system: SparseMDP,
+        smoothing: PolicySmoothing,
+        components: Components,
+        tolerance: Tolerance,
+        effort: Effort,
+        ceiling: Floats | None = None,
+    ) -> None:
+        self.system = system
+        self.smoothing = smoothing
+        self.components = components
+        self.tolerance = tolerance
+        self.effort = effort
+        self.ceiling = ceiling
+
+    def solve(self, start: Plan) -> Plan:
+        if any(self.smoothing) or not self.effort.uses(Tactic.TOPOLOGICAL_ORDER):
+            return self._policy_iteration(self.system, start, self.ceiling)
+        is_cold = start.choice is None
+        choice = np.full(self.system.size, NONE, np.uint32) if start.choice is None else start.choice.copy()
+        plan = Plan(start.values.copy(), choice)
+        self.effort.iterations += 1
+        count = len(self.components.first) - 1
+        sweeps = most_sweeps(SWEEPS, len(self.system.next_state)) * self.effort.allows(Tactic.GAUSS_SEIDEL)
+        k = 0
+        while True:
+            k, has_swept = _solve_easy(self.system, self.components, k, sweeps, self.tolerance, plan.values, choice)
+            if has_swept:
+                self.effort.uses(Tactic.GAUSS_SEIDEL)
+            if k == count:
+                return plan
+            end = self.components.end_of_block(k, self.effort.tuning.block)
+            low = int(self.components.first[k])
+            high = int(self.components.first[end])
+            if high - low >= MOST_OF_THE_MODEL * self.system.size:
+                whole = start if is_cold else plan
+                return self._policy_iteration(self.system, whole, self.ceiling)
+            self._solve_block(low, high, start if is_cold else plan, plan)
+            k = end
+
+    def _solve_block(self, low: int, high: int, start: Plan, plan: Plan) -> None:
+        """Run policy iteration on the states at some places, as a model of their own."""
+        members = self.components.order[low:high]
+        block = _block_of(self.system, self.components, low, high, plan.values)
+        offset = self.system.first[members] - block.first[:-2]  # from a pair of the block to the model's
+        live = block.live[:-1]
+        choice = None
+        if start.choice is not None:
+            choice = np.append(np.where(live, start.choice[members] - offset, NONE), NONE).astype(np.uint32)
+        ceiling = None if self.ceiling is None else np.append(self.ceiling[members], 0.0)
+        solved = self._policy_iteration(block, Plan(np.append(start.values[members], 0.0), choice), ceiling)
+        plan.values[members] = solved.values[:-1]
+        plan.chosen[members] = np.where(live, solved.chosen[:-1] + offset, NONE)
+
+    def _policy_iteration(self, system: SparseMDP, start: Plan, ceiling: Floats | None) -> Plan:
+        if start.choice is None and system.discount == 1:
+            start = proper_start(system, self.smoothing, self.effort, start.values, ROUGH)
+        operator = StoredOperator(system, self.smoothing, self.effort, start.choice)
+        solver = InexactPolicyIteration(operator, self.effort, sweeps_first=False)
+        goal = ResidualGoal(operator, self.tolerance, ceiling)
+        values, _ = iterate(operator, Adaptive(), solver, goal, start.values, self.effort)
+        return operator.plan(values)
+
+
+def proper_start(system: SparseMDP, smoothing: PolicySmoothing, effort: Effort, guess: Floats, share: float) -> Plan:
+    """Return a policy that heads for the end, with its values to a share of its mean reward."""
+    choice = np.full(system.size, NONE, np.uint32)
+    attractor(system, ~system.live, all_pairs(system), choice)
+    return evaluated(system, smoothing, effort, Plan(guess, choice), share)
+
+
+def evaluated(system: SparseMDP, smoothing: PolicySmoothing, effort: Effort, plan: Plan, share: float) -> Plan:
+    """Return a plan with the values of its choice, which ends, to a share of its mean reward."""
+    weights = epsilon_greedy(system.first, plan.chosen, smoothing.epsilon) if smoothing.epsilon else None
+    chain = chain_under(system, Plan(plan.values, plan.chosen, weights))
+    values = plan.values.copy()
+    if not ChainSolver(effort).solve(chain, values, Tolerance(0.0, share * np.abs(chain.reward).mean())):
+        values = plan.values
+    return Plan(values, plan.chosen)
+
+
+class ResidualGoal:
+    """Met when each state's residual is within the tolerance, at the magnitude of its own backup."""
+
+    def __init__(self, operator: StoredOperator, tolerance: Tolerance, ceiling: Floats | None) -> None:
+        self.operator = operator
+        self.tolerance = tolerance
+        self.ceiling = ceiling
+
+    def still_needed(self, values: Floats, backup: Backup) -> Tolerance | None:
+        if self.ceiling is not None and (values > self.ceiling).any():
+            return None
+        if _is_settled(self.operator.system, self.operator.choice, self.tolerance, values, backup.values):
+            return None
+        return self.tolerance
+
+
+@loop
+def _is_settled(system: SparseMDP, choice: Indices, tolerance: Tolerance, values: Floats, backed_up: Floats) -> bool:
+    for s in range(U(len(values))):
+        residual = abs(backed_up[s] - values[s])
+        if residual <= tolerance.at(abs(values[s])) or choice[s] == NONE:
+            continue
+        _, magnitude = balanced(system, choice[s], U(NONE), values)
+        if residual > tolerance.at(magnitude):
+            return False
+    return True
+
+
+@loop
+def _solve_easy(
+    system: SparseMDP,
+    components: Components,
+    begin: int,
+    most_sweeps: int,
+    tolerance: Tolerance,
+    values: Floats,
+    choice: Indices,
+) -> tuple[int, bool]:
+    """Solve successive components by sweeps, as far as one that is slow.
+
+    Return where it stopped, and whether it swept a cycle.
+    """
+    has_swept = False
+    for k in range(begin, len(components.first) - 1):
+        low, high = span(components.first, k)
+        if high - low == 1:
+            prefetch_pairs(system, components.order, low)
+            back_up(system, U(components.order[low]), tolerance, values, choice)
+            continue
+        largest = total = last_total = math.inf
+        sweeps = 0
+        while largest > 1:
+            if not is_promising(largest, total / last_total, sweeps, most_sweeps):
+                return k, has_swept
+            last_total = total
+            largest, total = sweep_in_order(system, components.order[low:high], tolerance, values, choice)
+            sweeps += 1
+            has_swept = True
+    return len(components.first) - 1, has_swept
+
+
+def _block_of(system: SparseMDP, components: Components, low: int, high: int, values: Floats) -> SparseMDP:
+    """Return the states at some places as a model. Moving to an earlier place pays its value, and ends."""
+    rows = blank_chain(len(system.reward), len(system.next_state), system.discount)
+    first = np.zeros(high - low + 2, np.uint32)
+    _copy_block(system, components, low, values, first, rows)
+    pairs = first[-1]
+    return sparse_mdp(
+        first, rows.first_outcome[: pairs + 1], rows.next_state, rows.probability, rows.reward[:pairs], system.discount
+    )
+
+
+@loop
+def _copy_block(
+    system: SparseMDP, components: Components, low: int, values: Floats, first: Indices, rows: MarkovRewardProcess
+) -> None:
+    outside = U(len(first) - 2)
+    row = end = U(0)
+    for state in range(outside):
+        prefetch_pairs(system, components.order, U(low) + state)
+        for pair in within(system.first, components.order[U(low) + state]):
+            rows.reward[row] = system.reward[pair]
+            for j in within(system.first_outcome, pair):
+                to = system.next_state[j]
+                rows.probability[end] = system.probability[j]
+                if components.place[to] < low:
+                    rows.next_state[end] = outside
+                    rows.reward[row] += system.discount * system.probability[j] * values[to]
+                else:
+                    rows.next_state[end] = components.place[to] - low
+                end += U(1)
+            row += U(1)
+            rows.first_outcome[row] = end
+        first[state + U(1)] = row
+    first[outside + U(1)] = row
