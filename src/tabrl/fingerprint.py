@@ -20,11 +20,13 @@ import numpy as np
 import tabrl
 from tabrl.labels import Labels
 
+Fields = Mapping[type, tuple[str, ...]]
 _PLAIN = {type(None), bool, int, float, complex, str, bytes, range, type(...)}
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 
 
-def fingerprint(*values: Any) -> str:
+def fingerprint(*values: Any, fields: Fields | None = None) -> str:
+    """Hash some values. For the classes in ``fields``, only the attributes listed there count."""
     digest, seen, waiting = hashlib.sha256(), dict[int, tuple[int, Any]](), [values]
     while waiting:
         value: Any = waiting.pop()
@@ -38,7 +40,10 @@ def fingerprint(*values: Any) -> str:
         else:
             if not isinstance(value, tuple):  # whether equal tuples are one object is an accident
                 seen[id(value)] = len(seen), value
-            parts = _parts(value)
+            if fields and type(value) in fields:
+                parts = [getattr(value, name) for name in fields[type(value)]]
+            else:
+                parts = _parts(value)
             digest.update(f"{type(value).__name__}({len(parts)})".encode())
             waiting += parts
     return digest.hexdigest()[:32]
@@ -46,10 +51,10 @@ def fingerprint(*values: Any) -> str:
 
 @functools.cache
 def own_code() -> str:
-    """Name the source of the parts of tabrl that compute a study."""
+    """Name the source of tabrl."""
     root = Path(tabrl.__file__).parent
-    folders = (".", "model", "planning", "learning", "learning/methods", "learning/sources", "experiments")
-    return fingerprint([path.read_text("utf-8") for folder in folders for path in sorted((root / folder).glob("*.py"))])
+    paths = sorted(root.rglob("*.py"), key=Path.as_posix)
+    return fingerprint([path.read_text("utf-8") for path in paths])
 
 
 def user_modules() -> list[types.ModuleType]:

@@ -62,6 +62,13 @@ def test_a_planner_resumes_while_its_tables_grow(tmp_path):
     check_resuming(SOURCES["plain"], tabrl.ModelBased(), tmp_path, 1501, steps=4000)
 
 
+def test_a_planner_resumes_among_traps(tmp_path):
+    P = np.tile(np.eye(9)[:, None], (1, 2, 1))
+    P[0] = 1 / 9
+    traps = MDP.from_arrays(P, np.arange(9.0), discount=0.9, layout="state-first", start=0)
+    check_resuming(lambda: traps, tabrl.ModelBased(), tmp_path, 1501, steps=4000)
+
+
 def test_a_finished_run_can_be_made_longer():
     method = tabrl.MonteCarloControl(epsilon=0.3)
     longer = learn(LAKE, method, steps=20_000, resume=learn(LAKE, method, steps=101, seed=0))

@@ -1,7 +1,9 @@
 """``tabrl learn``."""
 
+import shlex
+import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import tabrl
 from tabrl.cli.files import SourceOptions
@@ -21,8 +23,11 @@ from tabrl.cli.output import (
 )
 from tabrl.cli.sources import load_method, load_policy, load_source
 from tabrl.errors import check_count
-from tabrl.paths import is_archive
+from tabrl.paths import ARCHIVE_SUFFIX, is_archive
 from tabrl.summary import Summary
+
+if TYPE_CHECKING:
+    from tabrl.learning.result import Learned
 
 
 def learn(
@@ -67,6 +72,7 @@ def learn(
         stop_after: Stop at this point of the budget, in its unit. Save the run with --out run.tabrl.
         resume: A .tabrl file of the same command to go on from. The budget counts what it has already done.
         out: Save the policy and its values as a table (.csv, .tsv, .xlsx, .parquet), or everything (.tabrl).
+            Ctrl-C saves the run for --resume, with .tabrl added to the name of a table.
     """
     chosen = load_method(method) if method else None
     check_out(out, source, policy, behavior)
@@ -74,23 +80,29 @@ def learn(
     if rollouts is not None:
         check_count("--rollouts", rollouts, 2)
     loaded = load_source(source, discount, options, live=live)
-    result = tabrl.learn(
-        loaded,
-        chosen,
-        episodes=episodes,
-        steps=steps,
-        passes=passes,
-        runs=runs,
-        seed=seed,
-        discount=discount,
-        policy=load_policy(policy, loaded, options) if policy else None,
-        behavior=load_policy(behavior, loaded, options) if behavior else None,
-        max_episode_steps=max_episode_steps,
-        threads=threads,
-        stop_after=stop_after,
-        resume=resume,
-        resumable=is_archive(out),
-    )
+    try:
+        result = tabrl.learn(
+            loaded,
+            chosen,
+            episodes=episodes,
+            steps=steps,
+            passes=passes,
+            runs=runs,
+            seed=seed,
+            discount=discount,
+            policy=load_policy(policy, loaded, options) if policy else None,
+            behavior=load_policy(behavior, loaded, options) if behavior else None,
+            max_episode_steps=max_episode_steps,
+            threads=threads,
+            stop_after=stop_after,
+            resume=resume,
+            resumable=is_archive(out),
+        )
+    except KeyboardInterrupt as interrupt:
+        _save_unfinished(vars(interrupt).get("result"), out)
+        raise
+    if out is not None:  # before the roll-outs, which may be interrupted or fail
+        print(f"Wrote {result.save(out)}.", file=sys.stderr)
     fields, shown = dict[str, Any](), Summary("")
     if rollouts is not None:
         limits: dict[str, Any] = {"episodes": rollouts, "max_episode_steps": max_episode_steps}
@@ -98,12 +110,27 @@ def learn(
         names = "value", "interval", "cut_episodes", "unseen_states"
         fields, shown = {"rollouts": {name: getattr(score, name) for name in names}}, score.describe()
     more: dict[str, Any] = {"facts": shown.facts, "notes": shown.notes}
-    report(result, lambda: _fields(result) | fields, json=json, out=out, plot=plot, rows=rows, **more)
+    report(result, lambda: _fields(result) | fields, json=json, plot=plot, rows=rows, **more)
 
 
-def _fields(result: Any) -> dict[str, Any]:
+def _save_unfinished(result: "Learned | None", out: Path | None) -> None:
+    """Save an interrupted run. A table cannot hold one, so it then goes beside the table."""
+    if result is None:
+        return
+    if out is None:
+        print("Nothing was saved. With --out, an interrupted run can be resumed.", file=sys.stderr)
+        return
+    path = result.save(out if is_archive(out) else f"{out}{ARCHIVE_SUFFIX}")
+    option = shlex.join(["--resume", str(path)])
+    print(f"Wrote {path}. To go on, run the same command with {option}", file=sys.stderr)
+
+
+def _fields(result: "Learned") -> dict[str, Any]:
     """With ``--runs``, each figure is a list over runs, as in Python, and ``policy`` is the first run's."""
     names = ["method", "seed", "runs", "discount", "in_costs", "steps", "episodes", "cut_episodes", "gain", "notes"]
-    names += ["start_value", "never_ends"] if result.model is not None else []
+    if result.model is not None:
+        names += ["start_value", "optimum", "why_no_optimum", "loss", "never_ends"]
+    if result.barely_tried is not None:
+        names += ["barely_tried", "reachable_pairs"]
     fields = {name: getattr(result, name) for name in [*names, "episodes_per_point", "returns", "policy"]}
     return fields | {"values": by_state(result.states, result.values.T)}

@@ -1,9 +1,12 @@
 """Some runs of a job, advanced in slices short enough for progress and Ctrl-C."""
 
+import functools
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.errors import InputError
@@ -11,47 +14,80 @@ from tabrl.learning.bookmark import BatchState, own_arrays
 from tabrl.learning.curves import Curves, coarsen
 from tabrl.learning.driver import Plan, Runs, drive
 from tabrl.learning.foresight import foresight
+from tabrl.learning.integrity import check_agent, check_fits, refusing_damage
+from tabrl.learning.interruption import Interrupt, call_aside
 from tabrl.learning.job import Job
 from tabrl.learning.kit import Kit
 from tabrl.learning.sources.callback import CallbackError
+from tabrl.progress import notice
+from tabrl.storage.checks import require
 
 SLICE = 0.02  # seconds between returns from the driver
+MOST_GROWTH = 64  # from one slice to the next, since a short one is timed poorly
 CACHED = 2**26  # bytes of a source that can be expected to stay in the processor's cache
+STUCK = "Your compiled code is still in a step. Press Ctrl-C again to stop without saving."
+
+
+@dataclass
+class Pace:
+    """How many steps fill a slice. The batches of a job share it, to find out once."""
+
+    quota: int = 1  # one step may take seconds
+
+    def adapt(self, steps: int, seconds: float) -> None:
+        self.quota = max(1, int(steps * min(MOST_GROWTH, SLICE / (seconds + 1e-9))))
 
 
 class Batch:
     """Some runs of a job, with everything that they need to resume."""
 
-    def __init__(self, job: Job, clock: NDArray[Any], curves: Curves, tick: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        job: Job,
+        clock: NDArray[Any],
+        curves: Curves,
+        tick: Callable[[], None],
+        pace: Pace,
+    ) -> None:
         self.job, self.clock, self.curves, self._tick = job, clock, curves, tick
         self.world = job.source.world(clock)
         self.interleaves = job.source.size > CACHED * (1 if job.runs > 1 else 2)  # a lone run gains less
         self._build(spare=2 * self.world.room_for_pairs + 16)
-        self._quota = 64
+        self._pace = pace
 
     def _build(self, spare: int) -> None:
         self.kit = Kit(self.job, self.world, self.clock, spare)
         self.agent = self.job.method.build(self.kit)
         self._runs = Runs(self.agent, self.world.compiled(), self.curves, self.clock)
-        job, ahead = self.job, foresight(self.world.first, self.kit.tables) if self.interleaves else None
+        job, ahead = (
+            self.job,
+            foresight(self.world.first, self.kit.tables) if self.interleaves else None,
+        )
         self._plan = Plan(job.checkpoints, job.by_steps, job.episode_limit, job.discount, ahead)
 
     def compile(self) -> None:
         drive(self._runs, self._plan, 0, 0, 0)
 
-    def advance(self, until: int) -> None:
-        """Bring every run to checkpoint number ``until``."""
+    def advance(self, until: int, interrupt: Interrupt | None = None) -> bool:
+        """Bring every run to checkpoint number ``until``. Return False if interrupted before that.
+
+        The first run always gets a step, so that there is something to show.
+        """
         clock, method, run = self.clock, self.job.method, 0
+        interrupt = interrupt or Interrupt()
         while run < len(clock):
+            if interrupt.requested and clock["steps"][0]:
+                return False
+            quota = self._pace.quota
             began = time.perf_counter()
             try:
-                run = drive(self._runs, self._plan, run, until, self._quota)
+                run = self._drive(run, until, quota, interrupt)
             except CallbackError:
                 raise self.world.failure() from None
             if method.continuing and (clock["episodes"] > clock["cut"]).any():
                 name = type(method).__name__
                 raise InputError(
-                    f"{name} is for tasks that never end, and an episode of this one ended. Use QLearning."
+                    f"{name} is for tasks that never end, and an episode of this one ended. Use QLearning.",
                 )
             if run == len(clock):
                 pass
@@ -62,26 +98,53 @@ class Batch:
             elif clock["steps"][run] == clock["pause"][run]:
                 clock["pause"][run] = method.plan(self.agent, self.kit, run)
             else:
-                self._quota = max(1, int(self._quota * min(64, SLICE / (time.perf_counter() - began + 1e-9))))
+                self._pace.adapt(quota, time.perf_counter() - began)
             self._tick()
+        return True
+
+    def _drive(self, run: int, until: int, quota: int, interrupt: Interrupt) -> int:
+        one_slice = functools.partial(drive, self._runs, self._plan, run, until, quota)
+        if not self.job.may_never_return:
+            return one_slice()
+
+        def while_waiting() -> None:
+            self._tick()
+            if interrupt.requested:
+                notice(STUCK)
+
+        return call_aside(one_slice, while_waiting)
 
     def _grow(self, run: int) -> None:
         old = list(own_arrays(self.agent))
         self.world.make_room()
-        self._rebuild(2 * self.kit.spare, old)
+        self._build(2 * self.kit.spare)
+        self._fill(old)
         self.clock["crowded"] = 0
         if self.job.method.plans and self.job.source.discovers:  # the new room has not been planned for
             self.clock["pause"][run] = self.clock["steps"][run]
 
-    def _rebuild(self, spare: int, numbers: Iterable[NDArray[Any]]) -> None:
-        self._build(spare)
+    def _fill(self, numbers: Iterable[NDArray[Any]]) -> None:
         for new, old in zip(own_arrays(self.agent), numbers, strict=True):
-            new[tuple(map(slice, old.shape))] = old
+            shared = tuple(map(slice, np.minimum(new.shape, old.shape)))
+            new[shared] = old[shared]
 
     def state(self) -> BatchState:
-        return BatchState(len(self.clock), self.kit.spare, tuple(own_arrays(self.agent)), self.world.state())
+        return BatchState(
+            len(self.clock),
+            self.kit.spare,
+            tuple(own_arrays(self.agent)),
+            self.world.state(),
+        )
 
     def restore(self, state: BatchState, clock: NDArray[Any]) -> None:
-        self.world.restore(state.world)
-        self._rebuild(state.spare, state.arrays)
-        self.clock[:] = clock
+        """Go back to where some runs stopped, or raise unless it is safe to go on from there."""
+        with refusing_damage():
+            self.world.restore(state.world)
+            self._build(state.spare)
+            built = list(own_arrays(self.agent))
+            require(len(state.arrays) == len(built), "it has the tables of another method")
+            for saved, array in zip(state.arrays, built):
+                check_fits(saved, array)
+            self._fill(state.arrays)
+            self.clock[:] = clock
+            check_agent(self.agent, self.job, self.world, self.clock)

@@ -17,6 +17,7 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)
 
 
+NEVER = 2**62  # a step or episode that no run reaches
 NUMBER = record(value="f8")  # one that a run can change
 CLOCK = record(
     bits="u8",  # the state of the random stream

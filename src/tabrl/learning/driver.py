@@ -8,14 +8,14 @@ from tabrl.arrays import Integers
 from tabrl.compiled import kernel
 from tabrl.inlined import inline
 from tabrl.intrinsics import of_run
-from tabrl.learning.clock import Record
+from tabrl.learning.clock import NEVER, Record
 from tabrl.learning.curves import Curves
 from tabrl.learning.foresight import Foresight
+from tabrl.learning.method import StoppingRule
 from tabrl.learning.random import Random
 from tabrl.learning.step import Step
 from tabrl.primitives import U
 
-NEVER = 2**62
 LANES = 16  # runs that take turns, on a source too large for the processor's cache
 Outcome = tuple[float, int, bool, bool]  # the reward, the state entered, and whether the episode ended or was cut
 
@@ -129,6 +129,7 @@ def update(run: Runs, plan: Plan, state: int, pair: int, outcome: Outcome) -> tu
     (agent, _, curves, clock), (reward, arrival, terminated, cut) = run, outcome
     rng, time = Random(clock), clock.time
     last, discount = terminated | cut | (time + 1 == plan.episode_limit), 0.0 if terminated else plan.discount
+    last |= gives_up(agent.stopping_rule, state, time)
     next_state, next_pair = state if terminated else arrival, pair
     if agent.looks_ahead is not None and not terminated:
         next_pair = agent.behavior.choose(agent.table, next_state, rng)
@@ -143,3 +144,11 @@ def update(run: Runs, plan: Plan, state: int, pair: int, outcome: Outcome) -> tu
         if clock.episodes == clock.stop_episodes:
             clock.stop_steps = 0
     return arrival, next_pair
+
+
+@inline
+def gives_up(rule: StoppingRule | None, state: int, time: int) -> bool:
+    """Whether the method cuts the episode after this step. Without a rule, this is compiled out."""
+    if rule is None:
+        return False
+    return rule.gives_up(state, time)

@@ -1,13 +1,14 @@
 """Counts of what followed each pair: the learned model behind Dyna-Q and ``ModelBased``."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
-from tabrl.inlined import compiled
+from tabrl.inlined import compiled, inline
 from tabrl.learning.clock import Record, ask_for_room, record
 from tabrl.learning.random import Random
 from tabrl.learning.step import Step
+from tabrl.learning.tables import ActionValues
 from tabrl.primitives import U
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 TRIED = record(tries="i8", head="u8")
 OUTCOME = record(times="i8", reward="f8", pair="u4", next_state="u4", link="u4", ends="?")
 USED = record(outcomes="u8")
+Tries = TypeVar("Tries", float, NDArray[Any])
 
 
 @compiled
@@ -42,6 +44,20 @@ class Experience(NamedTuple):
         own.tries, outcome.times = own.tries + 1, outcome.times + 1
         outcome.reward += (step.reward - outcome.reward) / outcome.times
 
+    def predict(self, pair: int, q: ActionValues, after_end: float) -> tuple[float, float]:
+        """Return a tried pair's mean reward, and the mean value of where it leads."""
+        rewards = 0.0
+        values = 0.0
+        i = self.pairs[pair].head
+        while i:
+            outcome = self.outcomes[i]
+            ahead = after_end if outcome.ends else q.max(U(outcome.next_state))
+            rewards += outcome.times * outcome.reward
+            values += outcome.times * ahead
+            i = U(outcome.link)
+        share = 1 / self.pairs[pair].tries
+        return share * rewards, share * values
+
     def recall(self, pair: int, rng: Random) -> Record:
         """Draw one of a tried pair's outcomes, as often as it was seen."""
         outcome = self.outcomes[self.pairs[pair].head]
@@ -51,6 +67,15 @@ class Experience(NamedTuple):
                 outcome = self.outcomes[outcome.link]
                 point -= outcome.times
         return outcome
+
+
+@inline
+def novelty(tries: Tries) -> Tries:
+    """Return the chance assumed that one more try of a pair shows something new: ``1 / (N + 1)²``.
+
+    With ``1 / (N + 1)``, a run retries what is near rather than cross a river of 300 states.
+    """
+    return 1 / ((tries + 1.0) * (tries + 1.0))
 
 
 def experience(kit: "Kit") -> Experience:

@@ -96,6 +96,7 @@ def _united(job: Job, source: OpenSource, readings: Sequence[Reading]) -> tuple[
     start = 0.0 if np.ndim(initial) else source.sign * initial
     visited = np.zeros((len(readings), len(pairs.states)), np.bool_)
     untouched = {"q": np.full(len(pairs), start, float), "v": np.full(len(pairs.states), start, float)}
+    untouched["tries"] = np.zeros(len(pairs))
     untouched["policy"], parts = Policy.uniform(pairs).weights, []
     for met, (own, estimates), (state_places, pair_places) in zip(visited, readings, places):
         live, tables = np.flatnonzero(own.live), dict[str, Any]()

@@ -12,7 +12,7 @@ import numpy as np
 
 from tabrl.arrays import Integers, frozen
 from tabrl.errors import InputError, check_count, check_number
-from tabrl.learning.driver import NEVER
+from tabrl.learning.clock import NEVER
 from tabrl.learning.method import Learner
 from tabrl.learning.simulator import Simulator
 from tabrl.learning.sources.discovery import OpenSource
@@ -43,6 +43,17 @@ class Job:
     @functools.cached_property
     def budget(self) -> int:
         return int(self.checkpoints[-1])
+
+    @property
+    def unit(self) -> str:
+        """What the budget counts, which is also a field of a run's clock."""
+        return "steps" if self.by_steps else "episodes"
+
+    @property
+    def may_never_return(self) -> bool:
+        """Whether the driver runs only compiled code, some of which is the user's."""
+        is_foreign = self.source.compiles_user_code or self.method.compiles_user_code
+        return is_foreign and self.source.in_threads
 
     @functools.cached_property
     def method_name(self) -> str:

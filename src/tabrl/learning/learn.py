@@ -1,27 +1,42 @@
 """Learn from experience."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tabrl.errors import ConvergenceError, InputError, check_count, listing
-from tabrl.learning.batch import Batch
-from tabrl.learning.bookmark import BatchState, check_continues, follows_budget, resumed
-from tabrl.learning.harvest import Reading, assemble, course_of, read
+from tabrl.learning.harvest import Reading, assemble, course_of
+from tabrl.learning.interruption import deferring_interrupt
 from tabrl.learning.job import make_job
 from tabrl.learning.ledger import Ledger
 from tabrl.learning.limits import one_pass_method, solved_limit
 from tabrl.learning.method import Learner
 from tabrl.learning.methods import METHODS, TD, ModelBased
 from tabrl.learning.result import Learned
+from tabrl.learning.resuming import RUNS, check_continues, follows_budget, resumed
+from tabrl.learning.session import Session, Watch
 from tabrl.model.log import Log
 
 CHECKPOINTS = 100
-Watch = Callable[[int, Learned], None]
 
 
+@contextmanager
+def _interrupts_with_result() -> Iterator[None]:
+    """Give every ``KeyboardInterrupt`` a ``result``, which is None unless one was attached.
+
+    A subclass would be neater, but only the class itself makes Python exit as a shell expects.
+    """
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        vars(interrupt).setdefault("result", None)
+        raise
+
+
+@_interrupts_with_result()
 def learn(
     source: Any,
     method: Learner | None = None,
@@ -67,12 +82,26 @@ def learn(
         checkpoints: How many evenly spaced points of the budget to record, or a list of them. The end is always one.
         watch: Called at each checkpoint with its number and a result, without curves, for some of the runs: those
             from its ``first_run``. Several threads may call it at once.
+
+    Returns:
+        The learned values and policies, with their learning curves.
+
+    Raises:
+        InputError: An argument is wrong, or ``resume`` is damaged or from another job.
+        ConvergenceError: A run's values overflowed.
+        KeyboardInterrupt: After Ctrl-C. Its ``result`` holds what was learned so far, for
+            ``resume``, or is None if the runs had not begun or a second Ctrl-C cut them off.
     """
-    method, earlier = _checked(method, policy), None if resume is None else resumed(resume)
+    method = _checked(method, policy)
     if watch is not None and not callable(watch):
         raise InputError(f"watch must be a function of a checkpoint's number and a result, not {watch!r}.")
-    if earlier is not None:
-        seed, runs = earlier.seed if seed is None else seed, earlier.runs if runs is None else runs
+    bookmark = None
+    if resume is not None:
+        earlier, bookmark = resumed(resume)
+        if seed is None:
+            seed = earlier.seed
+        if runs is None and earlier.runs is not None:
+            runs = len(bookmark.identity[RUNS])
     first, count = check_count("first_run", first_run, 0), None if runs is None else check_count("runs", runs)
     to_limit = isinstance(source, Log) and passes is None
     if to_limit and (quick := one_pass_method(source, method)):
@@ -91,22 +120,28 @@ def learn(
         checkpoints=(CHECKPOINTS if episodes is None or watch else 1) if checkpoints is None else checkpoints,
     )
     numbers = range(first, first + (count or 1))
-    if earlier is not None:
-        check_continues(job, numbers, earlier)
-    ledger = Ledger(job, numbers, stop_after, None if earlier is None else earlier.bookmark)
+    if bookmark is not None:
+        check_continues(job, numbers, earlier, bookmark)
+    ledger = Ledger(job, numbers, stop_after, bookmark)
 
     if to_limit and not watch and (limit := solved_limit(job)):
         course = course_of(job, ledger.clock, ledger.curves, with_curves=True)
         return assemble(job, [Reading(source.pairs, limit)] * len(numbers), course, count, first)
-    keep = count is None or earlier is not None or stop_after is not None if resumable is None else resumable
-    result = _run(ledger, count, threads, watch, keep)
+    if resumable is None:
+        # Resuming needs every run's tables, so many runs keep them only if done in stages.
+        resumable = count is None or bookmark is not None or stop_after is not None
+    with deferring_interrupt() as interrupt:
+        session = Session(ledger, interrupt, watch, count is not None, resumable)
+        result = session.run(threads)
+    if interrupt.requested:
+        raise _interrupted(result, ledger)
     if np.any(result.diverged) and not keep_diverged:
         which = f" in runs {listing((first + np.flatnonzero(result.diverged)).tolist())}" if count else ""
         raise ConvergenceError(
             f"The values of {job.method_name} overflowed{which}. Use a smaller step size or, with traces, a smaller "
             "lam. To keep such runs, marked, pass keep_diverged=True."
         )
-    if earlier is not None and earlier.bookmark and earlier.bookmark.budget != job.budget and follows_budget(method):
+    if bookmark is not None and bookmark.budget != job.budget and follows_budget(method):
         note = "The schedules now span a new budget, so this differs from an unbroken run. stop_after= avoids that."
         result = replace(result, notes=(*result.notes, note))
     if stop_after is not None and stop_after < job.budget:
@@ -115,22 +150,22 @@ def learn(
     return result
 
 
-def _run(ledger: Ledger, runs: int | None, threads: int | None, watch: Watch | None, keep: bool) -> Learned:
-    job, first, due = ledger.job, ledger.runs.start, ledger.due
-
-    def work(batch: Batch, rows: slice) -> tuple[Reading, BatchState | None]:
-        for checkpoint in due if watch else due[-1:]:
-            batch.advance(checkpoint)
-            reading = read(batch)
-            if watch:
-                course = course_of(job, batch.clock, batch.curves, with_curves=False)
-                watch(checkpoint, assemble(job, [reading], course, len(batch.clock), first + rows.start))
-        return reading, batch.state() if keep else None
-
-    readings, states = zip(*ledger.run(work, threads, "Learning"))
-    course = course_of(job, ledger.clock, ledger.curves, with_curves=True)
-    result = assemble(job, readings, course, runs, first, spent=not keep)
-    return replace(result, bookmark=ledger.bookmark(states)) if keep else result
+def _interrupted(result: Learned, ledger: Ledger) -> KeyboardInterrupt:
+    job = ledger.job
+    done = f"{int(ledger.clock[job.unit][0]):,} of {job.budget:,} {job.unit}"
+    note = f"Interrupted at {done}."
+    if result.runs is not None and result.runs < job.runs:
+        note = (
+            f"Interrupted. This shows the first {result.runs:,} of {job.runs:,} runs, at {done}. "
+            "Resuming goes on with them all."
+        )
+    interrupt = KeyboardInterrupt()
+    vars(interrupt)["result"] = replace(result, notes=(*result.notes, note))
+    interrupt.add_note(
+        "What was learned so far is this exception's `result`, which learn(resume=) goes on from. "
+        "At a prompt, that is sys.last_value.result."
+    )
+    return interrupt
 
 
 def _checked(method: Any, policy: Any) -> Learner:

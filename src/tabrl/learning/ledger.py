@@ -6,19 +6,23 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tabrl.arrays import frozen
 from tabrl.errors import InputError, check_count
-from tabrl.learning.batch import Batch
-from tabrl.learning.bookmark import BatchState, Bookmark, identity
-from tabrl.learning.clock import CLOCK
+from tabrl.learning.batch import Batch, Pace
+from tabrl.learning.bookmark import BatchState, Bookmark
+from tabrl.learning.clock import CLOCK, NEVER
 from tabrl.learning.curves import Curves, points_per_run
-from tabrl.learning.driver import LANES, NEVER
+from tabrl.learning.driver import LANES
+from tabrl.learning.integrity import check_bookmark, refusing_damage
+from tabrl.learning.interruption import cancellation
 from tabrl.learning.job import Job
 from tabrl.learning.random import stream_starts
+from tabrl.learning.resuming import identity
 from tabrl.machine import check_memory, thread_count, total_memory
 from tabrl.progress import progress
 
@@ -27,93 +31,180 @@ BATCH_BYTES = 2**26
 SMALL_JOB = 20_000  # steps or episodes in all, below which threads cost more than they save
 
 
+class Share(NamedTuple):
+    """The runs of one batch, before it is built."""
+
+    rows: slice
+    earlier: BatchState  # where they stopped, if they had begun
+    tick: Callable[[], None]  # reports progress, and raises once the job is cancelled
+
+
 class Ledger:
     """The clocks and curves of all the runs of a job. Each batch writes to its own rows."""
 
-    def __init__(self, job: Job, runs: range, stop: float | None = None, earlier: Bookmark | None = None) -> None:
-        """``due`` becomes the numbers of the checkpoints from where ``earlier`` stopped, up to ``stop``."""
-        reached = np.zeros(0, np.int64) if earlier is None else earlier.checkpoints
-        done = reached.max(initial=0)
+    def __init__(
+        self,
+        job: Job,
+        runs: range,
+        stop: float | None = None,
+        earlier: Bookmark | None = None,
+    ) -> None:
+        """``last`` becomes the number of the checkpoint at ``stop``."""
         stop = check_count("stop_after", job.budget if stop is None else stop, high=job.budget)
-        if stop <= done:
-            raise InputError(
-                f"The run to resume has already reached {done:,}. The budget counts that too, so raise it."
-            )
+        checkpoints = job.checkpoints
+        if earlier is not None:
+            with refusing_damage():
+                check_bookmark(earlier, job, len(runs))
+            done = int(earlier.clock[job.unit].max())
+            _check_goes_further(earlier, done, stop)
+            checkpoints = np.append(earlier.checkpoints, checkpoints[checkpoints >= done])
         if earlier is not None or stop < job.budget:
-            job = replace(
-                job, checkpoints=frozen(np.unique([*reached, *job.checkpoints[job.checkpoints > done], stop]))
-            )
-        job = replace(job, runs=len(runs))
-        self.job, self.runs, self._earlier = job, runs, earlier
-        self.due = range(len(reached), int(job.checkpoints.searchsorted(stop)) + 1)
+            checkpoints = frozen(np.union1d(checkpoints, [stop]))
+        self.job = replace(job, checkpoints=checkpoints, runs=len(runs))
+        self.runs = runs
+        self.last = int(checkpoints.searchsorted(stop))
+        self._earlier = earlier
+        self._pace = Pace()
 
-        points, count = points_per_run(len(runs), job.budget), len(runs)
-        size = count * (32 * points + 24 * len(job.checkpoints) + CLOCK.itemsize)
-        check_memory(size, f"The curves of {count:,} runs", "Use fewer runs, or tabrl.compare, which works in parts.")
-        self.clock, totals = np.zeros(count, CLOCK), np.zeros((count, len(job.checkpoints), 3))
-        self.clock["bits"] = stream_starts(job.seed, runs)
-        self.clock["pause"] = 0 if job.method.plans else NEVER
-        self.clock["width"] = 1 if job.by_steps else math.ceil(job.budget / points)
-        self.curves = Curves(np.zeros((count, points)), np.zeros((count, points)), totals)
-        for new, old in zip(self.curves, earlier.curves if earlier else ()):
-            new[:, : old.shape[1]] = old[:, : new.shape[1]]
+        count = len(runs)
+        self._points = points_per_run(count, job.budget)
+        size = count * (32 * self._points + 24 * len(checkpoints) + CLOCK.itemsize)
+        remedy = "Use fewer runs, or tabrl.compare, which works in parts."
+        check_memory(size, f"The curves of {count:,} runs", remedy)
+        self.clock = self._new_clocks(runs)
+        self.curves = Curves(
+            returns=np.zeros((count, self._points)),
+            lengths=np.zeros((count, self._points)),
+            totals=np.zeros((count, len(checkpoints), 3)),
+        )
+        if earlier is not None:
+            self._take_over(earlier)
 
-    def bookmark(self, batches: Sequence[BatchState]) -> Bookmark:
+    def _new_clocks(self, runs: range) -> NDArray[Any]:
+        job = self.job
+        clock = np.zeros(len(runs), CLOCK)
+        clock["bits"] = stream_starts(job.seed, runs)
+        clock["pause"] = 0 if job.method.plans else NEVER
+        clock["width"] = 1 if job.by_steps else math.ceil(job.budget / self._points)
+        return clock
+
+    def _take_over(self, earlier: Bookmark) -> None:
+        with refusing_damage():
+            if earlier.clock["point"].max() > self._points:
+                raise ValueError("its curves are too long")
+            for new, old in zip(self.curves, earlier.curves):
+                new[:, : old.shape[1]] = old[:, : new.shape[1]]
+        self.clock[:] = earlier.clock
+
+    def bookmark(self, batches: Sequence[BatchState], *, interrupted: bool) -> Bookmark:
+        job = self.job
         returns, lengths, totals = self.curves
-        used, job = int(self.clock["point"].max()) + 1, self.job
-        curves = returns[:, :used], lengths[:, :used], totals[:, : self.due.stop]
-        reached = job.checkpoints[: self.due.stop]
-        return Bookmark(identity(job, self.runs), job.budget, reached, self.clock, curves, tuple(batches))
+        used = int(self.clock["point"].max()) + 1
+        reached = int(self.clock["checkpoint"].max())
+        return Bookmark(
+            identity=identity(job, self.runs),
+            budget=job.budget,
+            checkpoints=job.checkpoints[:reached],
+            clock=self.clock,
+            curves=(returns[:, :used], lengths[:, :used], totals[:, :reached]),
+            batches=tuple(batches),
+            revision=job.method.revision,
+            interrupted=interrupted,
+        )
 
-    def run(self, work: Callable[[Batch, slice], T], threads: int | None, description: str) -> list[T]:
+    def batch(self, share: Share) -> Batch:
+        """Build a batch, and bring it to where it stopped."""
+        rows = share.rows
+        curves = Curves(*(array[rows] for array in self.curves))
+        if self._earlier is not None:  # a world takes its seed from a clock that has not started
+            self.clock[rows] = self._new_clocks(self.runs[rows])
+        batch = Batch(self.job, self.clock[rows], curves, share.tick, self._pace)
+        if self.job.may_never_return and rows.start == 0:
+            batch.compile()  # here, so that no thread is left behind in the compiler
+        if self._earlier is not None and share.earlier.arrays:
+            batch.restore(share.earlier, self._earlier.clock[rows])
+        return batch
+
+    def run(
+        self,
+        work: Callable[[Batch, slice], T],
+        threads: int | None,
+        description: str,
+    ) -> list[T]:
         """Call ``work`` on each batch, and return the results in the order of the runs."""
-        job, count, threads = self.job, len(self.clock), thread_count(threads)
-        threads = min(threads, count) if job.source.in_threads and count * job.budget >= SMALL_JOB else 1
-        done, stop = self.clock["steps" if job.by_steps else "episodes"], threading.Event()
+        return self.map(lambda share: work(self.batch(share), share.rows), threads, description)
+
+    def map(self, work: Callable[[Share], T], threads: int | None, description: str) -> list[T]:
+        """Do the same, for ``work`` that builds a batch only if it needs to."""
+        job = self.job
+        count = len(self.clock)
+        threads = min(thread_count(threads), count)
+        if not job.source.in_threads or count * job.budget < SMALL_JOB:
+            threads = 1
+        done = self.clock[job.unit]
+        over = threading.Event()
+        cancelled = cancellation.get() or over
 
         def tick() -> None:
-            if stop.is_set():
+            if over.is_set() or cancelled.is_set():
                 raise CancelledError
             if threads == 1:
                 report(int(done.sum()) / count / job.budget)
 
-        def one(number: int, rows: slice) -> T:
-            batch = self._batch(rows, tick)
-            if self._earlier is not None:
-                batch.restore(self._earlier.batches[number], self._earlier.clock[rows])
-            return work(batch, rows)
-
         with progress(description) as report, job.method.compiling():
-            parts = [slice(*ends) for ends in pairwise(self._edges(threads))]
+            states = self._states(threads)
+            edges = pairwise(accumulate((state.runs for state in states), initial=0))
+            shares = [Share(slice(*ends), state, tick) for ends, state in zip(edges, states)]
             if threads == 1:
-                return [one(*part) for part in enumerate(parts)]
+                return list(map(work, shares))
             with ThreadPoolExecutor(threads) as pool:
                 try:
-                    futures = [pool.submit(one, *part) for part in enumerate(parts)]
+                    futures = [pool.submit(work, share) for share in shares]
                     while (state := wait(futures, 0.1, FIRST_EXCEPTION)).not_done:
                         for future in state.done:
                             future.result()
                         report(done.mean() / job.budget)
                     return [future.result() for future in futures]
                 finally:
-                    stop.set()
+                    over.set()
                     pool.shutdown(cancel_futures=True)
 
-    def _batch(self, rows: slice, tick: Callable[[], None]) -> Batch:
-        return Batch(self.job, self.clock[rows], Curves(*(array[rows] for array in self.curves)), tick)
-
-    def _edges(self, threads: int) -> list[int]:
-        """Return where each batch begins, and the last ends."""
-        count = len(self.clock)
+    def _states(self, threads: int) -> Sequence[BatchState]:
+        """Return where each batch starts from."""
         if self._earlier is not None:
-            return [0, *accumulate(batch.runs for batch in self._earlier.batches)]
-        if count == 1 or self.job.source.discovers:
-            return list(range(count + 1))
-        probe = self._batch(slice(0), lambda: None)
-        check_memory(count * 24 * probe.kit.pairs, f"The tables of {count:,} runs", "Use fewer runs.")
+            return self._earlier.batches
+        count = len(self.clock)
+        size = 1 if count == 1 or self.job.source.discovers else self._batch_size(threads)
+        return [BatchState(min(size, count - first)) for first in range(0, count, size)]
+
+    def _batch_size(self, threads: int) -> int:
+        count = len(self.clock)
+        probe = self.batch(Share(slice(0), BatchState(0), lambda: None))
+        check_memory(
+            count * 24 * probe.kit.pairs,
+            f"The tables of {count:,} runs",
+            "Use fewer runs.",
+        )
         probe.compile()  # here rather than in a thread, where Ctrl-C could not stop it
-        fit, share = BATCH_BYTES // (probe.kit.bytes_per_run + 1), count if threads == 1 else count // (16 * threads)
+        fit = BATCH_BYTES // (probe.kit.bytes_per_run + 1)
+        share = count if threads == 1 else count // (16 * threads)
         size = max(1, min(fit, share))
         if probe.interleaves:  # enough runs to take turns, if memory allows
-            size = max(size, min(LANES, count // threads, total_memory() // (4 * threads * probe.kit.bytes_per_run)))
-        return [*range(0, count, size), count]
+            room = total_memory() // (4 * threads * probe.kit.bytes_per_run)
+            size = max(size, min(LANES, count // threads, room))
+        return size
+
+
+def _check_goes_further(earlier: Bookmark, done: int, stop: int) -> None:
+    """Refuse to stop where a run has already been, unless the others are still to get there."""
+    catches_up = earlier.interrupted and stop == done
+    if stop <= done and not catches_up:
+        raise InputError(
+            f"The run to resume has already reached {done:,}. The budget counts that too, so "
+            "raise it, or leave resume= out to start afresh.",
+        )
+    if stop > done and any(batch.finished for batch in earlier.batches):
+        raise InputError(
+            f"Some of the runs to resume finished at {done:,}, and kept nothing with which to go "
+            "further. Keep the budget as it was, or start afresh with resumable=True.",
+        )

@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -10,12 +10,22 @@ from tabrl.arrays import Flags, Floats
 from tabrl.errors import InputError
 from tabrl.learning.exploration import Acting, EpsilonGreedy, Softmax
 from tabrl.learning.schedules import Exponential, Linear, PerVisit, Schedule, check_schedule
+from tabrl.model.pairs import Pairs
 from tabrl.settings import Settings
+from tabrl.storage.checks import require
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
 
 DEFAULT_EPSILON = Exponential(1, 0.1)
+FEW_TRIES = 10  # with fewer, one in twenty pairs misses an outcome that has a chance of a quarter
+
+
+class StoppingRule(Protocol):
+    """Lets a method cut an episode short."""
+
+    def gives_up(self, state: int, time: int) -> bool:
+        """Whether the step from this state is the episode's last. It is asked on every step."""
 
 
 class Agent(NamedTuple):
@@ -25,6 +35,7 @@ class Agent(NamedTuple):
     behavior: Acting
     table: Any  # what the behaviour acts on, and by default what is reported
     looks_ahead: bool | None = None  # True if A' is drawn before the update and then taken; None compiles that out
+    stopping_rule: StoppingRule | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +48,25 @@ class Estimates:
     gain: Floats | None = None
     theta: Floats | None = None  # (features,) the weights of a linear softmax policy
     notes: tuple[str, ...] = ()
+    tries: Floats | None = None  # (pairs,) how often each was taken, for a method that counts that
 
     def tables(self) -> list[Floats]:
         return [table for table in vars(self).values() if isinstance(table, np.ndarray)]
+
+    def first(self, runs: int) -> "Estimates":
+        """Return the estimates of the first so many runs."""
+        tables = vars(self).items()
+        rows: dict[str, Any] = {name: t[:runs] for name, t in tables if isinstance(t, np.ndarray)}
+        return replace(self, **rows)
+
+    def check_shapes(self, runs: int, pairs: Pairs) -> None:
+        """Require of loaded tables an entry for each pair or state, and perhaps spare ones."""
+        sizes = {"q": len(pairs), "policy": len(pairs), "tries": len(pairs), "v": len(pairs.states)}
+        require(all(len(table) == runs for table in self.tables()), "tables do not fit")
+        for name, size in sizes.items():
+            table = getattr(self, name)
+            if table is not None:
+                require(table.ndim == 2 and table.shape[1] >= size, "tables do not fit")
 
     def overflowed(self) -> Flags:
         """Return (runs,) whether any number is NaN, or too large to mean anything."""
@@ -56,6 +83,8 @@ class Learner(Settings):
     multi_step: ClassVar[bool] = False  # needs steps in their order within episodes
     plans: ClassVar[bool] = False  # has a `plan`, first due before any step
     continuing: ClassVar[bool] = False  # maximises reward per step
+    compiles_user_code: ClassVar[bool] = False
+    revision: ClassVar[int] = 1  # rises when a seed's numbers or a run's arrays change
 
     def setting_names(self) -> list[str]:
         """Return what a grid can vary."""

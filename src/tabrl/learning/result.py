@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Integers, offsets_of
-from tabrl.errors import InputError
+from tabrl.errors import Error, InputError
 from tabrl.learning.bookmark import Bookmark
-from tabrl.learning.method import Estimates
+from tabrl.learning.method import FEW_TRIES, Estimates
 from tabrl.model.mdp import MDP
 from tabrl.model.pairs import OverPairs, Pairs
 from tabrl.model.policy import Policy
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from tabrl.planning.analysis.batch_evaluation import StartValues as Scores
+
+ROUNDING = 1e-9  # of the optimum: a smaller loss is the solver's, between policies that tie
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,8 @@ class Learned(OverPairs, Printable, Stored):
     bookmark: Bookmark | None = None  # for `learn(resume=)`
 
     def check_loaded(self) -> None:
-        runs, sizes = self.runs or 1, {"q": len(self.pairs), "v": len(self.states), "policy": len(self.pairs)}
+        runs = self.runs or 1
+        sizes = dict.fromkeys(("q", "policy", "tries"), len(self.pairs)) | {"v": len(self.states)}
         tables = {name: getattr(self.estimates, name) for name in sizes}
         require(all(t is None or t.shape == (runs, sizes[name]) for name, t in tables.items()), "tables do not fit")
         require(self.visited is None or self.visited.shape == (runs, sizes["v"]), "tables do not fit")
@@ -174,6 +177,70 @@ class Learned(OverPairs, Printable, Stored):
         """
         return self._shown(self._scores[0])
 
+    @functools.cached_property
+    def _best(self) -> tuple[float, str | None]:
+        from tabrl.planning.analysis.batch_evaluation import score_policies
+        from tabrl.planning.solve import solve
+
+        if self.model is None:
+            raise InputError("Only a model gives the optimum. If you have one, use tabrl.solve.")
+        average = self.estimates.gain is not None
+        try:
+            best = solve(self.model, average=average).policy_at(0)
+        except Error as error:
+            return np.nan, str(error)
+        values, _ = score_policies(self.model, best.weights[None], average=average)
+        return float(values[0]), None
+
+    @property
+    def optimum(self) -> float:
+        """The best ``start_value`` of any policy on the model; NaN if ``solve`` gives none."""
+        return self._best[0]
+
+    @property
+    def why_no_optimum(self) -> str | None:
+        """The solver's error, such as that a loop gains for ever; None with an ``optimum``."""
+        return self._best[1]
+
+    @property
+    def loss(self) -> Any:
+        """How far ``start_value`` falls short of the ``optimum``. NaN if both are infinite."""
+        with np.errstate(invalid="ignore"):
+            loss = self.sign * (self.optimum - self._scores[0])
+            return self._shown(np.where(loss <= ROUNDING * abs(self.optimum), 0.0, loss))
+
+    @functools.cached_property
+    def _reachable(self) -> Flags:
+        """(runs, pairs) those that can be reached in a model, or else those of the states met."""
+        from tabrl.learning.reachability import reachable_states
+
+        states = self.pairs.live
+        if self.model is not None:
+            states = reachable_states(self.model)
+        elif self.visited is not None:
+            states = self.visited
+        return np.broadcast_to(states[..., self.pairs.state], (self.runs or 1, len(self.pairs)))
+
+    @property
+    def reachable_pairs(self) -> Any:
+        """How many pairs can be reached from a model's start, or else lie in the states met."""
+        return self._shown(self._reachable.sum(axis=1))
+
+    @property
+    def tries(self) -> Any:
+        """(states, actions) how often each action was taken; None unless the method counts that."""
+        if self.estimates.tries is None:
+            return None
+        tries = np.nan_to_num(self.estimates.tries).astype(np.int64)
+        return self._shown(self.pairs.spread(tries, 0))
+
+    @property
+    def barely_tried(self) -> Any:
+        """How many of the ``reachable_pairs`` had fewer than ten ``tries``; or None."""
+        if self.estimates.tries is None:
+            return None
+        return self._shown((self._reachable & (self.estimates.tries < FEW_TRIES)).sum(axis=1))
+
     @property
     def never_ends(self) -> Any:
         """Whether the final policy may go on for ever from the model's start."""
@@ -207,7 +274,7 @@ class Learned(OverPairs, Printable, Stored):
 
     @property
     def cut_episodes(self) -> Any:
-        """How many episodes a step limit cut short."""
+        """How many episodes a step limit, or the method, cut short."""
         return self._shown(self.course.cut)
 
     @property

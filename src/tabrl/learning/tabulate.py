@@ -6,6 +6,7 @@ import numpy as np
 
 from tabrl import statistics
 from tabrl.labels import text_of
+from tabrl.learning.method import FEW_TRIES
 from tabrl.summary import Summary
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def summary(result: "Learned", rows: int) -> Summary:
     if course.steps.any():
         facts |= {"steps": _mean(course.steps), "episodes": _mean(course.episodes), "seed": result.seed}
     if course.cut.any():
-        facts["episodes cut by a step limit"] = _mean(course.cut)
+        facts["episodes cut short"] = _mean(course.cut)
     if course.episodes.min() >= 10:
         ends = -(-course.episodes // course.episodes_per_point)
         late = [curve[end - max(1, end // 10) : end].mean() for curve, end in zip(course.returns, ends)]
@@ -50,13 +51,13 @@ def summary(result: "Learned", rows: int) -> Summary:
     if diverged := np.count_nonzero(result.diverged):
         notes.append(f"{diverged:,} of the runs diverged, and are left out.")
     if result.model is not None and diverged < runs:
-        exact, endless = np.atleast_1d(result.start_value), np.count_nonzero(result.never_ends)
-        finite = np.isfinite(exact)
-        name = f"exact {'value' if result.gain is None else 'gain'} of the policy"
-        name += ", where finite" * bool(0 < finite.sum() < runs)
-        facts[name] = _mean(exact[finite] if finite.any() else exact[:1])
-        if endless and (result.model.ends is not None or not pairs.live.all()):
-            notes.append(f"The policy never ends{f' in {endless:,} of the runs' * (runs > 1)}: it can loop for ever.")
+        facts |= _exact_facts(result)
+        notes += _exact_notes(result)
+    if result.barely_tried is not None:
+        barely_tried = _mean(np.atleast_1d(result.barely_tried))
+        reachable = _mean(np.atleast_1d(result.reachable_pairs))
+        meaning = f"under {FEW_TRIES} times"
+        facts["barely tried"] = f"{barely_tried} of {reachable} reachable pairs ({meaning})"
 
     weights, values = result.policy_weights[0], result.state_values[0]
     taken = np.flatnonzero(weights if result.visited is None else weights * result.visited[0, pairs.state])
@@ -69,6 +70,53 @@ def summary(result: "Learned", rows: int) -> Summary:
         notes.append("Figures are means over the runs, with 95% intervals. The table is the first run's.")
     columns = ("state", "action", *["probability"] * mixed, "value")
     return Summary(result.method + f", {runs:,} runs" * (runs > 1), facts, columns, table, len(taken), notes)
+
+
+def _exact_facts(result: "Learned") -> dict[str, str]:
+    """Return what the model says of the final policies."""
+    kind = "value" if result.gain is None else "gain"
+    facts = _where_finite(f"exact {kind} of the policy", result.start_value)
+    optimum = result.optimum
+    if np.isnan(optimum):
+        return facts | {"optimum": "unknown", "loss": "unknown"}
+    facts["optimum"] = _mean(np.array([optimum]))
+    if not np.isfinite(optimum):
+        return facts | {"loss": "undefined"}
+    losses = np.atleast_1d(result.loss)
+    [(name, text)] = _where_finite("loss", losses).items()
+    finite = losses[np.isfinite(losses)]
+    if optimum and finite.any():
+        text += f" ({_percent(finite.mean() / abs(optimum))} of the optimum)"
+    facts[name] = text
+    if np.nanmax(losses) > np.nanmin(losses):
+        facts["loss of the worst run"] = _mean(np.array([np.nanmax(losses)]))
+    return facts
+
+
+def _exact_notes(result: "Learned") -> list[str]:
+    """Return what to bear in mind beside a model's exact figures."""
+    assert result.model is not None
+    notes = []
+    endless = np.count_nonzero(result.never_ends)
+    if endless and (result.model.ends is not None or not result.pairs.live.all()):
+        which = f" in {endless:,} of the runs" if (result.runs or 1) > 1 else ""
+        notes.append(f"The policy never ends{which}: it can loop for ever.")
+    if result.why_no_optimum:
+        notes.append(f"The optimum is unknown. {result.why_no_optimum}")
+    return notes
+
+
+def _where_finite(name: str, values: Any) -> dict[str, str]:
+    """Return the mean over runs as a fact, without the infinite ones unless there are no others."""
+    values = np.atleast_1d(values)
+    finite = np.isfinite(values)
+    if not finite.any():
+        return {name: _mean(values[~np.isnan(values)][:1])}
+    return {name if finite.all() else f"{name}, where finite": _mean(values[finite])}
+
+
+def _percent(share: float) -> str:
+    return f"{share:,.0%}" if share >= 1 else f"{float(f'{100 * share:.2g}'):g}%"
 
 
 def _mean(values: Any) -> str:

@@ -40,6 +40,8 @@ class Rule(Control):
     parameters: Any = field(default=(), hash=False)
     looks_ahead: bool = False
 
+    compiles_user_code = True
+
     def __post_init__(self) -> None:
         super().__post_init__()
         given, names = self.parameters, list(self._arguments())

@@ -1,151 +1,216 @@
-"""The default learner: count outcomes, explore towards what is uncertain, and plan with the exact solver."""
+"""The default learner: count outcomes, seek out what is little known, and plan exactly."""
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tabrl.errors import Error, check_number
+from tabrl.arrays import Floats, Integers
+from tabrl.errors import check_number
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import Record, record
-from tabrl.learning.experience import Experience, experience
+from tabrl.learning.clock import NEVER, NUMBER, Record, record
+from tabrl.learning.counted import Counts
+from tabrl.learning.experience import Experience, experience, novelty
 from tabrl.learning.exploration import GREEDY
 from tabrl.learning.method import Agent, Estimates, Learner
 from tabrl.learning.ranking import level, overwrite
 from tabrl.learning.step import Step
 from tabrl.learning.tables import ActionValues
-from tabrl.primitives import U
 
 if TYPE_CHECKING:
     from tabrl.learning.kit import Kit
-    from tabrl.model.mdp import MDP
-    from tabrl.model.pairs import Pairs
 
-SCALE = record(low="f8", high="f8", caution="f8")  # the extremes of 0 and the rewards seen; the bonus per unit of them
-LONGEST_VIEW = 0.999  # exploring uses at most this discount, or a loop's bonuses would have no bound
-BONUS = 0.1
-UNBOUNDED = "Some state has no finite value in what was seen, so the plan and its values use a discount just below 1."
+PERIOD = record(
+    explores_until="i8",  # the step at which the first phase ends
+    end="i8",  # and the second
+    trap_search="i8",  # a step within a phase at which to look for traps, and plan nothing
+    explores="?",
+    restart_value="f8",  # the novelty value of a new episode
+    imagined="f8",  # tries of each pair that count as having paid the best reward
+    low="f8",  # the extremes of 0 and the rewards seen
+    high="f8",
+)
+
+# These were chosen on some seventy rivers, locks, arms, mazes and textbook tasks, of the kinds in
+# benchmarks/hidden_rewards.py.
+MAX_PLANNING_DISCOUNT = 0.999  # at 0.99, novelty more than 200 steps away was never sought
+IMAGINED_TRIES = 0.1  # times ln(t); 0.3 nearly doubled the loss on Rainy Taxi
+PERIOD_GROWTH = 0.5  # 0.25 learned no better and planned for longer; 1 lost more on Rainy Taxi
+SHORTEST_PERIOD = 500  # steps; 200 learned no better, even within 3,000
+# These three only have to be of the right size.
+RESTART_STEP_SIZE = 0.1  # averages over about ten starts
+TRAP_SEARCH_GROWTH = 0.04  # the most that a new trap wastes, of the steps so far
+STEPS_PER_TRAPPED_PAIR = 10  # enough to cross a river that is entered by a one-way door
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class ModelBased(Learner):
     """Learn a model by counting, and solve it exactly: the fewest steps to a good policy.
 
-    While learning it is greedy in optimistic values. Untried pairs count as the best possible, and a pair tried ``N``
-    times in ``t`` steps earns a bonus of ``optimism · 0.1 · range · ln(t) / N``, where ``range`` is that of the rewards
-    seen. Each step backs up the pair just taken, and the exact solver replans ever more rarely. The result is the
-    solution of the counted model, without bonuses and over the tried actions.
+    It acts in periods, each half as long as all before it. The first phase of a period ignores
+    rewards and heads for the pairs tried least, so no early reward can end the search. The second
+    is greedy in optimistic values, which spends its steps where they decide the policy. The exact
+    solver plans each phase, and each step backs up the pair just taken. The result is the solution
+    of the counted model, over the tried actions.
+
+    Under a budget of steps, it cuts an episode that is caught in well-known states with no way out.
+
+    Args:
+        optimism: In the second phase, each pair counts as having paid the best reward seen in
+            ``optimism · 0.1 · ln(t)`` more tries. An untried pair pays it for ever.
+        exploring: The first phase's share of each period. At 0 the learner earns more while it
+            learns and cuts no episode, but may settle for a small reward.
     """
 
     optimism: float = 1.0
+    exploring: float = 0.4
 
     plans = True
+    revision = 2
 
     def __post_init__(self) -> None:
         check_number("optimism", self.optimism, 0)
+        check_number("exploring", self.exploring, 0, 1)
 
     def build(self, kit: "Kit") -> Agent:
-        q, discount = kit.action_values(0.0, 1.0), min(kit.job.discount, LONGEST_VIEW)
-        rule = OptimisticRule(q, experience(kit), kit.per_run((), SCALE), discount)
-        return Agent(rule, kit.behavior(GREEDY), q)
+        q = kit.action_values(0.0, 1.0)
+        rule = ModelBasedRule(
+            q,
+            experience(kit),
+            traps=Traps(kit.per_run(kit.states, np.int64), kit.per_run((), NUMBER)),
+            period=kit.per_run((), PERIOD, restart_value=1.0, trap_search=-1),
+            squares=kit.per_run(kit.pairs),
+            starts=kit.per_run(kit.states),
+            discount=min(kit.job.discount, MAX_PLANNING_DISCOUNT),
+        )
+        return Agent(rule, kit.behavior(GREEDY), q, stopping_rule=rule.traps)
 
     def plan(self, agent: Agent, kit: "Kit", run: int) -> int:
-        from tabrl.planning.solve import solve
+        if kit.job.off_policy:  # another policy acts, so no plan would be followed
+            return NEVER
+        rule: ModelBasedRule = agent.rule
+        period = rule.period[run]
+        steps = int(kit.clock["steps"][run])
+        counts = Counts.of(rule.model, rule.squares, run, kit.world.layout())
+        begins_period = steps >= period["end"]
+        if begins_period:
+            length = max(int(PERIOD_GROWTH * steps), len(counts.pairs), SHORTEST_PERIOD)
+            period["explores_until"] = steps + int(self.exploring * length)
+            period["end"] = steps + length
+        if steps != period["trap_search"]:
+            self._plan_phase(rule, run, counts, steps)
+        due = int(period["explores_until"] if period["explores"] else period["end"])
 
-        rule, pairs, steps = agent.rule, kit.world.layout(), int(kit.clock["steps"][run])
-        scale = rule.scale[run]
-        scale["caution"] = self.optimism * BONUS * math.log(steps + 10)
-        bonus = first_bonus(scale)
-        hope = (scale["high"] + bonus) / (1 - rule.discount)
-        level(rule.q, run, hope)
-        if steps:
-            model = _counted(rule.model, run, pairs, rule.discount, bonus, hope)
-            q = np.zeros(len(pairs))  # the model lacks the pairs of a state that only loops for nothing
-            q[model.pairs.live[pairs.state]] = solve(model, tol=1e-4, threads=1).pair_values
-            overwrite(rule.q, run, q, pairs)
-        return steps + max(steps // 4, len(pairs) // 4, 50)
+        patience = rule.traps.patience[run, : len(counts.pairs.states)]
+        if steps and self.exploring and kit.job.by_steps and (begins_period or patience.any()):
+            patience[:] = STEPS_PER_TRAPPED_PAIR * counts.trap_sizes()
+            search = steps + max(int(TRAP_SEARCH_GROWTH * steps), len(counts.pairs))
+            if patience.any() and search < due:  # where there is one trap, there may be more
+                period["trap_search"] = search
+                return search
+        return due
+
+    def _plan_phase(self, rule: "ModelBasedRule", run: int, counts: Counts, steps: int) -> None:
+        period = rule.period[run]
+        period["explores"] = steps < period["explores_until"]
+        period["imagined"] = self.optimism * IMAGINED_TRIES * math.log(steps + 10)
+        if period["explores"]:
+            _plan_for_novelty(rule, run, counts)
+        else:
+            _plan_for_reward(rule, run, counts)
 
     def read(self, agent: Agent, kit: "Kit") -> Estimates:
         pairs = kit.world.layout()
-        notes: tuple[str, ...] = ()
-        q, policy = np.zeros((2, len(kit.clock), len(pairs)))
-        for run, steps in enumerate(kit.clock["steps"].tolist()):
-            tried = agent.rule.model.pairs["tries"][run, : len(pairs)] > 0
-            solution = _best_plan(_counted(agent.rule.model, run, pairs, kit.job.discount), steps)
-            if solution.mdp.discount < kit.job.discount:
-                notes = (UNBOUNDED,)
-            known = solution.mdp.pairs.live  # it lacks states seen only to loop for nothing
-            tried &= known[pairs.state]
-            q[run, tried], policy[run, tried] = solution.pair_values, solution.policy.weights
-            worst = pairs.reduce(np.minimum, np.where(tried, q[run], np.inf))
-            q[run] = np.where(known[pairs.state] & ~tried, np.nextafter(worst, -np.inf)[pairs.state], q[run])
-            policy[run, pairs.first[:-1][pairs.live & ~known]] = 1
-        return Estimates(q=q, policy=policy, notes=notes)
+        rule: ModelBasedRule = agent.rule
+        counts = [Counts.of(rule.model, rule.squares, run, pairs) for run in range(len(kit.clock))]
+        plans = [each.best_plan(kit.job.discount) for each in counts]
+        tries = np.array([each.tries for each in counts], np.float64)
+        is_replayed = kit.world.logged_behavior(kit.clock) is not None  # rows count many times
+        return Estimates(
+            q=np.array([plan.q for plan in plans]),
+            policy=np.array([plan.policy for plan in plans]),
+            tries=None if is_replayed else tries,
+            notes=tuple({note for plan in plans for note in plan.notes}),
+        )
 
 
-def _counted(
-    seen: Experience, run: int, pairs: "Pairs", discount: float, bonus: float | None = None, hope: float = 0
-) -> "MDP":
-    """Return one run's counted model. Given a bonus, untried pairs are in it too, and end with the reward ``hope``."""
-    from tabrl.model.build import from_outcomes
-
-    outcomes = seen.outcomes[run, 1 : int(seen.used["outcomes"][run]) + 1]
-    tries = seen.pairs["tries"][run, : len(pairs)]
-    pair, next_state, reward, ends = (outcomes[name] for name in ("pair", "next_state", "reward", "ends"))
-    columns = [pair, next_state, outcomes["times"] / tries[pair], reward, ends]
-    if bonus is not None:
-        new = np.flatnonzero(tries == 0)
-        columns[3] = reward + bonus / tries[pair]
-        extra: Any = new, pairs.state[new], np.ones(len(new)), np.full(len(new), hope), np.ones(len(new), np.bool_)
-        columns = [np.concatenate(both) for both in zip(columns, extra)]
-    pair, next_state, probability, reward, ends = columns
-    state = pairs.state[pair]
-    ends = ends | (np.bincount(state, minlength=len(pairs.states)) == 0)[next_state]
-    next_state = np.where(ends, state, next_state)
-    return from_outcomes(
-        pairs.states,
-        pairs.actions,
-        state=state,
-        action=pairs.action[pair],
-        next_state=next_state,
-        probability=probability,
-        reward=reward,
-        ends=ends,
-        discount=discount,
-    )
+def _plan_for_novelty(rule: "ModelBasedRule", run: int, counts: Counts) -> None:
+    level(rule.q, run, 1.0)  # for the states not yet met
+    if counts.tries.any():
+        q, restart_value = counts.novelty_values(rule.starts[run], MAX_PLANNING_DISCOUNT)
+        overwrite(rule.q, run, q, counts.pairs)
+        rule.period["restart_value"][run] = restart_value
 
 
-def _best_plan(model: "MDP", steps: int) -> Any:
-    from tabrl.planning.solve import solve
-
-    try:
-        return solve(model, threads=1)
-    except Error:  # at discount 1, a state from which no ending has been seen yet has no finite value
-        return solve(model.with_discount(min(model.discount, 1 - 1 / min(steps + 1, 10**5))), threads=1)
+def _plan_for_reward(rule: "ModelBasedRule", run: int, counts: Counts) -> None:
+    period = rule.period[run]
+    level(rule.q, run, best_reward(period) / (1 - rule.discount))  # for the states not yet met
+    if counts.tries.any():
+        q = counts.optimistic_values(best_reward(period), period["imagined"], rule.discount)
+        overwrite(rule.q, run, q, counts.pairs)
 
 
 @inline
-def first_bonus(scale: Record) -> float:
-    """Return the bonus of a pair that has been tried once."""
-    return scale["caution"] * (scale["high"] - scale["low"] if scale["high"] > scale["low"] else 1.0)
+def best_reward(period: Record) -> float:
+    """Return the largest of 0 and the rewards seen, or 1 as long as nothing has paid."""
+    if period["high"] > period["low"]:
+        return period["high"]
+    return 1.0
 
 
 @compiled
-class OptimisticRule(NamedTuple):
-    q: ActionValues
+class ModelBasedRule(NamedTuple):
+    q: ActionValues  # of novelty or of reward, as the phase is
     model: Experience
-    scale: Record
+    traps: "Traps"
+    period: Record
+    squares: Floats  # (pairs,) the sum of the squared rewards
+    starts: Floats  # (states,) the episodes that began in each
     discount: float
 
     def update(self, step: Step) -> None:
-        """``Q(S,A) ← bonus + Σ p̂(outcome) (r̂ + γ max_a Q(S',a))``."""
-        q, scale, own = self.q, self.scale, self.model.pairs[step.pair]
+        period = self.period
         self.model.observe(step)
-        scale.low, scale.high = min(scale.low, step.reward), max(scale.high, step.reward)
-        total, i = first_bonus(scale), own.head
-        while i:
-            outcome = self.model.outcomes[i]
-            ahead = 0.0 if outcome.ends else self.discount * q.max(U(outcome.next_state))
-            total, i = total + outcome.times * (outcome.reward + ahead), U(outcome.link)
-        q.put(step, total / own.tries)
+        self.squares[step.pair] += step.reward * step.reward
+        period.low = min(period.low, step.reward)
+        period.high = max(period.high, step.reward)
+        if step.time == 0:
+            self.starts[step.state] += 1
+        if period.explores:
+            self.back_up_novelty(step)
+        else:
+            self.back_up_reward(step)
+
+    def back_up_novelty(self, step: Step) -> None:
+        """``Q(S,A) ← u + (1 − u) γ Ê[max_a Q(S',a)]``, where ``u`` is the pair's novelty."""
+        period = self.period
+        if step.time == 0:
+            error = self.q.max(step.state) - period.restart_value
+            period.restart_value += RESTART_STEP_SIZE * error
+        u = novelty(self.model.pairs[step.pair].tries)
+        _, ahead = self.model.predict(step.pair, self.q, period.restart_value)
+        self.q.put(step, u + (1 - u) * MAX_PLANNING_DISCOUNT * ahead)
+
+    def back_up_reward(self, step: Step) -> None:
+        """``Q(S,A) ← r̂ + k / (N + k) · (r_max − r̂) + γ Ê[max_a Q(S',a)]``, for ``k`` imagined."""
+        period = self.period
+        doubt = period.imagined / (self.model.pairs[step.pair].tries + period.imagined)
+        reward, ahead = self.model.predict(step.pair, self.q, 0.0)
+        self.q.put(step, reward + doubt * (best_reward(period) - reward) + self.discount * ahead)
+
+
+@compiled
+class Traps(NamedTuple):
+    """Gives up an episode that would spend the budget on states which it cannot leave."""
+
+    patience: Integers  # (states,) the steps to spend in a state's trap; 0 outside any
+    spent: Record  # in traps, in this episode
+
+    def gives_up(self, state: int, time: int) -> bool:
+        if time == 0:
+            self.spent.value = 0
+        if not self.patience[state]:
+            return False
+        self.spent.value += 1
+        return self.spent.value >= self.patience[state]

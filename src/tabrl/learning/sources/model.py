@@ -63,6 +63,7 @@ class ModelSource(KnownWorld):
             raise InputError("This model starts only in terminal states, so there is nothing to learn. Pass start=.")
         super().__init__(mdp.pairs)
         self.model, self.sign, self.discount = mdp, mdp.sign, mdp.discount
+        self.notes = mdp.notes
         if mdp not in _samplers:
             _samplers[mdp] = _sampler(mdp)
         self._sampler = _samplers[mdp]._replace(starts=_starts(mdp.pairs.live)) if anywhere else _samplers[mdp]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tabrl.arrays import Flags, Floats, Indices, frozen
 from tabrl.errors import InputError
-from tabrl.fingerprint import fingerprint
+from tabrl.fingerprint import Fields, fingerprint
 from tabrl.inlined import compiled
 from tabrl.learning.clock import Record
 from tabrl.learning.exploration import Fixed
@@ -18,6 +18,23 @@ from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
 from tabrl.model.policy_forms import as_policy
 from tabrl.primitives import U
+
+# Stopped runs hold a log's name, so a field that is added to either class must not change it.
+NAMING_FIELDS: Fields = {
+    Pairs: ("states", "actions", "first", "action"),
+    Log: (
+        "pairs",
+        "pair",
+        "reward",
+        "next_state",
+        "terminated",
+        "truncated",
+        "behavior_prob",
+        "first_row",
+        "in_costs",
+        "notes",
+    ),
+}
 
 
 @compiled
@@ -70,8 +87,9 @@ class LogSource(KnownWorld):
         super().__init__(log.pairs)
         self.log, self.sign = log, log.sign
         self.dead_ends = ~log.terminated & ~log.pairs.live[log.next_state]
+        self.notes = log.notes
         if self.dead_ends.any():
-            self.notes = (
+            self.notes += (
                 f"{np.count_nonzero(self.dead_ends):,} steps lead to states in which the log never "
                 "acts. Those states count as worth 0.",
             )
@@ -81,7 +99,7 @@ class LogSource(KnownWorld):
         self.logging_policy = Policy(log.pairs, mix=log.frequencies)
 
     def identity(self) -> Any:
-        return fingerprint(self.log)
+        return fingerprint(self.log, fields=NAMING_FIELDS)
 
     def compiled(self) -> Replay:
         return self._replay

@@ -31,6 +31,7 @@ UNCOMPILED = (
 class SimulatorSource(OpenSource):
     def __init__(self, simulator: Simulator) -> None:
         self.simulator, self.discount, self.in_threads = simulator, simulator.discount, simulator.compiled
+        self.compiles_user_code = simulator.compiled
         self.sign = -1.0 if simulator.in_costs else 1.0
         self.actions = Labels.of(range(simulator.actions) if isinstance(simulator.actions, int) else simulator.actions)
         self._example = plain(simulator.reset(np.random.default_rng(0)))
@@ -104,6 +105,9 @@ class CompiledWorld(CallingWorld):
 
     def return_to(self, position: Any) -> None:
         self._size["current"], self._rng.bit_generator.state = position
+
+    def is_in(self, states: NDArray[Any]) -> bool:
+        return bool((states == self._size["current"]).all())
 
     def size(self) -> int:
         return int(self._size["states"][0])

@@ -27,6 +27,7 @@ class Source:
     size: int = 0  # bytes among which steps jump at random
     discovers = False  # whether states are numbered as they are met, by each run for itself
     in_threads = True  # whether runs can go on side by side
+    compiles_user_code = False
     notes: tuple[str, ...] = ()  # sentences for the result, which reads them after the run
 
     def world(self, clock: NDArray[Any]) -> "World":
@@ -88,6 +89,10 @@ class World:
 
     def restore(self, state: Any) -> None:
         pass
+
+    def is_in(self, states: NDArray[Any]) -> bool:
+        """Whether a restored world's own record of the current state, if it has one, agrees."""
+        return True
 
     def failure(self) -> BaseException:
         """Return the exception behind a failed call into Python."""
