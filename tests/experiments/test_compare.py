@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium
 import numpy as np
 import polars as pl
@@ -150,3 +152,23 @@ def test_no_setting_is_called_best_by_a_measure_without_a_direction():
     study = tabrl.compare(CLIFF, Q, grid={"alpha": [0.1, 0.5]}, episodes=5, runs=3, measures=["overestimation"])
     assert not study.fresh and study.best().height == 2
     assert study.differences().select("minus", "better").row(0) == ("q-learning (alpha=0.5)", None)
+
+
+def test_each_verdict_compares_the_settings_that_are_best_by_its_own_score():
+    """At ε = 0.5 Q-learning has the better values, and falls off the cliff far more."""
+    methods = {"S": (SARSA, {"epsilon": [0.1]}), "Q": (replace(Q, alpha=0.1), {"epsilon": [0.5, 0.001]})}
+    study = tabrl.compare(CLIFF, methods, episodes=300, runs=20, select="value_error")
+    assert study.trial("Q").settings == {"epsilon": 0.5}
+    gap = study.differences("return").row(0, named=True)
+    assert (gap["minus_setting"], gap["runs"]) == ("epsilon=0.001", 20)
+    fresh = {"episodes": 300, "runs": 20, "first_run": 20, "seed": 0}
+    sarsa = tabrl.learn(CLIFF, SARSA, **fresh).returns.mean()
+    q = tabrl.learn(CLIFF, replace(Q, alpha=0.1, epsilon=0.001), **fresh).returns.mean()
+    assert gap["mean"] == pytest.approx(sarsa - q)
+    assert "(as given against epsilon=0.001)" in repr(study)
+
+    # Without fresh seeds for that setting, as in a study of format 1, half the runs choose it.
+    gap = replace(study, fresh=study.featured).differences("return").row(0, named=True)
+    assert (gap["minus_setting"], gap["runs"]) == ("epsilon=0.001", 10)
+    later = [study.trials[i].scores("return")[10:].mean() for i in (0, 2)]
+    assert gap["mean"] == pytest.approx(later[0] - later[1])

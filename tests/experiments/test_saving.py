@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import types
 
 import gymnasium
@@ -144,3 +145,51 @@ def test_a_policy_file_counts_by_its_contents(tmp_path):
     tabrl.solve(mdp).policy.save(file)
     with pytest.raises(tabrl.InputError, match="other inputs"):
         run(tmp_path / "out", mdp, tabrl.TD(alpha=0.05), policy=file)
+
+
+def reading(file):
+    """Return a simulator whose reward is in a file, which no hash of its code can see."""
+    name = str(file)
+
+    def step(state, action, rng):
+        return state, float(np.loadtxt(name)) + rng.random(), True
+
+    return tabrl.Simulator(lambda rng: (0,), step, 2, discount=1, compiled=False)
+
+
+@pytest.mark.parametrize("keeps_parts", [True, False])
+def test_stored_work_is_refused_once_a_file_that_the_code_reads_changes(keeps_parts, tmp_path):
+    price, out = tmp_path / "price.txt", tmp_path / "out"
+    price.write_text("1")
+    run(out, reading(price))
+    if not keeps_parts:
+        shutil.rmtree(out / "parts")
+    price.write_text("100")
+    with pytest.raises(tabrl.InputError, match="A file that your code reads has changed"):
+        run(out, reading(price))
+    assert tabrl.load(out).to_frame()["overall_return"].max() < 2
+    run(out, reading(price), overwrite=True)
+    assert tabrl.load(out).to_frame()["overall_return"].min() > 100
+
+
+def test_one_run_is_enough_to_trust_the_rest(tmp_path, computed):
+    price = tmp_path / "price.txt"
+    price.write_text("1")
+    first = run(tmp_path / "out", reading(price))
+    computed.clear()
+    assert run(tmp_path / "out", reading(price)).to_frame().equals(first.to_frame())
+    assert [len(part.runs) for part in computed] == [1]
+
+
+def test_a_policy_function_that_reads_a_file_is_checked_too(tmp_path):
+    file = tmp_path / "action.txt"
+    name = str(file)
+
+    def acting(state):
+        return str(np.loadtxt(name, str))
+
+    file.write_text("up")
+    run(tmp_path / "out", behavior=acting, max_episode_steps=5)
+    file.write_text("right")
+    with pytest.raises(tabrl.InputError, match="has changed"):
+        run(tmp_path / "out", behavior=acting, max_episode_steps=5)

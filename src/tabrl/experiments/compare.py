@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numba
@@ -16,8 +16,9 @@ import tabrl
 from tabrl.errors import InputError, check_count
 from tabrl.experiments.folder import Folder
 from tabrl.experiments.gauge import Gauge, make_gauge
-from tabrl.experiments.measures import MEASURES, score_of
-from tabrl.experiments.parts import Arrays, Part, execute, runs_per_part
+from tabrl.experiments.measures import MEASURES, headline_scores, score_of
+from tabrl.experiments.parts import NOTES, Arrays, Part, execute, runs_per_part
+from tabrl.experiments.reuse import are_still_true
 from tabrl.experiments.study import Study
 from tabrl.experiments.trial import Trial, best_trials, make_trial
 from tabrl.experiments.variants import Grid, Variant, expand
@@ -62,7 +63,8 @@ def compare(
     """Run each method many times, and measure every run as it learns.
 
     Run ``i`` of every method is run ``i`` of ``learn`` with the same seed, so methods are compared in pairs. With a
-    grid, the best setting of each method is then run again, on as many fresh seeds.
+    grid, each method's best setting by ``select``, and its best by online return, then run again on
+    as many fresh seeds.
 
     Args:
         source: An ``MDP``, a Gymnasium environment, a ``Simulator`` or a ``Log``.
@@ -98,7 +100,9 @@ def compare(
     if isinstance(source, tabrl.Log):
         options["passes"] = job.budget // len(source)
 
-    run_bytes, trials = 8 * len(gauge.measures), len(variants) + len({v.name for v in variants if v.settings})
+    headline = headline_scores(gauge.measures, score)
+    run_bytes = 8 * len(gauge.measures)
+    trials = len(variants) + len(headline) * len({v.name for v in variants if v.settings})
     curve_bytes = runs * len(job.checkpoints) * run_bytes
     keep_curves = trials * curve_bytes <= CURVE_BYTES if keep_curves is None else keep_curves
     needed = curve_bytes * (2 + trials * keep_curves) + 6 * trials * runs * run_bytes
@@ -117,18 +121,30 @@ def compare(
     record = _record(source, variants, job, options, runs, gauge, score) | {"versions": versions}
     record["fingerprint"] = fingerprint(record, keys, title, keep_curves)
     folder = None if out is None else Folder(out, record, overwrite=overwrite)
+    if not job.source.in_threads:
+        threads = 1
     if folder:
         folder.drop_other_parts(set(keys))
+        if not are_still_true(folder, wholes, threads, executor):
+            if not overwrite:
+                raise folder.other_numbers()
+            folder.drop_other_parts(())
 
-    in_costs, fresh = job.source.sign < 0, list[Trial]()
+    in_costs = job.source.sign < 0
+    fresh: list[Trial] = []
+    featured = range(runs)
     with progress("Comparing") as report:
-        threads = threads if job.source.in_threads else 1
-        stage = _Stage(job, threads, executor, folder, keep_curves, lambda done: report(done / (trials * runs)))
+        stage = _Stage(job, threads, executor, folder, keep_curves, report, expected=trials * runs)
         searched = stage.run(list(zip(variants, wholes)), range(runs))
         chosen = [searched.index(trial) for trial in best_trials(searched, score, in_costs)]
-        featured = range(runs, 2 * runs) if len(chosen) < len(searched) else range(runs)
-        if featured.start:
-            fresh = stage.run([(variants[i], wholes[i]) for i in chosen], featured)
+        if len(chosen) < len(searched):
+            featured = range(runs, 2 * runs)
+            again = list(chosen)
+            for each in headline:
+                winners = map(searched.index, best_trials(searched, each, in_costs))
+                again += [index for index in winners if index not in again]
+            stage.expected = stage.done + len(again) * runs
+            fresh = stage.run([(variants[i], wholes[i]) for i in again], featured)
     maps = {searched[i].label: _first_run(wholes[i], featured) for i in chosen[:MOST_MAPS] if _is_mapped(job)}
     study = Study(
         title=str(title),
@@ -141,7 +157,7 @@ def compare(
         true_value=gauge.start_value,
         record=record,
         examples=maps,
-        notes=tuple(notes),
+        notes=(*notes, *stage.notes()),
     )
     if folder:
         study.save(folder.path)
@@ -157,8 +173,16 @@ class _Stage:
     executor: Executor | None
     folder: Folder | None
     keep_curves: bool
-    report: Callable[[int], None]
+    report: Callable[[float], None]
+    expected: int  # runs, in all stages
     done: int = 0
+    said: dict[str, set[str]] = field(default_factory=dict)  # the notes of each method's runs
+
+    def notes(self) -> list[str]:
+        """Return what the runs' results say, with the method's name unless all methods say it."""
+        common = set.intersection(*self.said.values())
+        own = (f"{name}: {note}" for name, notes in self.said.items() for note in notes - common)
+        return [*sorted(common), *sorted(own)]
 
     def run(self, entries: list[tuple[Variant, Part]], runs: range) -> list[Trial]:
         size, trials = runs_per_part(self.job, len(runs)), dict[int, Trial]()
@@ -168,6 +192,7 @@ class _Stage:
 
         def take(part: Part, arrays: Arrays) -> None:
             index, first = owners.pop(part), part.runs.start - runs.start
+            self.said.setdefault(entries[index][0].name, set()).update(arrays.pop(NOTES).tolist())
             if index not in tables:
                 tables[index] = {name: np.empty((*a.shape[:-1], len(runs)), a.dtype) for name, a in arrays.items()}
             for name, array in arrays.items():
@@ -176,7 +201,7 @@ class _Stage:
             if counts[index] == len(runs):
                 table = tables.pop(index)
                 trials[index] = make_trial(entries[index][0], runs, table, self.job.checkpoints, self.keep_curves)
-            self.report(self.done)
+            self.report(self.done / self.expected)
 
         def missing() -> Iterator[Part]:
             for index, (_, whole) in enumerate(entries):

@@ -13,7 +13,7 @@ from tabrl.storage.archive import read_archive, write_archive
 
 RECORD, ARCHIVE, PARTS = "study.json", "study.tabrl", "parts"
 RESULTS = (ARCHIVE, "summary.csv", "best.csv", "differences.csv", "curves.csv", "runs.csv", "figure.png", "report.html")
-_PART = re.compile(r"([0-9a-f]{32})-\d+-\d+\.tabrl")
+_PART = re.compile(r"([0-9a-f]{32})-(\d+)-(\d+)\.tabrl")
 
 
 class Folder:
@@ -48,6 +48,25 @@ class Folder:
         """Return a finished part, or None if it is missing or damaged."""
         with contextlib.suppress(InputError):
             return read_archive(self._file(part))
+
+    def stored_runs(self, key: str) -> list[range]:
+        """Return the runs of each finished part of one setting, in order."""
+        matches = (_PART.fullmatch(file.name) for file in (self.path / PARTS).glob(f"{key}-*"))
+        ends = sorted((int(match[2]), int(match[3])) for match in matches if match)
+        return [range(start, stop) for start, stop in ends]
+
+    def saved_study(self) -> Any:
+        """Return the study that was saved here, or None if it is missing or damaged."""
+        with contextlib.suppress(InputError):
+            return read_archive(self.path / ARCHIVE)
+
+    def other_numbers(self) -> InputError:
+        """Return the error for a study of the same name, whose runs went differently."""
+        return InputError(
+            f"{self.path} holds runs of this study that do not come out the same again. "
+            "A file that your code reads has changed, or the code draws numbers that the seed "
+            "does not decide. Choose another folder, or replace them with overwrite=True."
+        )
 
     def drop_other_parts(self, keys: Collection[str]) -> None:
         for file in (self.path / PARTS).glob("*"):

@@ -36,6 +36,12 @@ def label_of(measure: str, in_costs: bool) -> str:
     return label.replace("return", "cost").replace("reward", "cost") if in_costs else label
 
 
+def headline_scores(measures: tuple[str, ...], select: tuple[str, str]) -> list[tuple[str, str]]:
+    """Return the scores that get verdicts: what was earned online, and the one that selects."""
+    online = [("overall", name) for name in ("return", "reward") if name in measures]
+    return list(dict.fromkeys([*online[:1], select]))
+
+
 def score_of(text: str, measures: tuple[str, ...]) -> tuple[str, str]:
     """Read "value", "final return" or "overall value_error" as one of ``WHEN`` and one of the measures."""
     *when, measure = str(text).replace("-", "_").split() or [""]

@@ -6,7 +6,7 @@ import itertools
 import pickle
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Executor, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,12 +16,14 @@ from numpy.typing import NDArray
 from tabrl.errors import Error, InputError
 from tabrl.experiments.gauge import Gauge
 from tabrl.fingerprint import own_code, user_modules
+from tabrl.learning.interruption import cancelled_by
 from tabrl.learning.job import Job
 from tabrl.learning.learn import learn
 from tabrl.learning.method import Learner
 from tabrl.learning.result import Learned
 
 Arrays = dict[str, NDArray[Any]]  # (checkpoints, runs) for each measure, and (runs,) "diverged" and "cut"
+NOTES = "notes"  # the one other entry: what the runs' result says
 EPISODES, STEPS, ENTRIES, MOST_RUNS = 2**17, 2**23, 2**21, 4096  # in one part
 IN_FLIGHT = 1024  # parts handed to an executor at a time
 _one_at_a_time = threading.Lock()
@@ -64,8 +66,6 @@ def measure(part: Part, stop: threading.Event | None = None) -> Arrays:
     memory: dict[str, Any] = {}  # of the one batch that is under way
 
     def watch(checkpoint: int, now: Learned) -> None:
-        if stop is not None and stop.is_set():
-            raise CancelledError
         if checkpoint == 0:
             memory.clear()
         first = now.first_run - part.runs.start
@@ -74,8 +74,10 @@ def measure(part: Part, stop: threading.Event | None = None) -> Arrays:
                 if name in found:
                     found[name][checkpoint, first : first + len(values)] = values
 
-    result = part.learn(watch=watch if gauge.looks_inside or checkpoints <= 100 else None)
+    with cancelled_by(stop or threading.Event()):
+        result = part.learn(watch=watch if gauge.looks_inside else None)
     found |= {name: values for name, values in gauge.online(result).items() if name in found}
+    found[NOTES] = np.array(result.notes, np.str_)
     return found | {"diverged": result.diverged, "cut": result.cut_episodes}
 
 

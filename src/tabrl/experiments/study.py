@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tabrl.arrays import Integers
+import numpy as np
+
+from tabrl.arrays import Floats, Integers
 from tabrl.errors import InputError, check_choice, listing
 from tabrl.experiments import tabulate
 from tabrl.experiments.folder import ARCHIVE, Folder
-from tabrl.experiments.trial import Trial
+from tabrl.experiments.measures import MEASURES, WHEN, score_of
+from tabrl.experiments.reuse import agree
+from tabrl.experiments.trial import Trial, best_trials
 from tabrl.learning.result import Learned
 from tabrl.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES, PathLike, as_path
 from tabrl.storage import Stored
@@ -28,7 +32,7 @@ class Study(Printable, Stored):
 
     title: str
     trials: tuple[Trial, ...]  # one for each method and point of its grid
-    fresh: tuple[Trial, ...]  # each method's best setting, on new seeds; none without a grid
+    fresh: tuple[Trial, ...]  # on new seeds: the best settings by `select`, then others online
     checkpoints: Integers  # in episodes or steps
     measures: tuple[str, ...]
     select: str  # the score that chose the best settings
@@ -53,7 +57,28 @@ class Study(Printable, Stored):
     @property
     def featured(self) -> tuple[Trial, ...]:
         """The one trial by which to judge each method: with a grid, its best setting on fresh seeds."""
-        return self.fresh or self.trials
+        return self.fresh[: len({trial.method for trial in self.trials})] or self.trials
+
+    def contenders(self, score: str) -> list[Trial]:
+        """Return each method's best setting by a score, on runs that had no part in choosing it.
+
+        Those are the fresh seeds if all these settings had them. Otherwise the first half of the
+        runs chooses, and the second half is returned. A score with no better direction chooses
+        nothing, and gives the featured trials.
+        """
+        when, measure = score_of(score, self.measures)
+        if not (self.fresh and MEASURES[measure].better):
+            return list(self.featured)
+        fresh = {(trial.method, trial.setting): trial for trial in self.fresh}
+        best = best_trials(self.trials, (when, measure), self.in_costs)
+        if all((trial.method, trial.setting) in fresh for trial in best):
+            return [fresh[trial.method, trial.setting] for trial in best]
+        half = self.runs // 2
+        if not half:
+            return best  # one run gives no interval, and so no verdict
+        whole = {trial.part(slice(half)): trial for trial in self.trials}
+        best = best_trials(list(whole), (when, measure), self.in_costs)
+        return [whole[trial].part(slice(half, None)) for trial in best]
 
     @property
     def varied(self) -> list[str]:
@@ -81,7 +106,10 @@ class Study(Printable, Stored):
         return tabulate.summary(self, self.featured, scores)
 
     def differences(self, *scores: str) -> "pl.DataFrame":
-        """Return the paired difference of each two methods. For each score, the intervals hold all at once."""
+        """Return the paired difference of each two methods, each at its best setting by that score.
+
+        For each score, the intervals hold all at once.
+        """
         return tabulate.differences(self, scores)
 
     def curves(self) -> "pl.DataFrame":
@@ -124,6 +152,12 @@ class Study(Printable, Stored):
         check_choice("setting", setting := setting or self.varied[0], self.varied)
         return plot_sensitivity(self, ax, setting, score or self.select, statistic)
 
+    def _scores(self) -> dict[str, Floats]:
+        """Return (trials, runs) each score."""
+        scores = (f"{when} {measure}" for measure in self.measures for when in WHEN)
+        trials = self.trials + self.fresh
+        return {score: np.array([trial.scores(score) for trial in trials]) for score in scores}
+
     def save(self, path: PathLike, *, overwrite: bool = False) -> Path:
         """Write a folder with the tables, the figure, the HTML report and the study itself, for ``tabrl.load``.
 
@@ -136,6 +170,9 @@ class Study(Printable, Stored):
         from tabrl.tables.writer import write_table
 
         folder = Folder(path, self.record, overwrite=overwrite)
+        earlier = folder.saved_study()
+        if isinstance(earlier, Study) and not agree(earlier._scores(), self._scores()):
+            raise folder.other_numbers()
         folder.write(ARCHIVE, super().save)
         tables = {"summary": self.summary, "best": self.best, "differences": self.differences}
         for name, table in (tables | {"curves": self.curves, "runs": self.to_frame}).items():

@@ -4,12 +4,12 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tabrl.errors import InputError
-from tabrl.experiments.measures import MEASURES, WHEN, score_of
+from tabrl.experiments.measures import MEASURES, WHEN, headline_scores, score_of
 from tabrl.experiments.trial import Trial
 from tabrl.statistics import RISK, STATISTICS, Interval, Paired, paired
 from tabrl.summary import Summary, cell
@@ -39,13 +39,20 @@ def differences(study: "Study", scores: Sequence[str]) -> "pl.DataFrame":
     import polars as pl
 
     rows = [
-        (a, b, measure, when, *gap.mean, gap.median, gap.above, gap.below, better)
+        {"method": pair.name(pair.first), "minus": pair.name(pair.second)}
+        | {"measure": measure, "when": when}
+        | dict(zip(COLUMNS, pair.gap.mean))
+        | {"median": pair.gap.median, "above": pair.gap.above, "below": pair.gap.below}
+        | {"better": None if pair.better is None else pair.name(pair.better)}
+        | {"setting": pair.first.setting or None, "minus_setting": pair.second.setting or None}
+        | {"runs": len(pair.first.runs)}
         for when, measure in _scores(study, scores)
-        for a, b, gap, better in _pairs(study, f"{when} {measure}")
+        for pair in _pairs(study, f"{when} {measure}")
     ]
     schema: dict[str, Any] = dict.fromkeys(("method", "minus", "measure", "when"), pl.String)
     schema |= dict.fromkeys((*COLUMNS[:3], "median"), pl.Float64) | {"above": pl.Int64, "below": pl.Int64}
-    return pl.DataFrame(rows, schema | {"better": pl.String}, orient="row")
+    schema |= dict.fromkeys(("better", "setting", "minus_setting"), pl.String) | {"runs": pl.Int64}
+    return pl.DataFrame(rows, schema)
 
 
 def curves(study: "Study") -> "pl.DataFrame":
@@ -99,22 +106,35 @@ def _scores(study: "Study", scores: Sequence[str]) -> list[tuple[str, str]]:
     return [score_of(score, study.measures) for score in scores or study.measures]
 
 
-def _pairs(study: "Study", score: str) -> Iterator[tuple[str, str, Paired, str | None]]:
-    """Give each two methods, their difference, and the name of the better if it is clear."""
-    trials, direction = study.featured, MEASURES[score.split()[1]].direction(study.in_costs)
+class _Pair(NamedTuple):
+    """Two methods, set against each other by one score."""
+
+    first: Trial
+    second: Trial
+    gap: Paired
+    better: Trial | None  # if that is clear
+    by_method: bool  # whether each method has one trial, so that its name is enough
+
+    def name(self, trial: Trial) -> str:
+        return trial.method if self.by_method else trial.label
+
+
+def _pairs(study: "Study", score: str) -> Iterator[_Pair]:
+    trials = study.contenders(score)
+    direction = MEASURES[score.split()[1]].direction(study.in_costs)
     pairs = list(
         itertools.combinations(trials, 2) if len(trials) <= MOST_PAIRED else ((trials[0], b) for b in trials[1:])
     )
     for a, b in pairs:
         gap = paired(a.scores(score), b.scores(score), RISK / len(pairs))
-        first, second = (trial.method if study.fresh else trial.label for trial in (a, b))
-        yield first, second, gap, {1: first, 0: None, -1: second}[direction * gap.sign]
+        better = {1: a, 0: None, -1: b}[direction * gap.sign]
+        yield _Pair(a, b, gap, better, by_method=bool(study.fresh))
 
 
 def main_scores(study: "Study") -> list[str]:
     """Return what was earned while learning, and the score that selects."""
-    online = [f"overall {name}" for name in ("return", "reward") if name in study.measures]
-    return list(dict.fromkeys([*online[:1], study.select]))
+    scores = headline_scores(study.measures, score_of(study.select, study.measures))
+    return [f"{when} {measure}" for when, measure in scores]
 
 
 def headline(study: "Study", rows: int) -> Summary:
@@ -126,8 +146,13 @@ def headline(study: "Study", rows: int) -> Summary:
     if study.true_value is not None:
         facts["true value" if "value" not in study.measures else "best possible value"] = cell(study.true_value)
     if study.fresh:
-        facts["shown"] = f"each method's best setting by {study.select}, run again on fresh seeds"
-    table = score_table(study, study.featured, "")
+        chosen_by = study.select
+        if study.fresh != study.featured:
+            chosen_by = " and by ".join(main_scores(study))
+        facts["shown"] = f"each method's best setting by {chosen_by}, run again on fresh seeds"
+    methods = [trial.method for trial in study.featured]
+    shown = sorted(study.fresh, key=lambda trial: methods.index(trial.method))
+    table = score_table(study, shown or study.trials, "")
     notes = [*verdicts(study)[:rows], *warnings(study)]
     return Summary(study.title, facts, table.columns, table.rows[:rows], len(table.rows), notes)
 
@@ -146,28 +171,39 @@ def score_table(study: "Study", trials: Sequence[Trial], title: str) -> Summary:
 
 def verdicts(study: "Study") -> list[str]:
     """Say in a sentence how each two methods differ in each main score or, of many, the leader and each other."""
-    sentences = []
+    sentences: list[str] = []
     for score in main_scores(study):
         pairs = list(_pairs(study, score))
         if 3 < len(study.featured) <= MOST_PAIRED:
-            wins = Counter(better for *_, better in pairs if better)
-            leader = wins.most_common(1)[0][0] if wins else pairs[0][0]
-            pairs = [pair for pair in pairs if leader in pair[:2]]
-        for a, b, gap, better in pairs:
-            flipped = better == b
-            first, second, higher, lower = (b, a, gap.below, gap.above) if flipped else (a, b, gap.above, gap.below)
-            if math.isfinite(gap.mean.value):
-                mean, low, high = gap.mean
-                evidence = f"paired difference {with_margin(Interval(-mean, -high, -low) if flipped else gap.mean)}"
-            else:
-                evidence = f"higher in {higher:,} runs, lower in {lower:,}"
-            verb = "beats" if better else "differs from" if gap.sign else "is not clearly different from"
-            sentences.append(f"By {score}, {cell(first)} {verb} {cell(second)}: {evidence}.")
+            wins = Counter(pair.better for pair in pairs if pair.better)
+            leader = wins.most_common(1)[0][0] if wins else pairs[0].first
+            pairs = [pair for pair in pairs if leader in (pair.first, pair.second)]
+        sentences += (_verdict(score, pair) for pair in pairs)
     if 3 < len(study.featured) <= MOST_PAIRED:
         sentences.append(
             "These set the leader in each score against the rest. The table of differences has every pair."
         )
     return sentences
+
+
+def _verdict(score: str, pair: _Pair) -> str:
+    first, second, gap, better, _ = pair
+    if better is second:
+        first, second = second, first
+        mean, low, high = gap.mean
+        gap = gap._replace(mean=Interval(-mean, -high, -low), above=gap.below, below=gap.above)
+    if math.isfinite(gap.mean.value):
+        evidence = f"paired difference {with_margin(gap.mean)}"
+    else:
+        evidence = f"higher in {gap.above:,} runs, lower in {gap.below:,}"
+    if pair.by_method and (first.settings or second.settings):
+        evidence += f" ({first.setting or 'as given'} against {second.setting or 'as given'})"
+    verb = "is not clearly different from"
+    if better is not None:
+        verb = "beats"
+    elif gap.sign:
+        verb = "differs from"
+    return f"By {score}, {cell(pair.name(first))} {verb} {cell(pair.name(second))}: {evidence}."
 
 
 def warnings(study: "Study") -> list[str]:
@@ -178,7 +214,7 @@ def warnings(study: "Study") -> list[str]:
         where = "; ".join(cell(trial.label) for trial in study.trials if trial.diverged.any())
         notes.append(f"The values overflowed in {count:,} runs, which count as infinitely bad: {where:.300}.")
     if count := sum(int(trial.cut_episodes.sum()) for trial in trials):
-        notes.append(f"A step limit cut {count:,} episodes short. Their returns count as far as they went.")
+        notes.append(f"{count:,} episodes were cut short. Their returns count as far as they went.")
     return notes
 
 

@@ -1,7 +1,7 @@
 """The runs of one method at one setting."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -45,6 +45,18 @@ class Trial:
         """Return (runs,) a score such as "value", "final return" or "overall value_error"."""
         when, measure = score_of(score, tuple(self.final))
         return (self.final if when == "final" else self.overall)[measure]
+
+    def part(self, rows: slice) -> "Trial":
+        """Return the scores of some of the runs. The bands stay those of all."""
+        return replace(
+            self,
+            runs=self.runs[rows],
+            final={name: scores[rows] for name, scores in self.final.items()},
+            overall={name: scores[rows] for name, scores in self.overall.items()},
+            curves=None,
+            diverged=self.diverged[rows],
+            cut_episodes=self.cut_episodes[rows],
+        )
 
     def statistics(self, score: str) -> dict[str, Interval]:
         """Return the mean, median and interquartile mean of a score, each with its 95% interval."""
