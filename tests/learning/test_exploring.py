@@ -70,6 +70,14 @@ def test_without_exploring_it_earns_more_as_it_learns():
     assert tabrl.learn(cliff, steps=50_000, seed=0).reward_per_step[50:].mean() < -2
 
 
+@pytest.mark.parametrize("unit", ["steps", "episodes"])
+@pytest.mark.parametrize("budget", [5000, 6000, 7000, 8000])
+def test_the_curve_ends_at_what_the_policy_earns_whatever_the_budget(unit, budget):
+    cliff = tabrl.problems.cliff_walking()
+    result = tabrl.learn(cliff, tabrl.ModelBased(optimism=0), seed=0, **{unit: budget})
+    assert (result.returns[-budget // 100 :] == -13).all()
+
+
 def test_a_dead_end_at_discount_1_is_avoided():
     def outcomes(state, action):
         if state == "stuck":

@@ -46,6 +46,13 @@ CLOCK = record(
 
 
 @inline
+def ask_to_plan(clock: Record) -> None:
+    """Make the driver return after this step, so that the method plans."""
+    clock.pause = clock.steps + 1
+    clock.stop_steps = 0
+
+
+@inline
 def ask_for_room(clock: Record) -> None:
     """Make the driver return after this step, so that tables can grow."""
     clock.crowded, clock.stop_steps = 1, 0

@@ -16,7 +16,7 @@ from tabrl.learning.limits import one_pass_method, solved_limit
 from tabrl.learning.method import Learner
 from tabrl.learning.methods import METHODS, TD, ModelBased
 from tabrl.learning.result import Learned
-from tabrl.learning.resuming import RUNS, check_continues, follows_budget, resumed
+from tabrl.learning.resuming import RUNS, check_continues, resumed
 from tabrl.learning.session import Session, Watch
 from tabrl.model.log import Log
 
@@ -141,7 +141,7 @@ def learn(
             f"The values of {job.method_name} overflowed{which}. Use a smaller step size or, with traces, a smaller "
             "lam. To keep such runs, marked, pass keep_diverged=True."
         )
-    if bookmark is not None and bookmark.budget != job.budget and follows_budget(method):
+    if bookmark is not None and bookmark.budget != job.budget and method.follows_budget():
         note = "The schedules now span a new budget, so this differs from an unbroken run. stop_after= avoids that."
         result = replace(result, notes=(*result.notes, note))
     if stop_after is not None and stop_after < job.budget:

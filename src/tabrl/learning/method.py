@@ -107,6 +107,14 @@ class Learner(Settings):
         """Return a context that explains a failure to compile, for a method that holds the user's code."""
         return nullcontext()
 
+    def follows_budget(self) -> bool:
+        """Whether a setting, or a policy gradient's default step, is spread over the budget."""
+        settings = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        ramps = (value for value in settings.values() if isinstance(value, Linear | Exponential))
+        if any(ramp.over is None for ramp in ramps):
+            return True
+        return any(settings.get(name, 0) is None for name in ("alpha", "critic_alpha"))
+
     def follows_behavior(self) -> bool:
         """Whether, given a log and no ``policy=``, the method evaluates the logging policy."""
         return not (self.controls and self.off_policy)

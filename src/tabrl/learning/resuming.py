@@ -1,7 +1,6 @@
 """Whether a job is the one that an earlier result stopped in."""
 
 import os
-from dataclasses import fields
 from typing import Any
 
 from tabrl.errors import InputError
@@ -9,7 +8,6 @@ from tabrl.fingerprint import fingerprint
 from tabrl.learning.bookmark import Bookmark
 from tabrl.learning.job import Job
 from tabrl.learning.result import Learned
-from tabrl.learning.schedules import Exponential, Linear
 from tabrl.learning.sources.source import KnownWorld
 from tabrl.model.mdp import MDP
 from tabrl.storage import load
@@ -68,15 +66,6 @@ def check_continues(job: Job, runs: range, earlier: Learned, bookmark: Bookmark)
     model = job.source.model
     if earlier.model is not model and _dynamics(earlier.model) != _dynamics(model):
         raise InputError("The run to resume had another model. Keep all but the budget as it was.")
-
-
-def follows_budget(method: Any) -> bool:
-    """Whether a setting, or a policy gradient's default step, is spread over the whole budget."""
-    settings = {field.name: getattr(method, field.name) for field in fields(method)}
-    ramps = (value for value in settings.values() if isinstance(value, Linear | Exponential))
-    if any(ramp.over is None for ramp in ramps):
-        return True
-    return any(settings.get(name, 0) is None for name in ("alpha", "critic_alpha"))
 
 
 def _dynamics(mdp: MDP | None) -> str | None:

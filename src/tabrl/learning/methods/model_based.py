@@ -9,7 +9,7 @@ import numpy as np
 from tabrl.arrays import Floats, Integers
 from tabrl.errors import check_number
 from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import NEVER, NUMBER, Record, record
+from tabrl.learning.clock import NEVER, NUMBER, Record, ask_to_plan, record
 from tabrl.learning.counted import Counts
 from tabrl.learning.experience import Experience, experience, novelty
 from tabrl.learning.exploration import GREEDY
@@ -38,6 +38,7 @@ MAX_PLANNING_DISCOUNT = 0.999  # at 0.99, novelty more than 200 steps away was n
 IMAGINED_TRIES = 0.1  # times ln(t); 0.3 nearly doubled the loss on Rainy Taxi
 PERIOD_GROWTH = 0.5  # 0.25 learned no better and planned for longer; 1 lost more on Rainy Taxi
 SHORTEST_PERIOD = 500  # steps; 200 learned no better, even within 3,000
+CLOSING_SHARE = 0.2  # of the budget; twice the stretch whose return a result prints
 # These three only have to be of the right size.
 RESTART_STEP_SIZE = 0.1  # averages over about ten starts
 TRAP_SEARCH_GROWTH = 0.04  # the most that a new trap wastes, of the steps so far
@@ -52,7 +53,8 @@ class ModelBased(Learner):
     rewards and heads for the pairs tried least, so no early reward can end the search. The second
     is greedy in optimistic values, which spends its steps where they decide the policy. The exact
     solver plans each phase, and each step backs up the pair just taken. The result is the solution
-    of the counted model, over the tried actions.
+    of the counted model, over the tried actions. The last fifth of the budget has no first phase,
+    so that the learning curve ends at what the policy earns.
 
     Under a budget of steps, it cuts an episode that is caught in well-known states with no way out.
 
@@ -64,7 +66,7 @@ class ModelBased(Learner):
     """
 
     optimism: float = 1.0
-    exploring: float = 0.4
+    exploring: float = 0.5
 
     plans = True
     revision = 2
@@ -72,6 +74,9 @@ class ModelBased(Learner):
     def __post_init__(self) -> None:
         check_number("optimism", self.optimism, 0)
         check_number("exploring", self.exploring, 0, 1)
+
+    def follows_budget(self) -> bool:
+        return self.exploring > 0
 
     def build(self, kit: "Kit") -> Agent:
         q = kit.action_values(0.0, 1.0)
@@ -83,6 +88,11 @@ class ModelBased(Learner):
             squares=kit.per_run(kit.pairs),
             starts=kit.per_run(kit.states),
             discount=min(kit.job.discount, MAX_PLANNING_DISCOUNT),
+            closing=Closing(
+                math.ceil((1 - CLOSING_SHARE) * kit.job.budget),
+                kit.job.by_steps,
+                kit.clock,
+            ),
         )
         return Agent(rule, kit.behavior(GREEDY), q, stopping_rule=rule.traps)
 
@@ -98,6 +108,8 @@ class ModelBased(Learner):
             length = max(int(PERIOD_GROWTH * steps), len(counts.pairs), SHORTEST_PERIOD)
             period["explores_until"] = steps + int(self.exploring * length)
             period["end"] = steps + length
+        if kit.clock[kit.job.unit][run] >= rule.closing.begins:
+            period["explores_until"] = steps
         if steps != period["trap_search"]:
             self._plan_phase(rule, run, counts, steps)
         due = int(period["explores_until"] if period["explores"] else period["end"])
@@ -168,6 +180,7 @@ class ModelBasedRule(NamedTuple):
     squares: Floats  # (pairs,) the sum of the squared rewards
     starts: Floats  # (states,) the episodes that began in each
     discount: float
+    closing: "Closing"
 
     def update(self, step: Step) -> None:
         period = self.period
@@ -179,6 +192,7 @@ class ModelBasedRule(NamedTuple):
             self.starts[step.state] += 1
         if period.explores:
             self.back_up_novelty(step)
+            self.closing.plan_if_due(step)
         else:
             self.back_up_reward(step)
 
@@ -198,6 +212,20 @@ class ModelBasedRule(NamedTuple):
         doubt = period.imagined / (self.model.pairs[step.pair].tries + period.imagined)
         reward, ahead = self.model.predict(step.pair, self.q, 0.0)
         self.q.put(step, reward + doubt * (best_reward(period) - reward) + self.discount * ahead)
+
+
+@compiled
+class Closing(NamedTuple):
+    """The last part of the budget, which ends any search for novelty."""
+
+    begins: int  # in the budget's unit
+    by_steps: bool
+    clock: Record
+
+    def plan_if_due(self, step: Step) -> None:
+        done = self.clock.steps + 1 if self.by_steps else step.episode + step.last
+        if done >= self.begins:
+            ask_to_plan(self.clock)
 
 
 @compiled
