@@ -78,7 +78,7 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, set | frozenset):
         return sorted(map(fingerprint, value))
     if dataclasses.is_dataclass(value) and type(value).__module__.startswith("tabrl."):
-        return [getattr(value, field.name) for field in dataclasses.fields(value)]
+        return [getattr(value, field.name) for field in dataclasses.fields(value) if field.compare]
     if type(value) in (dict, types.MappingProxyType):
         return list(value.items())
     if isinstance(value, types.CodeType):

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-import tabrl.forks  # noqa: F401, since it must be watching before any fork
 from tabrl.errors import InputError, check_count
 
 if sys.platform == "linux":

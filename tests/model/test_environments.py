@@ -297,3 +297,5 @@ def test_an_environment_of_the_old_gym_is_told_how_to_convert(monkeypatch):
     old = type("Env", (), {"__module__": "gym.core", "unwrapped": types.SimpleNamespace(P={})})()
     with pytest.raises(InputError, match=r"old gym.*shimmy\.GymV26CompatibilityV0.*env\.unwrapped\.P"):
         MDP.from_gymnasium(old, discount=1)
+    with pytest.raises(InputError, match="shimmy"):
+        train(old)

@@ -57,6 +57,13 @@ def test_the_shortest_time_limit_is_remembered():
     assert MDP.from_gymnasium("CliffWalking-v1", discount=1).time_limit is None
 
 
+def test_how_a_model_was_given_is_told_but_does_not_stop_a_run_from_resuming():
+    lake = MDP.from_gymnasium("FrozenLake-v1", discount=0.9)
+    part = tabrl.learn(replace(lake, time_limit=None), tabrl.QLearning(), steps=200, stop_after=50)
+    whole = tabrl.learn(replace(lake, notes=("Read with care.",)), tabrl.QLearning(), steps=200, resume=part)
+    assert "Read with care." in whole.notes
+
+
 def test_all_of_it_is_saved_and_notes_are_printed(tmp_path):
     mdp = replace(MDP.from_table(TRAP, discount=1, terminal="goal"), time_limit=7, notes=("Read with care.",))
     back = tabrl.load(mdp.save(tmp_path / "model.tabrl"))

@@ -21,6 +21,7 @@ from tabrl.learning.sources.replay import LogSource
 from tabrl.learning.sources.source import Source
 from tabrl.model.log import Log
 from tabrl.model.mdp import MDP
+from tabrl.model.old_gym import refuse_old_gym
 
 EPISODE_LIMIT = 10_000  # steps, or ten for each state of a larger model
 DEFAULT_STEPS = 300_000
@@ -91,6 +92,9 @@ def as_source(given: Any, method: Learner) -> Source:
         from tabrl.learning.sources.live import LiveSource
 
         return LiveSource(given)
+    refuse_old_gym(given)
+    if isinstance(given, dict):
+        raise InputError("Make a model of a table P first, with MDP.from_gymnasium(P, discount=…).")
     raise InputError(
         f"The source must be an MDP, a Log, a Simulator or an environment from gymnasium.make, not {given!r:.80}."
     )
