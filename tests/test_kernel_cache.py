@@ -68,6 +68,15 @@ def test_the_cache_is_used_until_a_helper_changes_or_a_file_is_damaged(copy):
     assert [copy.run(), copy.run()] == [["12.0", "0"], ["12.0", "1"]]
 
 
+def test_the_cache_sees_a_helper_that_a_package_passes_on(copy):
+    (copy.package / "passing").mkdir()
+    (copy.package / "passing" / "__init__.py").write_text("from tabrl.helper import offset")
+    (copy.package / "probe.py").write_text(PROBE.replace("tabrl.helper", "tabrl.passing"))
+    assert copy.run() == ["11.0", "0"]
+    copy.set_offset(2)
+    assert copy.run() == ["12.0", "0"]
+
+
 def test_processes_can_compile_at_once(copy):
     for _ in range(2):
         processes = [copy.start(content) for content in ("10", "10.5", "10.5")]

@@ -90,8 +90,12 @@ def _register_method(name: str, signature: inspect.Signature) -> None:
 
 @functools.cache
 def _source(module: str) -> str:
-    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
-    return path.read_text(encoding="utf-8") if path.is_file() else ""
+    """Return the text of a module or of a package's ``__init__.py``, or nothing if the name is neither."""
+    stem = _ROOT.joinpath(*module.split("."))
+    for path in stem.with_suffix(".py"), stem / "__init__.py":
+        if path.is_file():
+            return path.read_text(encoding="utf-8")
+    return ""
 
 
 def _fingerprint(modules: set[str]) -> str:
