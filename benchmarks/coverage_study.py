@@ -1,110 +1,140 @@
-"""How often do the intervals of ``tabrl.estimate`` hold the truth, and what does ``tabrl.improve`` truly earn?
+"""How often is a verdict of ``tabrl.estimate`` wrong, and what does ``tabrl.improve`` truly earn?
 
-    TABRL_DATA=path/to/data python benchmarks/coverage_study.py [--logs 200] [--only icu-sepsis]
+    TABRL_DATA=path/to/data python benchmarks/coverage_study.py [--logs 200] [--only sepsis]
 
-Logs are simulated from known models, so every truth is an exact evaluation. Prints Markdown.
+Every truth is exact, since the logs of ``log_cases.py`` come from known models. Prints Markdown.
 """
 
 import argparse
 import os
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
+import log_cases as cases
 import numpy as np
+from log_cases import LOGGERS, Case
 
 import tabrl
-from tabrl import MDP
 
-SIZES = (1_000, 10_000)
-HARM = 0.002  # a loss against the logging policy that counts as harm
-
-
-@dataclass(frozen=True)
-class Setting:
-    mdp: MDP
-    logging: np.ndarray  # (states, actions)
-    targets: dict[str, np.ndarray]
-    max_episode_steps: int | None = None
+ROUNDING = 1e-8  # below which two true values are equal
+SHARED = ["Case", "Probabilities"]
+RATES = ["Covered", "Wrong", "Better", "Width"]
+ESTIMATE_COLUMNS = [*SHARED, "Target", "True gain", *RATES, "Not Markov", "Bias", "RMS error"]
+IMPROVE_COLUMNS = [*SHARED, "Logged", "Gained", "Changed", "Harmed", *RATES]
 
 
-def icu_sepsis() -> Setting:
-    data = np.load(Path(os.environ["TABRL_DATA"], "icu_sepsis", "dynamics.npz"))
-    ends = {"start": data["d_0"], "terminal": [713, 714, 715]}
-    mdp = MDP.from_arrays(data["tx_mat"], data["r_mat"], discount=1, layout="state-first", **ends)
-    expert, q = data["expert_policy"], tabrl.solve(mdp, tol=1e-10).q
-    favourite = np.where(q >= q.max(axis=1, keepdims=True) - 1e-9, expert, -1).argmax(axis=1)
-    optimal = np.eye(25)[favourite]
-    mix, uniform = 0.8 * expert + 0.2 * optimal, np.full_like(expert, 1 / 25)
-    return Setting(mdp, expert, {"logging": expert, "optimal": optimal, "80/20 mix": mix, "uniform": uniform})
+def by_logger(make: Callable[..., Case]) -> dict[str, Callable[[], Case]]:
+    return {logger: partial(make, logger) for logger in LOGGERS}
 
 
-def blackjack() -> Setting:
-    """The log sticks on 20 or 21, but does the opposite one time in five."""
-    mdp = tabrl.problems.blackjack()
-    sticks = np.array([total >= 20 for total, _, _ in mdp.states])
-    return against_optimal(mdp, np.where(sticks[:, None] == (np.array(mdp.actions) == "stick"), 0.8, 0.2))
+GROUPS = {
+    "sepsis": {f"skill {skill}": partial(cases.sepsis, skill) for skill in (0, 0.5, 0.8, -0.5)}
+    | {f"skill {skill}, 1,000 episodes": partial(cases.sepsis, skill, 1000) for skill in (0, 0.8)},
+    "blackjack": {
+        **by_logger(cases.blackjack),
+        "poor, 10,000 hands": partial(cases.blackjack, episodes=10_000),
+    },
+    "access_control": by_logger(cases.access_control),
+    "hidden_type": by_logger(cases.hidden_type),
+    "carry_over": by_logger(cases.carry_over),
+    "late_launch": by_logger(cases.late_launch),
+    "untried_disaster": by_logger(cases.untried_disaster),
+    "rare_purchase": {
+        **by_logger(cases.rare_purchase),
+        "contrary, 300 rows": partial(cases.rare_purchase, rows=300),
+    },
+    "churn_panel": by_logger(cases.churn_panel),
+    "upgrade_trial": by_logger(cases.upgrade_trial),
+    "untuned": {
+        make.__name__: make
+        for make in (
+            cases.delayed_bill,
+            cases.big_spenders,
+            cases.drifting_rollout,
+            cases.few_stores,
+            cases.final_exam,
+        )
+    },
+}
 
 
-def access_control() -> Setting:
-    """The log decides by a coin. It is cut after 20 steps, when 36% of the value is still to come."""
-    mdp = tabrl.problems.access_control(discount=0.95)
-    return against_optimal(mdp, tabrl.Policy.uniform(mdp).probabilities, max_episode_steps=20)
+class Trial(NamedTuple):
+    """What tabrl said of one log, and the truth."""
+
+    estimate: tabrl.Estimate
+    gain: float
+    changed: bool = True
 
 
-def against_optimal(mdp: MDP, logging: np.ndarray, max_episode_steps: int | None = None) -> Setting:
-    optimal = tabrl.solve(mdp).policy.probabilities
-    targets = {"logging": logging, "optimal": optimal, "80/20 mix": 0.8 * logging + 0.2 * optimal}
-    return Setting(mdp, logging, targets, max_episode_steps)
+def logs_of(case: Case, seed: int) -> Iterator[tuple[str, tabrl.Log]]:
+    known = tabrl.Log.from_table(case.draw(seed))
+    yield "known", known
+    if not case.needs_probabilities:
+        yield "counted", replace(known, behavior_prob=None)
 
 
-SETTINGS = {"icu-sepsis": icu_sepsis, "blackjack": blackjack, "access-control": access_control}
+def as_argument(policy: np.ndarray) -> object:
+    """A policy for each step is a list of mappings."""
+    if policy.ndim == 2:
+        return policy
+    return [{s: dict(enumerate(row)) for s, row in enumerate(step)} for step in policy]
 
 
-def study(setting: Setting, episodes: int, seeds: range) -> tuple[list[list[str]], list[list[str]]]:
-    """Return the table rows of ``estimate`` and of ``improve`` for one size of log."""
-
-    def truth(policy: object) -> float:
-        return tabrl.evaluate(setting.mdp, policy).start_value
-
-    estimates, improvements, discount = defaultdict(list), defaultdict(list), setting.mdp.discount
+def study(name: str, case: Case, seeds: range) -> tuple[list[list[str]], list[list[str]]]:
+    """Return the table rows of ``estimate`` and of ``improve`` for one case."""
+    logged = case.logged_value
+    gains = {target: case.value(policy) - logged for target, policy in case.targets.items()}
+    estimated = defaultdict(list)
+    improved = defaultdict(list)
     for seed in seeds:
-        limit = setting.max_episode_steps
-        known = tabrl.collect(setting.mdp, setting.logging, episodes=episodes, seed=seed, max_episode_steps=limit)
-        for kind, log in ("known", known), ("counted", replace(known, behavior_prob=None)):
-            for name, target in setting.targets.items():
-                estimates[kind, name].append(tabrl.estimate(log, target, discount=discount))
-            safer = tabrl.improve(log, discount=discount)
-            improvements[kind].append((safer.estimate, truth(safer.policy)))
-
-    logged, size = truth(setting.logging), f"{episodes:,}"
-    first, second = [], []
-    for (kind, name), results in estimates.items():
-        value = truth(setting.targets[name])
-        error = np.array([[result.value, result.estimators["weighted-is"]] for result in results]) - value
-        sizes = (error[:, 0].mean(), *np.sqrt((error**2).mean(axis=0)))
-        first.append([size, kind, name, f"{value - logged:+.3f}", *rates(results, value, logged), *map(number, sizes)])
-    for kind, pairs in improvements.items():
-        results, earned = zip(*pairs)
-        harmed = f"{np.mean(np.array(earned) < logged - HARM):.1%}"
-        second.append([size, kind, number(logged), number(np.mean(earned)), harmed, *rates(results, earned, logged)])
-    return first, second
+        for kind, log in logs_of(case, seed):
+            for target, policy in case.targets.items():
+                found = tabrl.estimate(log, as_argument(policy), discount=case.discount)
+                estimated[kind, target].append(Trial(found, gains[target]))
+            safer = tabrl.improve(log, discount=case.discount)
+            gain = case.earned(safer) - logged
+            improved[kind].append(Trial(safer.estimate, gain, bool(safer.changed)))
+    return (
+        [[name, kind, target, *of_estimate(own)] for (kind, target), own in estimated.items()],
+        [[name, kind, number(logged), *of_improve(own)] for kind, own in improved.items()],
+    )
 
 
-def rates(results: list[tabrl.Estimate], value: object, logged: float) -> Iterator[str]:
-    """Yield the two coverages, the shares of wrong verdicts and of "better", and the difference's median width."""
-    value = np.asarray(value)
-    low, high, least, most = np.array([(*result.interval, *result.difference_interval) for result in results]).T
-    verdict, gain = np.array([result.verdict for result in results]), value - logged
-    wrong = ((verdict == "better") & (gain <= 0)) | ((verdict == "worse") & (gain >= 0))
-    for holds in (low <= value) & (value <= high), (least <= gain) & (gain <= most), wrong, verdict == "better":
-        yield f"{holds.mean():.1%}"
-    yield number(np.median(most - least))
+def of_estimate(trials: list[Trial]) -> list[str]:
+    error = np.array([trial.estimate.difference - trial.gain for trial in trials])
+    checks = [trial.estimate.markov for trial in trials]
+    alarms = percent([check.failed for check in checks]) if all(checks) else ""
+    sizes = [number(error.mean()), number(np.sqrt(np.mean(error**2)))]
+    return [number(trials[0].gain), *rates(trials), alarms, *sizes]
+
+
+def of_improve(trials: list[Trial]) -> list[str]:
+    gain = np.array([trial.gain for trial in trials])
+    changed = np.array([trial.changed for trial in trials])
+    harmed = changed & (gain < -ROUNDING)
+    return [number(gain.mean()), percent(changed), percent(harmed), *rates(trials)]
+
+
+def rates(trials: list[Trial]) -> list[str]:
+    """Return the coverage of the gain, the shares of wrong and "better", and the median width."""
+    least, most = np.array([trial.estimate.difference_interval for trial in trials]).T
+    gain = np.array([trial.gain for trial in trials])
+    wrong = ((least > 0) & (gain <= ROUNDING)) | ((most < 0) & (gain >= -ROUNDING))
+    covered = (least - ROUNDING <= gain) & (gain <= most + ROUNDING)
+    return [percent(covered), percent(wrong), percent(least > 0), number(np.median(most - least))]
+
+
+def percent(flags: object) -> str:
+    return f"{100 * np.mean(flags):g}%"
 
 
 def number(x: float) -> str:
-    return f"{x:.4f}" if abs(x) < 1 else f"{x:.2f}"
+    if np.isinf(x):
+        return "∞"
+    return f"{round(x, 4) + 0.0:.4f}" if abs(x) < 1 else f"{x:.2f}"
 
 
 def markdown(columns: list[str], rows: list[list[str]]) -> str:
@@ -112,28 +142,26 @@ def markdown(columns: list[str], rows: list[list[str]]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=layout)
     parser.add_argument("--logs", type=int, default=200, help="logs per case")
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--only", choices=SETTINGS, action="append")
+    parser.add_argument("--only", choices=GROUPS, action="append")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.logs)
 
-    shared = ["Value covered", "Difference covered", "Wrong verdict", "Called better", "Width"]
-    errors, improved = ["Bias", "RMS error", "RMS of weighted IS"], []
-    for name in arguments.only or SETTINGS:
-        if name == "icu-sepsis" and "TABRL_DATA" not in os.environ:
-            print("ICU-Sepsis is left out. Set TABRL_DATA to a folder that holds icu_sepsis/dynamics.npz.\n")
+    for group in arguments.only or GROUPS:
+        if group == "sepsis" and "TABRL_DATA" not in os.environ:
+            print("ICU-Sepsis is left out, since TABRL_DATA does not name the outside data.\n")
             continue
-        setting, estimated = SETTINGS[name](), []
-        for episodes in SIZES:
-            first, second = study(setting, episodes, seeds)
-            estimated += first
-            improved += [[name, *row] for row in second]
-        print(f"### `estimate` on {name}\n")
-        print(markdown(["Episodes", "Probabilities", "Target", "True gain", *shared, *errors], estimated), flush=True)
-    print("### `improve`\n")
-    print(markdown(["Model", "Episodes", "Probabilities", "Logged", "Earned", "Harmed", *shared], improved))
+        estimated, improved = [], []
+        for name, make in GROUPS[group].items():
+            of_estimates, of_improvements = study(name, make(), seeds)
+            estimated += of_estimates
+            improved += of_improvements
+        print(f"### `{group}`\n")
+        print(markdown(ESTIMATE_COLUMNS, estimated))
+        print(markdown(IMPROVE_COLUMNS, improved), flush=True)
 
 
 if __name__ == "__main__":

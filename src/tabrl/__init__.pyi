@@ -46,7 +46,7 @@ from .model.policy import Policy as Policy
 from .offline.collect import collect as collect
 from .offline.estimate import estimate as estimate
 from .offline.improve import improve as improve
-from .offline.results import Estimate as Estimate, Improvement as Improvement
+from .offline.results import Candidates as Candidates, Estimate as Estimate, Improvement as Improvement
 from .planning.evaluate import evaluate as evaluate
 from .planning.improve import improve_greedily as improve_greedily
 from .planning.methods.settings import (

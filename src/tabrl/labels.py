@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 
 from tabrl.arrays import Integers
+from tabrl.bins import Bins, binned, bins_in
 from tabrl.errors import InputError, UnknownLabelError, listing, suggestion
 
 _EXACT = re.compile(r"[+-]?\d+|(?<![^\W_])[^\W\d_]{1,3}(?![^\W_])")  # as in "Node A", "Stage II" and "stock -1"
 
 
 class Labels(Sequence[Any]):
-    """Distinct hashable labels in a fixed order. A label that is not among them matches one with the same text."""
+    """Distinct hashable labels in a fixed order.
+
+    A label that is not among them matches one with the same text, and a number matches its bin.
+    """
 
     def __init__(self, items: Iterable[Hashable], parts: Iterable[str] = ()) -> None:
         self.parts = tuple(parts)  # the names of the parts of labels that are tuples, where they are known
@@ -63,6 +67,11 @@ class Labels(Sequence[Any]):
     def _by_text(self) -> dict[str, int]:
         return dict(zip(_texts(self.items), range(len(self))))
 
+    @functools.cached_property
+    def bins(self) -> dict[int, Bins]:
+        """The ranges of numbers that the labels stand for, by the position of their part."""
+        return bins_in(self.items)
+
     def find(self, label: Any) -> int:
         """Return the position of a label, or −1. An environment's observation finds the label that it was given."""
         if self.parts and isinstance(label, Mapping):
@@ -80,7 +89,11 @@ class Labels(Sequence[Any]):
             position = self._by_value.get(label, -1)
         except TypeError:  # it holds something unhashable
             return -1
-        return position if position >= 0 else self._by_text.get(text_of(label), -1)
+        if position < 0:
+            position = self._by_text.get(text_of(label), -1)
+        if position < 0 and self.bins:
+            position = self._by_text.get(text_of(binned(label, self.bins)), -1)
+        return position
 
     def check_form(self, label: Any) -> None:
         """Refuse a label that is nested unlike all of these, so that it is not taken for one that was never met."""
@@ -103,6 +116,8 @@ class Labels(Sequence[Any]):
         if len(missed := np.flatnonzero(positions < 0)):
             texts = _texts(list(map(labels.items.__getitem__, missed.tolist())))
             positions[missed] = np.fromiter(map(self._by_text.get, texts, repeat(-1)), np.int64, len(missed))
+        if len(missed) and self.bins:
+            positions[missed] = [self._find(labels[i]) for i in missed]
         return positions
 
 

@@ -39,13 +39,18 @@ def test_other_dates_are_not_guessed(cells):
 
 def rewards_in_order(times):
     frame = pl.DataFrame({"episode": 1, "step": times, "state": "s", "action": "a", "reward": range(len(times))})
-    return Log.from_table(frame).reward.tolist()
+    return Log.from_table(frame, endings="terminated").reward.tolist()
 
 
 @pytest.mark.parametrize(
     "form",
     [
         "%Y-%m",
+        "%m/%Y",
+        "%b %Y",
+        "%B %Y",
+        "%Y-W%W",
+        "day %j %Y",
         "%Y/%m/%d",
         "%d.%m.%Y",
         "%d.%m.%y %H:%M",
@@ -59,6 +64,23 @@ def rewards_in_order(times):
 def test_dates_as_spreadsheets_save_them(form):
     days = [(2024, 11, 2), (2024, 2, 25), (2025, 1, 1), (2024, 10, 3)]
     assert rewards_in_order([datetime.datetime(*day).strftime(form) for day in days]) == [1, 3, 0, 2]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.to_timedelta([50, 1, 26], unit="h"),
+        pd.to_timedelta([50, 1, 26], unit="h").astype(str),
+        [datetime.time(13), datetime.time(9, 5), datetime.time(9, 30, 0, 5)],
+        ["13:00", "9:05", "09:30:15"],
+        pd.to_datetime(["2024-03-01", "2024-01-01", "2024-02-01"]).tz_localize("Asia/Tokyo"),
+        pd.PeriodIndex(["2025Q1", "2024Q2", "2024Q4"], freq="Q"),
+        ["week 10", "week 8", "week 9"],
+    ],
+)
+def test_durations_times_of_day_and_periods(times):
+    frame = pd.DataFrame({"episode": 1, "step": times, "s": "s", "a": "a", "r": range(3)})
+    assert Log.from_table(frame, endings="terminated", gaps="ignore").reward.tolist() == [1, 2, 0]
 
 
 def test_day_or_month_first_is_asked_only_where_the_order_depends_on_it():

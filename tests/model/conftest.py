@@ -1,41 +1,9 @@
-import json
-import shlex
-import shutil
 from pathlib import Path
 
 import pytest
-
-import tabrl
-from tabrl.cli.main import run
-
-
-class Shell:
-    """Runs commands in a folder that holds the sample tables."""
-
-    def __init__(self, capsys):
-        self.capsys = capsys
-
-    def ends_with(self, code, command):
-        status = run(shlex.split(command))
-        printed = self.capsys.readouterr()
-        assert status == code, printed
-        return printed
-
-    def json(self, command):
-        return json.loads(self.ends_with(0, f"{command} --json").out)
-
-    def text(self, command):
-        return "".join(self.ends_with(0, command))
-
-    def error(self, command):
-        return self.ends_with(2, command).err
+from shell import Shell
 
 
 @pytest.fixture
 def shell(tmp_path, monkeypatch, capsys):
-    here = Path(__file__).parent
-    shutil.copytree(here / "tables", tmp_path, dirs_exist_ok=True)
-    shutil.copy(here.parents[1] / "examples/maintenance.csv", tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tabrl.progress, "always_notify", False)
-    return Shell(capsys)
+    return Shell(Path(__file__).parent / "tables", tmp_path, monkeypatch, capsys)

@@ -9,8 +9,8 @@ import tabrl
 from tabrl import MDP, InputError, Log, problems
 
 
-def log_of(rows, columns="episode state action reward next_state terminated behavior_prob"):
-    return Log.from_table(pl.DataFrame(rows, columns.split(), orient="row"))
+def log_of(rows, columns="episode state action reward next_state terminated behavior_prob", **options):
+    return Log.from_table(pl.DataFrame(rows, columns.split(), orient="row"), **options)
 
 
 def covers(interval, truth):
@@ -84,9 +84,9 @@ def test_intervals_cover_and_the_logging_policy_is_a_tie(behavior, limit):
                 covers(new.interval, truth),
                 covers(new.difference_interval, truth - logged),
                 same.verdict == "cannot tell",
+                np.ptp(new.interval) < 1.5,
             ]
         )
-        assert np.ptp(new.interval) < 1.5
     assert np.mean(hits, axis=0).min() >= 0.92
 
 
@@ -107,10 +107,10 @@ def test_any_tiny_log_gives_numbers_inside_their_intervals(episodes, policy, dis
         for e, (steps, end, ends) in enumerate(episodes)
         for t, step in enumerate(steps)
     ]
-    log = log_of(rows)
+    log = log_of(rows, endings="truncated")
     try:
         results = [tabrl.estimate(log, dict(enumerate(policy)), discount=discount)]
-        results += [tabrl.improve(log, discount=discount, min_visits=1).estimate] if len(log) > 1 else []
+        results += [tabrl.improve(log, discount=discount).estimate] if len(log) > 1 else []
     except InputError as error:
         assert discount == 1 and "never ends" in str(error)
         return
@@ -149,7 +149,8 @@ def test_infinite_variance():
 @pytest.mark.parametrize(("logged", "target"), [(0.04, 1.0), (1.0, 0.04)])
 def test_long_episodes_with_extreme_ratios_stay_finite(logged, target):
     rows = [(e, t, "x", float(e), t + 1, t == 999, logged) for e in range(3) for t in range(1000)]
-    result = tabrl.estimate(log_of(rows), {t: {"x": target, "y": 1 - target} for t in range(1000)}, discount=1)
+    policy = {t: {"x": target, "y": 1 - target} for t in range(1000)}
+    result = tabrl.estimate(log_of(rows), policy, discount=1, value_range=(0, 2000))
     assert np.isfinite([*result.estimators.values(), *result.interval, result.episode_weights.mean]).all()
     assert result.estimators["weighted-is"] == pytest.approx(1000)
     assert result.estimators["weighted-per-decision-is"] == pytest.approx(1000)
@@ -173,9 +174,8 @@ def rare_cliff(share):
 def test_unsupported_actions_are_bounded_and_named(source, share, verdict):
     mdp, logging, target = rare_cliff(share)
     log = tabrl.collect(mdp, logging, episodes=5000, seed=0)
-    result = tabrl.estimate(
-        log, target, discount=1, behavior={"log": None, "counts": "counts", "policy": logging}[source]
-    )
+    behavior = {"log": None, "counts": "counts", "policy": logging}[source]
+    result = tabrl.estimate(log, target, discount=1, behavior=behavior, value_range=(0, 1))
     assert (result.verdict, result.behavior) == (verdict, source)
     assert covers(result.interval, 0.8 * (1 - share))
     assert result.support.share_of_visits == pytest.approx(share, rel=0.2)

@@ -79,8 +79,9 @@ def test_without_next_states_a_time_limit_moves_one_step_earlier_for_all(log):
     assert "left out" in shorter.notes[0]
 
 
-def test_episodes_of_the_greatest_length_are_pointed_out(log):
-    bare = Log.from_table(log.to_frame().select("episode", "state", "action", "reward"))
+def test_endings_that_pile_up_at_the_last_step_are_a_horizon(log):
+    frame = log.to_frame().select("episode", "state", "action", "reward")
+    bare = Log.from_table(frame, endings="terminated")
     assert bare.terminated.sum() == log.episodes
     assert "over 9 steps" in str(tabrl.estimate(bare, "uniform", discount=1))
 

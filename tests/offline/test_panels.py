@@ -42,7 +42,9 @@ def test_customers_who_join_at_different_times(dropped, churn):
     mdp = customers(churn)
     value, logged = (tabrl.evaluate(mdp, policy).start_value for policy in (KIND, "uniform"))
     logs = (export(mdp, seed, staggered=True).drop(dropped) for seed in range(30))
-    check_unbiased([tabrl.estimate(log, KIND, discount=DISCOUNT) for log in logs], value, value - logged)
+    endings = "calendar" if dropped else None
+    estimates = [tabrl.estimate(log, KIND, discount=DISCOUNT, endings=endings) for log in logs]
+    check_unbiased(estimates, value, value - logged)
 
 
 @pytest.mark.parametrize("policy", [KIND, "uniform"])
@@ -51,14 +53,14 @@ def test_episodes_that_end_at_a_fixed_step_are_valued_over_that_horizon(policy, 
     mdp = customers(churn)
     value, logged = (tabrl.evaluate(mdp, each, horizon=MONTHS).start_value for each in (policy, "uniform"))
     logs = (export(mdp, seed, staggered=False, count=1000).drop("terminated") for seed in range(30))
-    estimates = [tabrl.estimate(log, policy, discount=DISCOUNT) for log in logs]
+    estimates = [tabrl.estimate(log, policy, discount=DISCOUNT, endings="terminated") for log in logs]
     assert {e.horizon for e in estimates} == {MONTHS} and "over 6 steps" in repr(estimates[0])
     check_unbiased(estimates, value, value - logged)
 
 
 def test_a_horizon_takes_a_start_and_improves():
     mdp = customers(0)
-    log = export(mdp, 0, staggered=False).drop("terminated")
+    log = Log.from_table(export(mdp, 0, staggered=False), horizon=MONTHS)
     low, high = tabrl.estimate(log, KIND, discount=DISCOUNT, start="warm", confidence=0.999).interval
     assert low < tabrl.evaluate(mdp, KIND, horizon=MONTHS).value("warm") < high
     assert tabrl.improve(log, discount=DISCOUNT).verdict == "better"
@@ -70,7 +72,11 @@ def test_a_horizon_that_some_episodes_do_not_mark(dropped, unmarked):
     mdp = customers(0)
     frame = tabrl.collect(mdp, "uniform", episodes=2000, max_episode_steps=3, seed=0).to_frame()
     frame = frame.with_columns(terminated=pl.col("truncated") & (pl.col("episode") >= unmarked))
-    found = tabrl.estimate(frame.drop("truncated", *dropped), KIND, discount=DISCOUNT, confidence=0.999)
+    frame = frame.drop("truncated", *dropped)
+    with pytest.raises(InputError, match=r"horizon=3.*endings='truncated'"):
+        Log.from_table(frame)
+    assert Log.from_table(frame, endings="truncated").horizon is None
+    found = tabrl.estimate(frame, KIND, discount=DISCOUNT, confidence=0.999, horizon=3)
     assert found.horizon == 3
     assert found.interval[0] < tabrl.evaluate(mdp, KIND, horizon=3).start_value < found.interval[1]
 
@@ -83,19 +89,21 @@ def test_one_step_decisions_with_a_flag_missing():
 def test_a_horizon_that_the_discount_hides_costs_no_precision():
     mdp = customers(0)
     frame = tabrl.collect(mdp, "uniform", episodes=100, max_episode_steps=200, seed=0).to_frame()
-    found = tabrl.estimate(frame.select("episode", "state", "action", "reward"), KIND, discount=DISCOUNT)
+    frame = frame.select("episode", "state", "action", "reward")
+    found = tabrl.estimate(frame, KIND, discount=DISCOUNT, horizon=200)
     (low, high), truth = found.interval, tabrl.evaluate(mdp, KIND).start_value
     assert found.horizon is None and 0.9 * truth < low < truth < high < 1.1 * truth
 
 
-@pytest.mark.parametrize(
-    "header", ["wait_time", "day_of_week", "monthly_spend", "return", "product_id", "customer_age"]
-)
-@pytest.mark.parametrize("dropped", [["episode"], ["step"], ["episode", "step"], ["step", "terminated", "truncated"]])
-def test_other_columns_say_nothing_of_the_order(header, dropped):
-    frame = tabrl.collect(customers(1), "uniform", episodes=50, seed=0).to_frame().drop("next_state", *dropped)
-    noise = np.random.default_rng(0).integers(1000, size=frame.height)
-    assert Log.from_table(frame.with_columns(pl.Series(header, noise))).episodes == 50
+@pytest.mark.parametrize("values", [3, 1000, 10**6])
+@pytest.mark.parametrize("dropped", [["episode"], ["step"], ["episode", "step"]])
+def test_other_columns_say_nothing_of_the_order(values, dropped):
+    for seed in range(10):
+        log = tabrl.collect(customers(1), "uniform", episodes=50, seed=seed)
+        rng = np.random.default_rng(seed)
+        frame = log.to_frame().drop("next_state", "behavior_prob", *dropped).with_row_index()
+        others = {"id": rng.integers(values, size=len(log)), "month": rng.random(len(log))}
+        assert Log.from_table(frame.with_columns(**others)).episodes == 50
 
 
 def test_episodes_that_end_by_themselves_have_no_horizon():

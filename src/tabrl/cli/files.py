@@ -61,6 +61,50 @@ class SourceOptions(FileOptions):
     """Rescale each pair's probabilities to sum to 1, as counts need."""
 
 
+@Parameter(name="*", group="Input")
+@dataclass(frozen=True, kw_only=True)
+class LogFileOptions(FileOptions):
+    endings: str | None = None
+    """What a log's unmarked last rows mean: terminated, truncated, or calendar (cut at the log's last time)."""
+    horizon: Annotated[float | None, Parameter(metavar="N")] = None
+    """The task of a log ends after this many steps."""
+    one_step: bool = False
+    """Each row of a log is an episode."""
+    gaps: str | None = None
+    """Where a log skips a step, cut the episode or ignore it."""
+    action_before: Annotated[bool | None, Parameter(negative="--no-action-before")] = None
+    """Each row of a log holds the action and reward that led to its state."""
+    bins: Annotated[Repeated, Parameter(allow_leading_hyphen=True)] = ()
+    """Group a log's numeric states: 10 bins, the edges 0,1.5,4, or either for one column, as in Age=18,65."""
+
+    def declared(self) -> dict[str, Any]:
+        """Return the options that were given, and that only a log takes."""
+        options = {name: getattr(self, name) for name in LogFileOptions.__annotations__}
+        options |= {"one_step": self.one_step or None, "bins": _bins(self.bins)}
+        return {name: value for name, value in options.items() if value is not None}
+
+
+@Parameter(name="*", group="Input")
+@dataclass(frozen=True, kw_only=True)
+class AnySourceOptions(SourceOptions, LogFileOptions):
+    """For a command that takes a model or a log."""
+
+
+def _bins(given: tuple[str, ...]) -> Any:
+    """Read 10 as a number of bins, and 0.5 or 10,20 or 10, as edges."""
+    bins: dict[str, Any] = {}
+    for item in given:
+        header, _, text = item.rpartition("=")
+        try:
+            edges = [float(edge) for edge in text.removesuffix(",").split(",")]
+        except ValueError:
+            raise InputError(f"--bins takes 10, 0,1.5,4 or Age=18,65, not {item!r}.") from None
+        bins[header] = int(text) if text.isdecimal() else edges
+    if "" in bins and len(given) > 1:
+        raise InputError("With several --bins, each needs its column, as in Age=18,65.")
+    return bins.get("", bins or None)
+
+
 def _headers(given: tuple[str, ...]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for item in (part for each in given for part in re.split(r",(?=\s*\w+=)", each)):

@@ -3,9 +3,18 @@
 import re
 
 _KEYWORDS = "discount|terminal|start|columns|encoding|sheet|decimal|spellings|horizon|tol|episodes|steps|runs|policy"
+_KEYWORDS += "|endings|gaps|bins|baseline"
 _AS_FLAGS = [
     (r"Choose one with sheet=", "Name one after the file, as in book.xlsx:Sheet"),
     (r"\b(normalize|average|overwrite)=True\b", r"--\1"),
+    (r"\bone_step=True\b", "--one-step"),
+    (r"\baction_before=True\b", "--action-before"),
+    (r"\baction_before=False\b", "--no-action-before"),
+    (r"\b(endings|gaps|behavior)='(\w+)'", r"--\1 \2"),
+    (r", or with bins=policy\.bins", ""),
+    (r"\bbins=\[0, 1, 5\]", "--bins 0,1,5"),
+    (r"\bvalue_range=", "--value-range"),
+    (r"\bcolumns=\{'state': \['state', 'step'\], 'next_state': None\}", "--columns state=state+step,next_state="),
     (r"\bcolumns=\{'(\w+)': None\}", r"--columns \1="),
     (r"\bcolumns=\{'(\w+)': ('[^']*')\}", r"--columns \1=\2"),
     (r"\bterminal_reward='(\w+)'", r"--terminal-reward \1"),

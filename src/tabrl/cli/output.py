@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter, Token
 
 from tabrl.cli.files import path_of
+from tabrl.cli.messages import as_flags
 from tabrl.errors import InputError, check_count, listing
 from tabrl.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES
 
@@ -81,7 +82,8 @@ def report(
     else:
         summary = result.describe(check_count("--rows", rows, low=0))
         more = {name.replace("_", " "): value for name, value in (facts or {}).items()}
-        print_text(replace(summary, facts={**summary.facts, **more}, notes=[*summary.notes, *notes]).text())
+        said = [as_flags(note) for note in (*summary.notes, *notes)]
+        print_text(replace(summary, facts={**summary.facts, **more}, notes=said).text())
 
 
 def print_text(text: str) -> None:

@@ -6,7 +6,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import tabrl
-from tabrl.cli.files import FileOptions, SourceOptions, with_sheet
+from tabrl.cli.files import FileOptions, LogFileOptions, SourceOptions, with_sheet
 from tabrl.cli.messages import as_flags
 from tabrl.cli.scripts import accepts, called, load_name
 from tabrl.cli.specs import learning_method, parse_settings, parse_spec
@@ -40,11 +40,14 @@ def load_source(
     return _load(spec, discount, options or SourceOptions(), exact=False, live=live)
 
 
-def load_log(spec: str, options: FileOptions | None = None) -> Any:
-    from tabrl.model.log import as_log
-
+def log_arguments(spec: str, options: FileOptions | None) -> tuple[str, dict[str, Any]]:
+    """Return the file of a log, and the options of ``Log.from_table``."""
     spec, options = with_sheet(spec, options or FileOptions())
-    return as_log(spec, **options.reading())
+    return spec, options.reading() | _declared(options)
+
+
+def _declared(options: FileOptions) -> dict[str, Any]:
+    return options.declared() if isinstance(options, LogFileOptions) else {}
 
 
 def load_policy(spec: str, source: Any = None, options: FileOptions | None = None, *, per_step: bool = False) -> Any:
@@ -107,13 +110,19 @@ def _load(
     elif is_archive(spec):
         source = tabrl.load(spec)
         source = source if isinstance(source, tabrl.MDP) else getattr(source, "mdp", source)
+        if isinstance(source, tabrl.Log):
+            from tabrl.model.log import as_log
+
+            source = as_log(source, **_declared(options))
+            used |= _declared(options).keys()
     elif name.replace("_", "-") in tabrl.problems.CATALOGUE:
         source = parse_spec(spec, {name: getattr(tabrl.problems, name.replace("-", "_"))}, "problem")
     elif re.fullmatch(r"[\w-]+(:.*=.*)?", spec) and not as_path(spec).exists():
         hint = suggestion(name, tabrl.problems.CATALOGUE) or " `tabrl list` shows the built-in problems."
         raise InputError(f"There is no file or built-in problem {name!r}.{hint}")
     elif not exact and _is_log(spec, options):
-        source, used = load_log(spec, options), set(FileOptions.__annotations__)
+        source = tabrl.Log.from_table(spec, **options.reading(), **_declared(options))
+        used = {*FileOptions.__annotations__, *LogFileOptions.__annotations__}
     else:
         return tabrl.MDP.from_table(
             spec,
@@ -171,4 +180,5 @@ def _is_log(spec: str, options: FileOptions) -> bool:
     wanted, reading = (STATE, ACTION, PROBABILITY, Column("episode")), options.reading()
     renamed = reading.pop("columns", {})
     table = columns_in(spec, wanted, columns={c.name: renamed[c.name] for c in wanted if c.name in renamed}, **reading)
-    return "probability" not in table or "episode" in table or "behavior_prob" in renamed
+    is_declared = "behavior_prob" in renamed or bool(_declared(options))
+    return "probability" not in table or "episode" in table or is_declared

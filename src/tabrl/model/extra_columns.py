@@ -63,7 +63,7 @@ def refuse_extra_meanings(table: Table, declared: Mapping[str, str | None], rows
             raise InputError(
                 f"{table.name} has no column {header!r} for {meaning}.{suggestion(header, table.unused())}",
             )
-    for column in table.others:
+    for column in table.others():
         if _means("duration", _DURATION, column.name, declared) and not _is_always_one(column):
             raise InputError(
                 f"{table.name}: the column {column.name!r} says how long a step lasts, and tabrl "

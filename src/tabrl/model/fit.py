@@ -55,12 +55,10 @@ def _named_terminal(log: Log, terminal: Any) -> Flags:
 
 def _maximum_likelihood(log: Log, discount: float, start: Any, terminal: Flags) -> MDP:
     """Make one outcome of the rows that share a pair, a next state and an ending."""
-    size = len(log.states)
-    key = (log.pair.astype(np.int64) * size + log.next_state) * 2 + log.terminated
-    keys, outcome, count = np.unique(key, return_inverse=True, return_counts=True)
-    pair, next_state = np.divmod(keys // 2, size)
+    pair, next_state, terminated, outcome = log.outcomes
+    count = np.bincount(outcome)
     # Measured from one of their own, equal rewards have exactly no spread.
-    sample = np.empty(len(keys))
+    sample = np.empty(len(pair))
     sample[outcome] = log.reward
     mean = sample + np.bincount(outcome, log.reward - sample[outcome]) / count
     return from_outcomes(
@@ -71,7 +69,7 @@ def _maximum_likelihood(log: Log, discount: float, start: Any, terminal: Flags) 
         next_state=next_state,
         probability=count / log.visits[pair],
         reward=log.sign * mean,
-        ends=keys % 2 == 1,
+        ends=terminated,
         reward_std=np.sqrt(np.bincount(outcome, (log.reward - mean[outcome]) ** 2) / count),
         discount=discount,
         start=start,

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +12,24 @@ from tabrl.errors import InputError
 from tabrl.labels import Labels
 from tabrl.model.horizon import marked_horizon, predicts, step_numbers
 from tabrl.model.log_fingerprint import fingerprint_of
-from tabrl.model.pairs import OverPairs, Pairs
+from tabrl.model.logs.options import LogOptions
+from tabrl.model.pairs import OverPairs, Pairs, pairs_shown
 from tabrl.paths import is_archive
 from tabrl.storage import Stored, load
 from tabrl.storage.checks import check_array, require
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
-from tabrl.tables.columns import ReadOptions
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+class Outcomes(NamedTuple):
+    """The distinct combinations of a pair, a next state and an ending."""
+
+    pair: Integers
+    next_state: Integers
+    terminated: Flags
+    of_row: Integers  # (rows,)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,16 +62,36 @@ class Log(OverPairs, Printable, Stored):
                 value.flags.writeable = False
 
     @staticmethod
-    def from_table(source: Any, **options: Unpack[ReadOptions]) -> "Log":
-        """Read a file (CSV, TSV, xlsx, Parquet) or a polars or pandas frame that has one row for each step.
+    def from_table(source: Any, **options: Unpack[LogOptions]) -> "Log":
+        """Read a table that has one row for each step.
 
-        It needs ``state``, ``action``, and ``reward`` or ``cost``, and takes ``episode``, ``step``, ``next_state``,
-        ``terminated``, ``truncated`` and ``behavior_prob`` where they are known. ``notes`` says what was inferred in
-        place of the missing ones. The options are those of a model's table.
+        It needs ``state``, ``action``, and ``reward`` or ``cost``. It takes ``episode``, ``step``,
+        ``next_state``, ``terminated``, ``truncated``, ``behavior_prob`` and ``count`` where they are
+        known. A table that settles how it is to be read needs no option.
+
+        Args:
+            source: A file (CSV, TSV, xlsx, Parquet), a folder of Parquet parts, a polars or pandas
+                frame, an Arrow table, or a dict of arrays.
+            endings: What an unmarked last row means: "terminated", "truncated", or "calendar" if
+                the episodes that reach the log's last time were cut and the others ended.
+            horizon: The task ends after this many steps.
+            one_step: Each row is an episode.
+            gaps: Where a step is skipped, "cut" the episode or "ignore" it.
+            action_before: Each row holds the action and reward that led to its state.
+            bins: Group the numeric parts of the state into this many bins, or at these edges. A
+                dict gives either by header, and 0 keeps every value apart.
+            columns, encoding, sheet, decimal, spellings: As for a model's table.
+
+        Returns:
+            The log, whose ``notes`` say what was inferred and which columns were not used.
+
+        Raises:
+            InputError: The table is faulty, or can be read in two ways. The message names the
+                option for each.
         """
-        from tabrl.model.log_table import read_log
+        from tabrl.model.logs.log_table import read_log
 
-        return read_log(source, **options)
+        return Log.from_codes(**read_log(source, **options))
 
     @classmethod
     def from_codes(
@@ -79,6 +108,7 @@ class Log(OverPairs, Printable, Stored):
         behavior_prob: Floats | None = None,
         in_costs: bool = False,
         notes: tuple[str, ...] = (),
+        horizon: int | None = None,
     ) -> Self:
         """Take over valid, sorted (rows,) arrays of positions in the labels and of rewards to be maximised.
 
@@ -102,6 +132,7 @@ class Log(OverPairs, Printable, Stored):
             first_row,
             in_costs,
             notes,
+            horizon,
         )
 
     def part(self, rows: Flags, *, episodes: bool = True) -> "Log":
@@ -118,6 +149,7 @@ class Log(OverPairs, Printable, Stored):
             next_state=self.next_state[rows],
             terminated=self.terminated[rows],
             first_row=first_row,
+            behavior_prob=None if self.behavior_prob is None else self.behavior_prob[rows],
             in_costs=self.in_costs,
             notes=self.notes,
         )
@@ -163,24 +195,37 @@ class Log(OverPairs, Printable, Stored):
         next_reward = mean_reward[self.next_state] * ~self.terminated
         return predicts(step[~is_final], next_reward[~is_final], self.pair[~is_final])
 
-    def without_horizon(self) -> "Log":
-        """Return the transitions as they would be if the task went on past its horizon.
+    @property
+    def steady_rows(self) -> Flags:
+        """(rows,) those that show how the task would go on if it had no horizon.
 
         A final row does not show whether it would have ended anyway. So it is left out, unless
         its pair has no other rows.
         """
+        is_final = self.step + 1 == self.horizon
+        seen_earlier = np.bincount(self.pair, ~is_final) > 0
+        return np.asarray(~(is_final & seen_earlier[self.pair]))
+
+    def without_horizon(self) -> "Log":
+        """Return the ``steady_rows`` as separate transitions, over the same pairs."""
         if self.horizon is None:
             return self
-        is_final = self.step == self.horizon - 1
-        seen_earlier = np.bincount(self.pair, ~is_final) > 0
+        is_final = self.step + 1 == self.horizon
         terminated = np.where(is_final, ~self.pairs.live[self.next_state], self.terminated)
-        kept = ~(is_final & seen_earlier[self.pair])
-        return replace(self, terminated=terminated).part(kept, episodes=False)
+        return replace(self, terminated=terminated).part(self.steady_rows, episodes=False)
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """A name for these steps, which models and policies keep as ``fitted_to``."""
         return fingerprint_of(self.pairs, self.pair, self.reward)
+
+    @functools.cached_property
+    def outcomes(self) -> Outcomes:
+        size = len(self.states)
+        key = (self.pair.astype(np.int64) * size + self.next_state) * 2 + self.terminated
+        keys, of_row = np.unique(key, return_inverse=True)
+        pair, next_state = np.divmod(keys // 2, size)
+        return Outcomes(pair, next_state, keys % 2 == 1, of_row)
 
     @functools.cached_property
     def visits(self) -> Integers:
@@ -229,6 +274,8 @@ class Log(OverPairs, Printable, Stored):
             "episodes": "none" if self.first_row is None else f"{self.episodes:,} ({self.truncated.sum():,} cut short)",
             "shows": f"{len(self.pairs):,} state-action pairs in {self.pairs.live.sum():,} states",
         }
+        if self.horizon is not None:
+            facts["horizon"] = f"{self.horizon:,} steps"
         top = self._frame(rows)
         return Summary(f"Log of {len(self):,} steps", facts, top.columns, top.rows(), len(self), self.notes)
 
@@ -246,24 +293,23 @@ class Log(OverPairs, Printable, Stored):
             stops = np.flatnonzero(self.last) + 1
             check_array(self.first_row, "first_row", np.int64, len(stops) + 1)
             require(self.first_row[-1] == rows and (self.first_row == np.append(0, stops)).all(), "episodes overlap")
+        if self.declared_horizon is not None:
+            fits = type(self.declared_horizon) is int and self.step.max() < self.declared_horizon
+            require(fits and self.first_row is not None, "an episode outlasts the horizon")
 
 
-def as_log(log: Any, **options: Unpack[ReadOptions]) -> Log:
+def as_log(log: Any, **options: Unpack[LogOptions]) -> Log:
     """Return a log as it is, or read one from a table or a .tabrl file."""
     if is_archive(log):
-        path, log = log, load(log)
-        if not isinstance(log, Log):
-            raise InputError(f"{path} holds a saved {type(log).__name__}, not a log.")
-    return log if isinstance(log, Log) else Log.from_table(log, **options)
-
-
-def pairs_shown(states: Labels, actions: Labels, state: NDArray[Any], action: NDArray[Any]) -> tuple[Pairs, Indices]:
-    """Return the distinct pairs among some rows of positions, and the pair of each row."""
-    key = state.astype(np.int64) * len(actions) + action.astype(np.int64, copy=False)
-    if len(states) * len(actions) <= 4 * len(key):  # a table of all keys is no larger than the rows, and spares a sort
-        shown = np.bincount(key) > 0
-        keys, pair = np.flatnonzero(shown), (np.cumsum(shown) - 1)[key]
-    else:
-        keys, pair = np.unique(key, return_inverse=True)
-    first = np.searchsorted(keys, np.arange(len(states) + 1) * len(actions)).astype(np.uint32)
-    return Pairs(states, actions, first, (keys % len(actions)).astype(np.uint32)), pair.astype(np.uint32, copy=False)
+        saved = load(log)
+        if not isinstance(saved, Log):
+            raise InputError(f"{log} holds a saved {type(saved).__name__}, not a log.")
+        log = saved
+    if not isinstance(log, Log):
+        return Log.from_table(log, **options)
+    if all(value is None for value in options.values()):
+        return log
+    if options.get("horizon") is None:
+        options["horizon"] = log.declared_horizon
+    again = Log.from_table(log.to_frame(), **options)
+    return replace(again, notes=(*log.notes, *again.notes))

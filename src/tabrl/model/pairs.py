@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Indices, Integers
+from tabrl.arrays import Flags, Floats, Indices, Integers
 from tabrl.errors import UnknownLabelError, listing
 from tabrl.labels import Labels
 from tabrl.machine import check_memory
@@ -99,6 +99,10 @@ class Pairs:
         result[..., self.live] = reduced
         return result
 
+    def total(self, table: NDArray[Any]) -> Floats:
+        """Return (states,) the sum of a (pairs,) table over each state's actions."""
+        return np.bincount(self.state, table, len(self.states)).astype(np.float64, copy=False)
+
     def first_best(self, table: NDArray[Any], empty: int = 0) -> Integers:
         """Return (states,) the first pair with the largest entry of a (pairs,) table. Terminal states get ``empty``."""
         is_best = table == self.reduce(np.maximum, table)[self.state]
@@ -131,3 +135,15 @@ class OverPairs:
     def sign(self) -> float:
         """The factor that turns a stored reward or value into the user's units."""
         return -1.0 if self.in_costs else 1.0
+
+
+def pairs_shown(states: Labels, actions: Labels, state: NDArray[Any], action: NDArray[Any]) -> tuple[Pairs, Indices]:
+    """Return the distinct pairs among some rows of positions, and the pair of each row."""
+    key = state.astype(np.int64) * len(actions) + action.astype(np.int64, copy=False)
+    if len(states) * len(actions) <= 4 * len(key):  # a table of all keys is no larger than the rows, and spares a sort
+        shown = np.bincount(key) > 0
+        keys, pair = np.flatnonzero(shown), (np.cumsum(shown) - 1)[key]
+    else:
+        keys, pair = np.unique(key, return_inverse=True)
+    first = np.searchsorted(keys, np.arange(len(states) + 1) * len(actions)).astype(np.uint32)
+    return Pairs(states, actions, first, (keys % len(actions)).astype(np.uint32)), pair.astype(np.uint32, copy=False)

@@ -87,6 +87,16 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
         return weights
 
     @property
+    def may_lack_states(self) -> bool:
+        """Whether it knows only the states that it met, in learning or in a log."""
+        return self.partial or self.fitted_to is not None
+
+    @property
+    def bins(self) -> dict[int, list[float]]:
+        """The edges of each binned part of the state, as ``Log.from_table`` takes them."""
+        return {part: bins.edges for part, bins in self.pairs.states.bins.items()}
+
+    @property
     def probabilities(self) -> Floats:
         """(states, actions) the probability of each action. The rows of terminal states are 0."""
         return self.pairs.spread(self.weights, 0.0)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tabrl.arrays import Floats
 from tabrl.errors import InputError, listing, suggestion
 from tabrl.labels import Labels, plain
+from tabrl.model.align import align
 from tabrl.model.checks import SLACK, Place, as_numbers, as_positions, group, is_series, series_items, slack_of
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
@@ -174,26 +175,24 @@ def _from_array(given: Any, pairs: Pairs | None) -> Policy:
 
 def _aligned(policy: Policy, pairs: Pairs, extra_states: bool) -> Policy:
     """Move a policy to other pairs, by label. A state with one legal action needs no entry."""
-    own, taken = policy.pairs, policy.taken
-    position = pairs.states.positions(own.states)
-    if not extra_states and (unknown := own.live & (position < 0)).any():
-        label = own.states[unknown.argmax()]
-        raise InputError(f"The policy names {label!r}, which is not a state.{suggestion(label, pairs.states)}")
-    taken = taken[np.append(pairs.ongoing, False)[position[own.state[taken]]]]
-    state = position[own.state[taken]]
-    pair = pairs.find(state, pairs.actions.positions(own.actions)[own.action[taken]])
-    if (pair < 0).any():
-        label, action = pairs.states[state[pair.argmin()]], own.label(taken[pair.argmin()])[1]
+    own = policy.pairs
+    if not extra_states and not own.states.bins:
+        unknown = own.live & (pairs.states.positions(own.states) < 0)
+        if unknown.any():
+            label = own.states[unknown.argmax()]
+            hint = suggestion(label, pairs.states)
+            raise InputError(f"The policy names {label!r}, which is not a state.{hint}")
+    weights, illegal = align(policy, pairs)
+    if len(illegal.state):
+        label = pairs.states[illegal.state[0]]
+        action = own.actions[illegal.action[0]]
         legal = [pairs.actions[a] for a in pairs.action[pairs.of(label)]]
         raise InputError(
             f"The policy takes {action!r} in state {label!r}, where the legal actions are {listing(legal)}."
             + (suggestion(action, legal) if isinstance(action, str) else "")
         )
-    weights = np.bincount(pair, policy.weights[taken], len(pairs)).astype(np.float64, copy=False)
     totals = pairs.reduce(np.add, weights)
-    if (twice := totals > 1.5).any():
-        raise InputError(f"The policy names state {pairs.states[twice.argmax()]!r} twice. Give it once.")
-    if not policy.partial and len(missing := np.flatnonzero((totals == 0) & (pairs.counts > 1))):
+    if not policy.may_lack_states and len(missing := np.flatnonzero((totals == 0) & (pairs.counts > 1))):
         names = listing(pairs.states[s] for s in islice(missing, 9))
         raise InputError(f"The policy gives no action for {len(missing):,} of the states: {names}. Add them.")
     if (unset := pairs.live & (totals == 0)).any():

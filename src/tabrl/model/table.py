@@ -45,7 +45,7 @@ def read_model(
     """See ``MDP.from_table``."""
     check_number("discount", discount, 0, 1)
     options["columns"], declared = _without_meanings(options.get("columns"))
-    table = read_table(source, COLUMNS, True, **options).filled_down("state", "action")
+    table = read_table(source, COLUMNS, **options).filled_down("state", "action")
     if "idoutcome" in table and (models := table.ids("idoutcome").max() + 1) > 1:
         raise InputError(
             f"{table.name} holds {models:,} models, told apart by the column {table.header('idoutcome')!r}. "

@@ -1,16 +1,17 @@
-"""How much of a log an estimate rests on."""
+"""How much of a log an estimate rests on, and what else its reader should know."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from tabrl.arrays import Floats
-from tabrl.model.log import Log
-from tabrl.offline.importance import LOG_HEAVIEST, shares, unnormalised
-from tabrl.offline.marginal import Evidence, Scores
-from tabrl.offline.policies import Untried
-from tabrl.offline.results import Interval, Support, Weights
-from tabrl.offline.support import Blind
+from tabrl.arrays import Floats, Integers
+from tabrl.offline.evidence import Evidence, in_units
+from tabrl.offline.importance_sampling import LOG_HEAVIEST, shares, unnormalised
+from tabrl.offline.interval import Interval
+from tabrl.offline.policies import Target
+from tabrl.offline.summaries import Support, Weights
+from tabrl.offline.valuation import Valuation
 
 POINTS = 200  # on the curve of weights
 NAMED = 1000  # unsupported pairs and states that a result keeps by name
@@ -27,45 +28,93 @@ def step_weights(weight: Floats) -> Weights:
 
 def _summary(weight: Floats, share: Floats) -> Weights:
     heaviest = np.unique(np.geomspace(1, len(share), POINTS).round().astype(np.int64))
-    carried = np.sort(share)[::-1].cumsum()[heaviest - 1]
     effective = 1 / float(share @ share) if share.any() else 0.0
-    return Weights(len(weight), effective, float(weight.mean()), float(weight.max()), heaviest, carried)
+    share.sort()
+    carried = share[::-1].cumsum()[heaviest - 1]
+    mean = float(weight.mean())
+    return Weights(len(weight), effective, mean, float(weight.max()), heaviest, carried)
 
 
 def support(
-    log: Log, scores: Scores, untried: Untried, excluded: Floats, blind: Blind, limits: Interval, if_typical: Interval
+    evidence: Evidence,
+    policy: Valuation,
+    if_typical: Interval,
+    break_even: float | None,
 ) -> Support:
     """Name what the policy reaches and the log does not support, the most visited first."""
-    on_pair, on_state = scores.visits[untried.state] * excluded, scores.visits * scores.lost
-    if not blind.share:
-        return Support(0.0, 0.0, 0, (), (), limits, if_typical)
-    pairs, states = (np.argsort(-mass, kind="stable")[: np.count_nonzero(mass > 1e-12)] for mass in (on_pair, on_state))
-    named = dict.fromkeys((log.states[untried.state[i]], untried.actions[untried.action[i]]) for i in pairs[:NAMED])
+    log = evidence.log
+    value_range = in_units(log, evidence.value_range)
+    share = min(policy.excluded.share + policy.unknown.share, 1.0)
+    if not share:
+        return Support(0.0, 0.0, 0, (), (), value_range, if_typical)
+
+    visits = policy.fit.visits
+    excluded = policy.visits_of(policy.unsupported.excluded)
+    untried = excluded + policy.visits_of(policy.unsupported.unknown)
+    withheld = visits[log.pairs.state] * policy.unsupported.withheld
+    lost = visits * policy.fit.lost
+
+    def named(mass: Floats) -> tuple[tuple[Any, Any], ...]:
+        state, action, _ = policy.target.untried
+        order = _most_first(mass)[:NAMED]
+        labels = ((log.states[state[i]], policy.target.actions[action[i]]) for i in order)
+        return tuple(dict.fromkeys(labels))  # with a horizon, a name comes up at several steps
+
     return Support(
-        share_of_visits=float((on_pair.sum() + on_state.sum()) / scores.visits.sum()),
-        share_of_episodes=blind.share,
-        count=len(named) + len(pairs[NAMED:]),  # with a horizon, a name comes up at several steps
-        pairs=tuple(named),
-        dead_ends=tuple(dict.fromkeys(log.states[s] for s in states[:NAMED])),
-        value_range=limits,
+        share_of_visits=float((untried.sum() + withheld.sum() + lost.sum()) / visits.sum()),
+        share_of_episodes=share,
+        count=len(named(untried)) + len(_most_first(untried)[NAMED:]),
+        pairs=named(untried),
+        dead_ends=tuple(dict.fromkeys(log.states[s] for s in _most_first(lost)[:NAMED])),
+        value_range=value_range,
         difference_if_typical=if_typical,
+        excluded=named(excluded),
+        withheld=tuple(dict.fromkeys(log.pairs.label(i) for i in _most_first(withheld)[:NAMED])),
+        range_is_given=evidence.options.value_range is not None,
+        typical_value=log.sign * policy.excluded.typical if policy.excluded.share else None,
+        break_even=None if break_even is None else log.sign * break_even,
     )
 
 
-def remarks(evidence: Evidence, refuted: int | None) -> tuple[str, ...]:
-    """Say where the log forced a departure from the plain method."""
-    log, said = evidence.log, list(evidence.log.notes)
-    if cut := int(log.truncated.sum()):
+def _most_first(mass: Floats) -> Integers:
+    reached = np.flatnonzero(mass > 1e-12)
+    return reached[np.argsort(-mass[reached], kind="stable")]
+
+
+def remarks(evidence: Evidence, target: Target, *, has_baseline: bool) -> tuple[str, ...]:
+    """Say how the log was read, and where it forced a departure from the plain method."""
+    log = evidence.log
+    said = list(log.notes)
+    cut = np.count_nonzero(log.truncated)
+    if cut:
         said.append(
-            f"{cut:,} of {log.episodes:,} episodes were cut short. The fitted model supplies what would follow."
+            f"{cut:,} of {log.episodes:,} episodes were cut short. The model supplies the rest.",
         )
-    if evidence.by_row:
+    if evidence.folds.by_row:
         reason = "no episodes" if log.first_row is None else "too few episodes"
-        said.append(f"The log has {reason}, so the intervals are over single steps, with the start taken as given.")
-    if refuted is not None:
-        state, action = log.pairs.label(refuted)
         said.append(
-            f"The behaviour probabilities do not fit the log, where {action!r} makes up {log.frequencies[refuted]:.1%} "
-            f"of the actions in state {state!r}. The headline uses counts instead. Distrust importance sampling."
+            f"With {reason}, the intervals are over single steps, and take the start as given.",
+        )
+    if target.silent:
+        said.append(
+            f"The policy has no advice for {target.silent:,} of the log's states. It is taken to "
+            "choose evenly among their logged actions.",
+        )
+    if evidence.behavior.refuted is not None:
+        said.append(
+            f"The behaviour probabilities do not fit the log, where {evidence.behavior.refuted}. "
+            "Counts are used instead.",
+        )
+    if evidence.behavior.changes.any() and not has_baseline:
+        said.append(
+            "The logged probabilities differ within a state, so the logging policy changed or saw "
+            "more than the state. The baseline is a blend of all that it did. To compare with one "
+            "policy, such as today's, pass baseline=.",
+        )
+    if evidence.unseen_outcome:
+        said.append(
+            "The log shows what actions cost, but no gain or chance event that they could bring "
+            "about or avert. It may be too short to hold one. The intervals allow for a few of any "
+            "size within value_range=.",
         )
     return tuple(said)

@@ -1,21 +1,27 @@
-"""Safe policy improvement with baseline bootstrapping (Laroche, Trichelair and Tachet des Combes, 2019)."""
+"""Finding a policy that is not worse than the one that made a log, and usually better."""
 
+import functools
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats
+from tabrl.arrays import Floats
 from tabrl.errors import InputError, check_count, check_number
-from tabrl.model.log import Log, as_log
-from tabrl.model.policy import Policy
-from tabrl.offline.chains import Model, Tally
-from tabrl.offline.estimate import Question, judge
-from tabrl.offline.marginal import LEAK, SHRINKAGE
-from tabrl.offline.policies import Logging, Target
-from tabrl.offline.results import Estimate, Improvement
+from tabrl.model.log import as_log
+from tabrl.model.logs.options import LogOptions
+from tabrl.offline.evidence import EstimateOptions, Evidence
+from tabrl.offline.judge import Judge
+from tabrl.offline.results import WITHOUT_MARKOV, Estimate, Improvement
+from tabrl.offline.search import Search
+from tabrl.offline.valuation import value_by_fold, value_policy
+from tabrl.planning.results import StepPolicy
 
-ROUNDS = 50  # of policy iteration; each one gives a usable policy
+# The standard deviations by which the gain must be believed, and the standard errors by which it
+# must show on held-out episodes. The first guards small models, and the second large, sparse ones.
+BELIEVED = 2.33
+CONFIRMED = 1.0
+SHARES = (1.0, 0.5, 0.25, 0.1)  # of the fitted change, tried in turn where the state is not Markov
 
 
 def improve(
@@ -23,102 +29,131 @@ def improve(
     *,
     discount: float,
     behavior: Any = None,
-    min_visits: int = 5,
-    holdout: float = 0.3,
+    min_visits: int = 1,
+    holdout: float = 0.25,
     start: Any = None,
     confidence: float = 0.95,
     value_range: tuple[float, float] | None = None,
     seed: int = 0,
+    **reading: Unpack[LogOptions],
 ) -> Improvement:
-    """Fit a policy that departs from the logged one only where the log supports it, and judge it on other episodes.
+    """Fit a policy that departs from the logged one only where the log shows that to pay.
 
-    An action seen fewer than ``min_visits`` times in a state keeps its logged probability. The rest of the state's
-    probability goes to the best of the other actions. A random share ``holdout`` of the episodes, drawn with
-    ``seed``, is kept out of the fit and gives the estimate. The other arguments are those of ``estimate``.
+    The policy is fitted to all episodes. It is judged by fitting it again without each part of
+    them in turn, and scoring that fit on the part left out.
+
+    Args:
+        min_visits: An action with fewer rows in a state keeps its logged probability.
+        holdout: The share of the episodes in each part, rounded to a half, a third and so on.
+        seed: Draws the parts.
+        log, discount, behavior, start, confidence, value_range, reading: As for ``estimate``.
+
+    Returns:
+        The policy with its estimate. It has actions for each step if the log has a horizon, and is
+        the logged policy if no gain is shown.
+
+    Raises:
+        InputError: The log can be read in two ways, or has a single step.
     """
-    log = as_log(log)
-    question = Question.of(log, discount, start, confidence, value_range)
-    min_visits, holdout = check_count("min_visits", min_visits), check_number("holdout", holdout, 0.05, 0.95)
-    logging = Logging.of(log, behavior)
-    refuted = logging.source != "counts" and logging.contradicted(log) is not None
-    logging = Logging.of(log, "counts") if refuted else logging
-    baseline = _baseline(log, logging)
-    is_held, held = _hold_out(log, holdout, check_count("seed", seed, 0))
-    if question.start is None and held.first_row is None:
-        question = replace(question, start=log.start)
-
-    def judged(policy: Policy) -> Estimate:
-        # The split is random, so whatever the baseline does and the held-out rows lack is missing by chance.
-        return judge(held, policy, replace(logging.over(held, is_held), policy=baseline), question)
-
-    before = Target.of(baseline, log)
-    weights = _bootstrapped(Tally.of(log, np.flatnonzero(~is_held)), before, question.discount, min_visits)
-    policy = _with_weights(baseline, log, weights)
-    estimate, remarks = judged(policy), _remarks(log, logging, min_visits, refuted)
-    if estimate.verdict == "worse" and (weights != before.weights).any():
-        policy, weights, estimate = baseline, before.weights, judged(baseline)
-        remarks += ("The fitted policy did worse on the held-out rows, so this is the logged policy.",)
-    changed = np.flatnonzero(log.pairs.reduce(np.add, abs(weights - before.weights)) > 1e-9)
-    return Improvement(policy, baseline.weights, estimate, tuple(log.states[s] for s in changed), min_visits, remarks)
-
-
-def _baseline(log: Log, logging: Logging) -> Policy:
-    """Return the logging policy as given or, failing that, as far as the log shows it."""
-    if logging.policy is not None:
-        return logging.policy
-    pairs = log.pairs
-    varies = np.bincount(log.pair, abs(logging.probability - logging.weights[log.pair])) > 1e-6 * log.visits
-    weights = np.where(pairs.reduce(np.logical_or, varies)[pairs.state], log.frequencies, logging.weights)
-    return Policy(pairs, mix=weights / pairs.reduce(np.add, weights)[pairs.state], partial=True)
-
-
-def _hold_out(log: Log, share: float, seed: int) -> tuple[Flags, Log]:
-    """Draw some of the episodes or, if there are too few to split, of the rows. Return their flags and their log."""
+    log = as_log(log, **reading)
     if len(log) < 2:
-        raise InputError("improve needs some steps to fit a policy and others to judge it, but the log has only one.")
-    by_episode = log.first_row is not None and len(log.first_row) > (30 if log.truncated.any() else 2)
-    lengths = np.diff(log.first_row) if by_episode and log.first_row is not None else np.ones(len(log), np.int64)
-    chosen = np.random.default_rng(seed).permutation(len(lengths)) < np.clip(share * len(lengths), 1, len(lengths) - 1)
-    rows = np.repeat(chosen, lengths)
-    return rows, log.part(rows, episodes=by_episode)
+        raise InputError(
+            "improve needs some steps to fit and others to judge, but the log has one.",
+        )
+    options = EstimateOptions.of(
+        log,
+        discount=discount,
+        start=start,
+        confidence=confidence,
+        value_range=value_range,
+    )
+    parts = max(round(1 / check_number("holdout", holdout, 0.05, 0.95)), 2)
+    evidence = Evidence.of(log, behavior, options, folds=parts, seed=check_count("seed", seed, 0))
+    search = Search.of(evidence, check_count("min_visits", min_visits))
+
+    return _result(search, _decide(search), log.fingerprint)
 
 
-def _bootstrapped(tally: Tally, baseline: Target, discount: float, min_visits: int) -> Floats:
-    """Run policy iteration over the policies that keep the baseline's probability of every rare pair."""
-    pairs, weights, values = tally.pairs, baseline.weights, None
-    fallback = np.full(len(pairs.states), tally.typical_value(discount))
-    model = Model(tally, discount, fallback, ~pairs.live, SHRINKAGE, LEAK)
-    trusted = tally.visits >= min_visits
-    free = pairs.reduce(np.add, weights * trusted)
-    for _ in range(ROUNDS):
-        values = model.chain(weights, baseline.unseen).values(guess=values)
-        q = model.backup(values)[0]
-        best = pairs.reduce(np.maximum, np.where(trusted, q, -np.inf))
-        gains = free * np.where(free > 0, best, 0) - pairs.reduce(np.add, weights * trusted * q)
-        moving = (gains > 1e-7 * abs(values).max())[pairs.state] & trusted
-        if not moving.any():
-            break
-        is_best = trusted & (q == best[pairs.state])
-        share = is_best * (free / np.maximum(pairs.reduce(np.add, is_best.astype(np.int64)), 1))[pairs.state]
-        weights = np.where(moving, share, weights)
-    return weights
+class Decision(NamedTuple):
+    weights: Floats  # (steps, pairs)
+    estimate: Estimate
+    reason: str
 
 
-def _with_weights(baseline: Policy, log: Log, weights: Floats) -> Policy:
-    """Return the baseline with other probabilities for the logged pairs."""
-    own, pairs = baseline.pairs, log.pairs
-    state, action = own.states.positions(log.states)[pairs.state], own.actions.positions(log.actions)[pairs.action]
-    pair, mix = own.find(state, action), baseline.weights.copy()
-    mix[pair[pair >= 0]] = weights[pair >= 0]
-    return replace(baseline, choice=None, mix=mix)
+def _decide(search: Search) -> Decision:
+    """Take the proposal if it passes both tests, part of it, or else the logged policy."""
+    evidence = search.evidence
+    judge = Judge(evidence)
+    proposal = search.propose()
+
+    def keep_logged(objection: str) -> Decision:
+        weights = proposal.part(0.0)
+        estimate = judge.estimate(value_policy(evidence, search.target(weights)))
+        # It is no other than the policy that it is compared with, whatever luck says.
+        low, high = estimate.difference_interval
+        with_zero = (min(low, 0.0), max(high, 0.0))
+        estimate = replace(estimate, difference_interval=with_zero, verdict="cannot tell")
+        return Decision(weights, estimate, f"{objection}, so this is the logged policy.")
+
+    if proposal.z < BELIEVED:
+        return keep_logged("The log does not show clearly that any change would gain")
+    refits = [search.propose(without_fold=k) for k in range(len(evidence.folds.members))]
+
+    @functools.cache
+    def held_out(share: float) -> Estimate:
+        targets = [search.target(refit.part(share)) for refit in refits]
+        return judge.estimate(value_by_fold(evidence, targets), is_cross_fitted=True)
+
+    method = (
+        f"The policy is fitted to the whole log. The estimate is that of {len(refits)} others, "
+        "each fitted without the part that judges it, so it tends to fall short."
+    )
+    estimate = held_out(1.0)
+    if estimate.markov is None or not estimate.markov.failed:
+        if _is_confirmed(estimate):
+            return Decision(proposal.weights, estimate, method)
+        return keep_logged("The gain of the fitted policy did not hold up on other episodes")
+
+    # Whole histories can judge only a policy that is near enough to the logged one.
+    for share in SHARES:
+        estimate = held_out(share)
+        if estimate.headline == WITHOUT_MARKOV and estimate.verdict == "better":
+            extent = f"Since the state is not Markov, it takes {share:.0%} of the fitted change."
+            return Decision(proposal.part(share), estimate, f"{method} {extent}")
+    return keep_logged("The state is not Markov, and no gain is proven without that assumption")
 
 
-def _remarks(log: Log, logging: Logging, min_visits: int, refuted: bool) -> tuple[str, ...]:
-    said = [f"Actions seen fewer than {min_visits:,} times in a state keep their logged probability."]
-    if refuted:
-        said.append("The behaviour probabilities do not fit the actions in the log, so counts stand in for them.")
-    if logging.policy is None:
-        said.append("The policy has no advice for states in which the log shows no action.")
-    if log.first_row is None:
-        said.append("Without start=, the values of a log that has no episodes are averages over its rows' states.")
-    return tuple(said)
+def _is_confirmed(estimate: Estimate) -> bool:
+    budget = estimate.error_budget
+    assert budget is not None
+    gain = -estimate.difference if estimate.in_costs else estimate.difference
+    return gain > CONFIRMED * budget.half_width / budget.quantile
+
+
+def _result(search: Search, decision: Decision, fingerprint: str) -> Improvement:
+    evidence = search.evidence
+    weights, estimate, reason = decision
+    steps = tuple(replace(policy, fitted_to=fingerprint) for policy in search.steps(weights))
+    before = search.steps(np.broadcast_to(search.logged, weights.shape))
+    changed: dict[Any, None] = {}
+    for new, old in zip(steps, before):
+        differs = new.pairs.total(abs(new.weights - old.weights)) > 1e-9
+        changed |= dict.fromkeys(new.pairs.states[s] for s in np.flatnonzero(differs))
+
+    remarks = [reason]
+    if search.min_visits > 1:
+        remarks.append(
+            f"Pairs with fewer than {search.min_visits:,} rows keep their logged probability.",
+        )
+    if not evidence.given:
+        remarks.append("The policy has no advice for states in which the log shows no action.")
+    if evidence.whole.first_row is None and evidence.options.start is None:
+        remarks.append("Without episodes or start=, values are averages over the rows' states.")
+    return Improvement(
+        policy=steps[0] if evidence.unrolled is None else StepPolicy(steps),
+        logged=np.concatenate([policy.weights for policy in before]),
+        estimate=estimate,
+        changed=tuple(changed),
+        min_visits=search.min_visits,
+        remarks=tuple(remarks),
+    )

@@ -1,37 +1,25 @@
-"""The two policies of an estimate, laid over a log: the one that is judged and the one that made the log."""
+"""Policy arguments, read for a log and laid over it."""
 
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Integers
+from tabrl.arrays import Flags, Floats
 from tabrl.errors import InputError, listing, suggestion
 from tabrl.labels import Labels, text_of
+from tabrl.model.align import Choices, align
 from tabrl.model.checks import SLACK, as_numbers
 from tabrl.model.log import Log
 from tabrl.model.policy import Policy
-from tabrl.model.policy_forms import as_policy
+from tabrl.model.policy_forms import as_policy, steps_of
 from tabrl.model.policy_function import tabulated
 
-
-@dataclass(frozen=True)
-class Untried:
-    """The pairs that a policy takes in the log's states, and that the log does not show."""
-
-    actions: Labels  # the policy's own
-    state: Integers  # (untried,) positions among the log's states
-    action: Integers  # (untried,)
-    probability: Floats  # (untried,)
-
-    def per_state(self, mass: Floats, log: Log) -> Floats:
-        return np.bincount(self.state, mass, len(log.states)).astype(np.float64)
-
-    def taken_by(self, policy: Policy, log: Log) -> Flags:
-        own = policy.pairs
-        pair = own.find(own.states.positions(log.states)[self.state], own.actions.positions(self.actions)[self.action])
-        return np.asarray(np.append(policy.weights, 0.0)[pair] > 0)
+Steps = tuple[Policy, ...]  # a policy for each step of a horizon, or one for all steps
+FEW_CANDIDATES = 20  # items of a list that are asked for their bins
 
 
 @dataclass(frozen=True)
@@ -40,104 +28,161 @@ class Target:
 
     weights: Floats  # (pairs,) its probability of each logged pair
     unseen: Floats  # (states,) its probability of all other actions
-    untried: Untried
+    untried: Choices  # those actions
+    actions: Labels  # its own
+    silent: int = 0  # the states with a choice for which it has no advice, and acts uniformly
 
     @classmethod
     def of(cls, policy: Policy, log: Log, name: str = "The policy") -> Self:
-        pairs, own = log.pairs, policy.pairs
-        state = pairs.states.positions(own.states)[own.state[policy.taken]]
-        relevant = np.append(pairs.live, False)[state]
-        state, taken = state[relevant], policy.taken[relevant]
-        action, probability = own.action[taken].astype(np.int64), policy.weights[taken]
-        position = pairs.actions.positions(own.actions)
-        spellings = {text_of(label).strip().casefold(): label for label in pairs.actions}
-        for label in map(own.actions.__getitem__, np.flatnonzero(position < 0)):
-            if (meant := spellings.get(text_of(label).strip().casefold())) is not None and len(text_of(meant)) > 2:
-                raise InputError(f"{name} takes {label!r}, which the log spells {meant!r}. Spell them alike.")
-        pair = pairs.find(state, position[action])
-        shown = pair >= 0
-        weights = np.bincount(pair[shown], probability[shown], len(pairs)).astype(np.float64)
-        untried = Untried(own.actions, state[~shown], action[~shown], probability[~shown])
-        unseen = untried.per_state(untried.probability, log)
-
-        total = pairs.reduce(np.add, weights) + unseen
-        if (twice := total > 1.5).any():
-            raise InputError(f"{name} names state {pairs.states[twice.argmax()]!r} twice. Give it once.")
-        missing = pairs.live & (total == 0)
-        if len(lacking := np.flatnonzero(missing & (pairs.counts > 1))) and not (policy.partial and relevant.any()):
+        pairs = log.pairs
+        _refuse_other_spellings(policy, log, name)
+        weights, untried = align(policy, pairs)
+        unseen = np.bincount(untried.state, untried.probability, len(log.states)).astype(np.float64)
+        silent = pairs.live & (pairs.total(weights) + unseen == 0)
+        names_none = np.array_equal(silent, pairs.live)
+        lacking = np.flatnonzero(silent & (pairs.counts > 1))
+        if len(lacking) and (names_none or not policy.may_lack_states or _other_bins(policy, log)):
             names = [pairs.states[s] for s in lacking[:9]]
+            spare = (label for label in policy.pairs.states if label not in pairs.states)
+            remedy = f"Add them.{suggestion(names[0], spare)}"
+            if policy.bins and log.states.bins:
+                remedy = "Its bins differ. Read the log without bins=, or with bins=policy.bins."
+            fault = f"{name} gives no action for {len(lacking):,} of the log's states"
+            raise InputError(f"{fault}: {listing(names)}. {remedy}")
+        if names_none:
             raise InputError(
-                f"{name} gives no action for {len(lacking):,} of the log's states: {listing(names)}. Add them."
-                + suggestion(names[0], (label for label in own.states if label not in pairs.states))
+                f"{name} names none of the log's states, such as {pairs.label(0)[0]!r}.",
             )
-        if not relevant.any():
-            raise InputError(f"{name} names none of the log's states, such as {pairs.label(0)[0]!r}.")
-        return cls(np.where(missing[pairs.state], Policy.uniform(pairs).weights, weights), unseen, untried)
+        weights = np.where(silent[pairs.state], Policy.uniform(pairs).weights, weights)
+        return cls(weights, unseen, untried, policy.pairs.actions, len(lacking))
+
+    def per_state(self, mass: Floats) -> Floats:
+        """Return (states,) the sums of some (untried,) probabilities."""
+        return np.bincount(self.untried.state, mass, len(self.unseen)).astype(np.float64)
+
+    def untried_taken_by(self, other: Policy, log: Log) -> Flags:
+        """Return which of the untried actions another policy takes too."""
+        theirs = align(other, log.pairs).elsewhere
+        action = self.actions.positions(other.pairs.actions)[theirs.action]
+        their_keys = (theirs.state * len(self.actions) + action)[action >= 0]
+        return np.isin(self.untried.state * len(self.actions) + self.untried.action, their_keys)
 
 
-@dataclass(frozen=True)
-class Logging:
-    """What is known of the policy that made a log."""
-
-    source: Literal["log", "policy", "counts"]
-    probability: Floats  # (rows,) of the action taken
-    weights: Floats  # (pairs,) the mean over each pair's rows
-    policy: Policy | None = None
-
-    @classmethod
-    def of(cls, log: Log, behavior: Any) -> Self:
-        if behavior is None and log.behavior_prob is not None:
-            return cls("log", log.behavior_prob, np.bincount(log.pair, log.behavior_prob) / log.visits)
-        if behavior is None or (isinstance(behavior, str) and behavior == "counts"):
-            return cls("counts", log.frequencies[log.pair], log.frequencies)
-        policy = own_policy(behavior, log)
-        weights = Target.of(policy, log, "behavior").weights
-        if not weights.all():
-            state, action = log.pairs.label(int(weights.argmin()))
-            raise InputError(
-                f"The log shows {action!r} in state {state!r}, which behavior never takes, so it did not make this log."
-            )
-        return cls("policy", weights[log.pair], weights, policy)
-
-    def over(self, log: Log, rows: Flags | slice = slice(None)) -> Self:
-        """Return the same probabilities for a log that is made of some of the rows."""
-        probability = self.probability[rows]
-        return replace(self, probability=probability, weights=np.bincount(log.pair, probability) / log.visits)
-
-    def contradicted(self, log: Log) -> int | None:
-        """Return a pair that is far more or less frequent than its probabilities allow, if there is one."""
-        of_state = log.pairs.reduce(np.add, log.visits)[log.pairs.state]
-        inverse = 1 / np.maximum(self.probability, 1e-100)
-        implied = np.bincount(log.pair, inverse)  # estimates the visits of the pair's state
-        variance = np.maximum(np.bincount(log.pair, inverse**2) - implied, of_state * (implied / log.visits - 1))
-        excess = abs(implied - of_state) - 6 * np.sqrt(np.maximum(variance, 0)) - 0.02 * of_state - 3
-        return int(excess.argmax()) if excess.max() > 0 else None
+def _other_bins(policy: Policy, log: Log) -> bool:
+    """Whether the log has an edge that the policy lacks, within the range of the policy's."""
+    return any(
+        edges and min(edges) < edge < max(edges) and edge not in edges
+        for part, edges in policy.bins.items()
+        if part in log.states.bins
+        for edge in log.states.bins[part].edges
+    )
 
 
-def own_policy(policy: Any, log: Log) -> Policy:
-    """Read any policy argument without holding it to the pairs that the log shows."""
+def _refuse_other_spellings(policy: Policy, log: Log, name: str) -> None:
+    spellings = {text_of(label).strip().casefold(): label for label in log.actions}
+    own = policy.pairs.actions
+    for position in np.flatnonzero(log.actions.positions(own) < 0):
+        meant = spellings.get(text_of(own[position]).strip().casefold())
+        if meant is not None and len(text_of(meant)) > 2:
+            fault = f"{name} takes {own[position]!r}, which the log spells {meant!r}"
+            raise InputError(f"{fault}. Spell them alike.")
+
+
+def read_steps(policy: Any, log: Log, name: str = "The policy") -> Steps:
+    """Read any policy argument, without holding it to the pairs that the log shows."""
+    steps = tuple(map(as_policy, steps_of(policy)))
+    if not steps:
+        return (_read_policy(policy, log),)
+    if len(steps) != log.horizon:
+        has = "no horizon" if log.horizon is None else f"a horizon of {log.horizon:,}"
+        raise InputError(
+            f"{name} has actions for each of {len(steps):,} steps, but the log has {has}. Pass "
+            f"horizon={len(steps)} to judge it over that many.",
+        )
+    return steps
+
+
+def bins_of(policy: Any) -> dict[int, list[float]]:
+    """Return the bins of any policy argument, by which to read a table of raw values."""
+    if isinstance(policy, os.PathLike | str) and policy != "uniform":
+        policy = steps_of(policy) or as_policy(policy)
+    policy = getattr(policy, "policy", policy)
+    if isinstance(policy, Policy):
+        return policy.bins
+    if isinstance(policy, Mapping):
+        policy = [each for each in policy.values() if not isinstance(each, str)]  # not actions
+    if isinstance(policy, Sequence) and not isinstance(policy, str):
+        return next(filter(None, map(bins_of, policy[:FEW_CANDIDATES])), {})
+    return {}
+
+
+def refuse_if_fitted(steps: Steps, log: Log, name: str) -> None:
+    """Refuse a policy that was chosen by the luck of these very rows."""
+    fitted_to = {policy.fitted_to for policy in steps} - {None}
+    if fitted_to and log.fingerprint in fitted_to:
+        raise InputError(
+            f"{name} was fitted to this same log, so the log would reward it for the luck that "
+            "chose it. Judge it on another log, or use improve, whose estimate comes from episodes "
+            "that it did not fit.",
+        )
+
+
+def candidates_in(given: Any, log: Log) -> dict[Any, Any] | None:
+    """Return the policies of a list or a dict of several, by name, or None for a single policy."""
+    if isinstance(given, list | tuple) and given and all(map(_is_whole_policy, given)):
+        is_by_step = len(given) == log.horizon and all(isinstance(each, Mapping) for each in given)
+        return None if is_by_step else dict(enumerate(given))
+    if not isinstance(given, dict) or not given or any(name in log.states for name in given):
+        return None
+
+    def is_candidate(each: Any) -> bool:
+        if isinstance(each, dict):  # or else it gives the chances of actions in a misspelt state
+            return any(state in log.states for state in each)
+        if isinstance(each, str):
+            return each == "uniform" or os.path.exists(each)  # noqa: PTH110, as it never raises
+        return isinstance(each, list) or _is_whole_policy(each)
+
+    return given if all(map(is_candidate, given.values())) else None
+
+
+def _is_whole_policy(item: Any) -> bool:
+    """Whether an item of a list is more than an action's position, or a row of probabilities."""
+    if isinstance(item, np.ndarray):
+        return item.ndim == 2
+    if isinstance(item, list | tuple):
+        return all(isinstance(row, list | tuple | np.ndarray | Mapping) for row in item)
+    return not isinstance(item, int | float | np.number | np.bool_ | None)
+
+
+def _read_policy(policy: Any, log: Log) -> Policy:
     if isinstance(policy, str) and policy == "uniform":
         return Policy.uniform(log.pairs)
     if callable(policy) and not isinstance(policy, Policy):
-        policy = tabulated(policy, log.pairs)
-    is_array = isinstance(policy, np.ndarray | list | tuple | range)
-    return _from_array(as_numbers("A policy given as an array", policy), log) if is_array else as_policy(policy)
+        return as_policy(tabulated(policy, log.pairs))
+    if isinstance(policy, np.ndarray | list | tuple | range):
+        return _from_array(as_numbers("A policy given as an array", policy), log)
+    return as_policy(policy)
 
 
 def _from_array(array: NDArray[Any], log: Log) -> Policy:
-    """Take positions as the labels themselves if the log numbers things from 0, and else in the log's order."""
+    """Take positions as labels if the log numbers things from 0, and else in the log's order."""
     if array.ndim not in (1, 2):
-        raise InputError(f"A policy given as an array must have one or two axes, not the shape {array.shape}.")
+        raise InputError(
+            f"A policy given as an array must have one or two axes, not the shape {array.shape}.",
+        )
     states = Labels(range(len(array)))
     by_order = len(states) == len(log.states) and bool((states.positions(log.states) < 0).any())
-    states = log.states if by_order else states
+    if by_order:
+        states = log.states
     # A row that is no distribution is ignored, as at a terminal state, unless the log acts there.
     acted_in = np.append(log.pairs.live, False)[log.states.positions(states)]
     if array.ndim == 2:
-        own = as_policy(np.where((acted_in | (abs(array.sum(axis=1) - 1) < SLACK))[:, None], array, 0))
+        sums_to_one = abs(array.sum(axis=1) - 1) < SLACK
+        own = as_policy(np.where((acted_in | sums_to_one)[:, None], array, 0))
     else:
         own = as_policy(np.where(acted_in | (array >= 0), array, -1))
     actions = own.pairs.actions
-    if (by_order or not all(text_of(a).isdigit() for a in log.actions)) and len(actions) <= len(log.actions):
+    are_numbered = all(text_of(action).isdigit() for action in log.actions)
+    if (by_order or not are_numbered) and len(actions) <= len(log.actions):
         actions = log.actions
     return replace(own, pairs=replace(own.pairs, states=states, actions=actions))

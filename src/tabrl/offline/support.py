@@ -1,96 +1,162 @@
-"""What a policy does that the log cannot speak for, and how far that could move its value."""
+"""What a policy does that the log cannot speak for, and how far that could move its value.
 
+An action that the log lacks in a state is of one of three kinds:
+
+- *missing by chance*: the logging policy could have taken it, and the ratios π/b make up for it on
+  average;
+- *unknown*: it may be merely rare, so it is allowed any value that the logged rewards can make;
+- *excluded*: the logging policy never took it, perhaps for a good reason. Nothing in the log bounds
+  its value.
+"""
+
+import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from tabrl.arrays import Floats
 from tabrl.model.log import Log
-from tabrl.offline.chains import ratio
-from tabrl.offline.marginal import Evidence, Scores
-from tabrl.offline.policies import Logging, Target
+from tabrl.offline.behavior import Behavior
+from tabrl.offline.doubly_robust import Fit
+from tabrl.offline.empirical_model import ratio
+from tabrl.offline.folds import Folds
+from tabrl.offline.interval import Interval
+from tabrl.offline.policies import Target
 
-SURPRISE = 2.5  # standard errors by which absent pairs must outweigh what chance explains
+# Standard errors by which absent pairs must outweigh what chance explains. On ICU-Sepsis, chance
+# alone passes it in under 1% of logs.
+TOO_MANY_MISSING = 3.0
+# Visits in an episode, past which one missing pair is too much for an average to make up for. Those
+# of ICU-Sepsis and blackjack stay below.
+DECISIVE_VISITS = 0.1
+NEGLIGIBLE_SHARE = 1e-9  # of episodes, which the rounding of a solve could account for
 
 
 @dataclass(frozen=True)
-class Blind:
-    """The part of a policy's value that rests on no evidence."""
+class Unsupported:
+    """The parts of a target's probabilities that the log does not support."""
 
-    share: float = 0.0  # the discounted chance that an episode goes there
-    below: float = 0.0  # the most that it could take from the estimate
-    above: float = 0.0  # the most that it could add
+    unknown: Floats  # (untried,)
+    excluded: Floats  # (untried,)
+    withheld: Floats  # (pairs,) logged, but excluded in some of the rows of their state
 
+    @classmethod
+    def of(cls, target: Target, behavior: Behavior, visits: Floats, rho: Floats) -> Self:
+        untried = target.untried
+        withheld = target.weights * behavior.withheld
+        doubtful = untried.probability
+        if not len(doubtful):
+            return cls(doubtful, doubtful, withheld)
+        if behavior.policy is not None:
+            doubtful = doubtful * ~target.untried_taken_by(behavior.policy, behavior.log)
 
-def unsupported(log: Log, target: Target, logging: Logging, visits: Floats, rho: Floats) -> Floats:
-    """Return the part of the probability of each of the target's untried actions that the logging policy excluded.
-
-    The rest is missing by chance, and the ratios π/b make up for it on average. Counts cannot tell the two apart,
-    and a known logging policy settles it. Logged probabilities leave some room for other actions in a state, which
-    explains no more than the largest logged ratio allows. Over all states, chance hides about as much as lies on
-    pairs seen once (Good and Turing's rule); if clearly more is missing, none of it is put down to chance.
-    """
-    untried, pairs = target.untried, log.pairs
-    if logging.policy is not None:
-        return untried.probability * ~untried.taken_by(logging.policy, log)
-    if logging.source == "counts" or not len(untried.state):
-        return untried.probability
-    room = np.maximum(1 - pairs.reduce(np.add, logging.weights), 0)
-    explained = np.minimum(ratio(room * max(float(rho.max()), 1.0) * (1 + 1e-9), target.unseen), 1)
-    missing = visits[untried.state] * untried.probability * explained[untried.state]
-    per_row = ratio(visits, pairs.reduce(np.add, log.visits))[pairs.state]
-    seen_once = (per_row * target.weights * (1 / logging.weights - 1))[log.visits == 1]
-    if missing.sum() - seen_once.sum() > SURPRISE * np.sqrt(missing @ missing + seen_once @ seen_once):
-        return untried.probability
-    return np.asarray(untried.probability * (1 - explained[untried.state]))
-
-
-def blind_spot(
-    evidence: Evidence,
-    scores: Scores,
-    weights: Floats,
-    unseen: Floats,
-    excluded: Floats,
-    value_range: tuple[float, float],
-    quantile: float,
-) -> Blind:
-    """Bound what lies beyond the policy's first step into the unknown by the worst and the best possible value.
-
-    Of the (states,) ``unseen`` mass, ``excluded`` is unsupported.
-    """
-    blind = np.where(scores.lost, 1.0, excluded * ~scores.model.stuck)
-    if scores.visits @ blind < 1e-9:
-        return Blind()
-    model, values = scores.model, scores.values
-    first_steps = model.chain(weights, unseen - excluded).visits(evidence.start) * blind
-    share = min(float(first_steps.sum()), 1.0)
-    if share < 1e-9:
-        return Blind()
-    assumed = float(first_steps @ np.where(scores.lost, values, model.backup(values)[1]) / first_steps.sum())
-    heft = max(float(scores.weight @ scores.weight / (scores.weight.sum() or 1.0)), 1.0)
-    at_most = min(share + quantile * np.sqrt(share * (1 - share) * heft / evidence.units), 1.0)
-    low, high = value_range
-    return Blind(share, at_most * max(assumed - low, 0.0), at_most * max(high - assumed, 0.0))
+        excluded = doubtful * behavior.excludes_the_rest()[untried.state]
+        if _too_many_missing(target, behavior, visits, doubtful - excluded):
+            excluded = doubtful
+        unknown = doubtful - excluded
+        if behavior.source == "log":
+            # The room that logged probabilities leave explains as much as the largest ratio allows.
+            explained = behavior.room * max(float(rho.max()), 1.0) * (1 + 1e-9)
+            unknown *= 1 - np.minimum(ratio(explained, target.unseen), 1)[untried.state]
+        by_chance = untried.probability - excluded - unknown
+        is_decisive = visits[untried.state] * by_chance > DECISIVE_VISITS
+        return cls(unknown + by_chance * is_decisive, excluded, withheld)
 
 
-def possible_values(log: Log, discount: float) -> tuple[float, float]:
-    """Return the worst and best return that the logged rewards can be put together to make, widened to include 0.
+def _too_many_missing(target: Target, behavior: Behavior, visits: Floats, mass: Floats) -> bool:
+    """Chance hides about as much as lies on the pairs that were seen once (Good and Turing)."""
+    log = behavior.log
+    missing = visits[target.untried.state] * mass
+    per_row = ratio(visits, log.pairs.total(log.visits))[log.pairs.state]
+    seen_once = (per_row * target.weights * (1 / behavior.least - 1))[log.visits == 1]
+    standard_error = math.sqrt(missing @ missing + seen_once @ seen_once)
+    return bool(missing.sum() - seen_once.sum() > TOO_MANY_MISSING * standard_error)
 
-    A return runs for as long as the longest episode or, if the task is discounted and went on unrecorded, for ever.
+
+@dataclass(frozen=True)
+class Exposure:
+    """The part of a policy's value that lies beyond its first step of some unsupported kind."""
+
+    share: float = 0.0  # the discounted chance that an episode takes such a step
+    standard_error: float = 0.0  # of that share
+    typical: float = 0.0  # the value that the estimate assumes from there on
+
+    def at_most(self, quantile: float) -> float:
+        return min(self.share + quantile * self.standard_error, 1.0)
+
+    def bounds(self, value_range: Interval, quantile: float) -> tuple[float, float]:
+        """Return the most that it could take from the estimate, and the most that it could add."""
+        if not self.share:
+            return 0.0, 0.0
+        low, high = value_range
+        share = self.at_most(quantile)
+        return share * max(self.typical - low, 0.0), share * max(high - self.typical, 0.0)
+
+
+def exposures(
+    folds: Folds,
+    fit: Fit,
+    target: Target,
+    unsupported: Unsupported,
+    weight: Floats,
+) -> tuple[Exposure, Exposure]:
+    """Return a policy's exposure to excluded actions, and to unknown actions and states."""
+    pairs = folds.log.pairs
+    moving = ~fit.model.stuck
+    excluded = target.per_state(unsupported.excluded) * moving
+    unknown = target.per_state(unsupported.unknown) * moving
+    withheld = pairs.total(unsupported.withheld) * moving
+    if fit.visits @ (excluded + unknown + withheld + fit.lost) < NEGLIGIBLE_SHARE:
+        return Exposure(), Exposure()
+
+    supported = fit.model.chain(
+        target.weights - unsupported.withheld,
+        target.unseen - excluded - unknown,
+    )
+    visits = supported.visits(folds.start)
+    q, pool = fit.model.backup(fit.values)
+    # Uneven weights leave fewer effective episodes to count the share by.
+    effective_units = folds.units / max(float(weight @ weight / (weight.sum() or 1.0)), 1.0)
+
+    def exposure(mass: Floats, value_times_mass: Floats) -> Exposure:
+        expected = float(visits @ mass)
+        if expected < NEGLIGIBLE_SHARE:
+            return Exposure()
+        share = min(expected, 1.0)
+        standard_error = math.sqrt(share * (1 - share) / effective_units)
+        return Exposure(share, standard_error, float(visits @ value_times_mass) / expected)
+
+    withheld_value = pairs.total(unsupported.withheld * q) * moving
+    return (
+        exposure(excluded + withheld, excluded * pool + withheld_value),
+        exposure(unknown + fit.lost, unknown * pool + fit.lost * fit.values),
+    )
+
+
+def possible_values(log: Log, discount: float) -> Interval:
+    """Return the worst and best return that the logged rewards can make, widened to include 0.
+
     A log without any reward says nothing of their size.
     """
     if not log.reward.any():
-        return -np.inf, np.inf
-    if discount < 1 and (log.first_row is None or log.truncated.any()):
-        steps = np.inf
-    elif log.first_row is None:
-        steps = np.log(len(log) + 1) * len(log) / max(log.terminated.sum(), 1)  # the longest of geometric lengths
-    else:
-        steps = np.diff(log.first_row).max()
+        return -math.inf, math.inf
+    steps = _most_steps(log, discount)
     span = steps if discount == 1 else (1 - discount**steps) / (1 - discount)
 
     def best(reward: Floats) -> float:
-        last, other = (float(reward.max(where=rows, initial=0.0)) for rows in (log.terminated, ~log.terminated))
-        return float(max(last, other * span + discount**steps * last))
+        last = float(reward.max(where=log.terminated, initial=0.0))
+        other = float(reward.max(where=~log.terminated, initial=0.0))
+        return max(last, other * span + discount**steps * last)
 
     return 0.0 - best(-log.reward), best(log.reward)
+
+
+def _most_steps(log: Log, discount: float) -> float:
+    if log.horizon is not None:
+        return log.horizon
+    if discount < 1 and (log.first_row is None or log.truncated.any()):
+        return math.inf
+    if log.first_row is None:  # the longest of geometric lengths
+        return math.log(len(log) + 1) * len(log) / max(int(log.terminated.sum()), 1)
+    return float(np.diff(log.first_row).max())

@@ -4,7 +4,7 @@ import dataclasses
 import decimal
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ class Cells:
     header: Sequence[str]  # of all columns, wanted or not
     columns: dict[str, list[pl.Series]]  # each Series is named by its header; only a label can have several parts
     lines: range | Integers  # (rows,) the number by which the user knows each row
+    read_column: Callable[[int], pl.Series]  # gives any column by its position, on demand
     unit: str = "row"
     by_hand: bool = False  # from a text file or a workbook, where spaces and spelling may stray
     separator: str | None = None  # of a text file
@@ -44,7 +45,11 @@ class Cells:
             return self
         columns = {name: [part.filter(pl.Series(mask)) for part in parts] for name, parts in self.columns.items()}
         lines = np.arange(self.lines.start, self.lines.stop) if isinstance(self.lines, range) else self.lines
-        return dataclasses.replace(self, columns=columns, lines=lines[mask])
+
+        def read_column(j: int) -> pl.Series:
+            return self.read_column(j).filter(pl.Series(mask))
+
+        return dataclasses.replace(self, columns=columns, lines=lines[mask], read_column=read_column)
 
     def is_blank(self, column: pl.Series) -> Flags:
         if self.by_hand and column.dtype == pl.String:

@@ -12,6 +12,7 @@ from tabrl.tables.cells import Cells
 from tabrl.tables.guards import unguard
 
 Codes = NDArray[np.int32]  # −1 at an empty cell
+BLOCK = 2**17  # cells that are converted at a time, so that the copies stay in the cache
 
 _SHEET_ERRORS = ["#REF!", "#N/A", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"]
 
@@ -74,14 +75,20 @@ def _ranked(column: pl.Series) -> tuple[pl.Series, Codes]:
 
 def _encode_integers(column: pl.Series) -> tuple[pl.Series, Codes]:
     low, high = column.min(), column.max()
-    if not (isinstance(low, int) and isinstance(high, int) and high - low < 4 * len(column) + 1000):
+    if not (isinstance(low, int) and isinstance(high, int) and high - low < min(4 * len(column) + 1000, 2**31 - 2)):
         return _ranked(column)
-    offsets = (column - low).fill_null(high - low + 1).to_numpy()
+    codes = np.empty(len(column), np.int32)
     present = np.zeros(high - low + 2, bool)
-    present[offsets] = True
+    blocks = [slice(start, start + BLOCK) for start in range(0, len(column), BLOCK)]
+    for block in blocks:
+        codes[block] = (column[block] - low).fill_null(high - low + 1).to_numpy()
+        present[codes[block]] = True
     code_of = np.cumsum(present, dtype=np.int32) - np.int32(1)
     code_of[-1] = -1
-    return pl.Series(np.flatnonzero(present[:-1]) + low), code_of[offsets]
+    if not present[:-1].all() or present[-1]:  # or else the offsets are the codes
+        for block in blocks:
+            codes[block] = code_of[codes[block]]
+    return pl.Series(np.flatnonzero(present[:-1]) + low), codes
 
 
 def _encode_text(column: pl.Series) -> tuple[pl.Series, Codes]:

@@ -12,7 +12,6 @@ from tabrl.errors import InputError, listing, suggestion
 
 HEADER_ROWS = 100  # the header must be among this many rows at the top
 MOST_COLUMNS = 16_384  # as in Excel
-OTHERS = "other columns"  # the key under which a reader that asks for them gets the columns that it did not name
 
 
 class ReadOptions(TypedDict, total=False):
@@ -44,15 +43,27 @@ class Column:
         return None
 
 
-STATE = Column("state", "label", "s states from from_state state_from current_state idstatefrom obs observation", True)
+STATE = Column(
+    "state",
+    "label",
+    "s states from from_state state_from current_state idstatefrom obs observation observations",
+    required=True,
+)
 ACTION = Column("action", "label", "a actions act decision idaction", True)
 NEXT_STATE = Column(
-    "next_state", "label", "sp s' s2 next to to_state state_to new_state idstateto s_next next_obs next_observation"
+    "next_state",
+    "label",
+    "sp s' s2 next to to_state state_to new_state idstateto s_next next_states next_obs new_obs "
+    "next_observation next_observations",
 )
 PROBABILITY = Column("probability", "number", "p prob probs pr probabilities transition_probability chance")
 REWARD = Column("reward", "number", "r rewards payoff")
 COST = Column("cost", "number", "costs")
-TERMINATED = Column("terminated", "flag", "terminal done ends is_terminal")
+TERMINATED = Column(
+    "terminated",
+    "flag",
+    "terminal terminals terminations terminateds done dones ends is_terminal",
+)
 
 Places = dict[str, list[int]]  # the positions in the header of each column that was found
 
@@ -70,11 +81,9 @@ class Wanted:
         renamed: Mapping[str, Any] | None,
         *,
         rows: bool = True,
-        others: bool = False,
     ) -> None:
         self.columns = {column.name: column for column in columns}
         self.rows = rows  # false where the header is enough
-        self.others = others  # whether the remaining columns are read too, as labels
         self.renamed: dict[str, list[str]] = {}
         self.borrowed = isinstance(renamed, Borrowed)
         if not isinstance(renamed, Mapping | None):
@@ -93,7 +102,7 @@ class Wanted:
             self.renamed[ours] = list(map(str, parts))
 
     def holds_labels(self, name: str) -> bool:
-        return name == OTHERS or self.columns[name].kind == "label"
+        return self.columns[name].kind == "label"
 
     def candidates(self, header: Sequence[str]) -> dict[str, list[list[int]]]:
         """Return, for each part of each column, the positions of the headers that name it best."""
@@ -163,10 +172,7 @@ class Wanted:
                     f"{source} has a column {spare[near[0]]!r} that looks like {name}. Rename it, or pass "
                     f"columns={{{name!r}: {spare[near[0]]!r}}} to use it or columns={{{name!r}: None}} to ignore it."
                 )
-        places = {name: [part[0] for part in parts] for name, parts in found.items() if parts and all(parts)}
-        if self.others:
-            places[OTHERS] = [j for j in range(len(header)) if j not in used]
-        return places
+        return {name: [part[0] for part in parts] for name, parts in found.items() if parts and all(parts)}
 
 
 @functools.lru_cache(4 * MOST_COLUMNS)

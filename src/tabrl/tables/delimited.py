@@ -33,7 +33,7 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Cells:
         raise InputError(f"{path} has no header, whose cells have a limit of {csv.field_size_limit():,} characters.")
     places = wanted.places(header, str(path))
     if not wanted.rows:
-        return Cells(str(path), header, {name: [] for name in places}, range(0))
+        return Cells(str(path), header, {name: [] for name in places}, range(0), lambda j: pl.Series(header[j]))
     separator, above = place
     start = len(b"".join(islice(io.BytesIO(data), above)))
     names = separator.join(map(str, range(len(header)))).encode() + b"\n"
@@ -42,8 +42,12 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Cells:
     frame, lines = _parse_fast(data, separator, above) or _parse_leniently(
         data[len(names) :], separator, len(header), above, path
     )
-    columns = {name: [frame.to_series(j).alias(header[j]) for j in positions] for name, positions in places.items()}
-    return Cells(str(path), header, columns, lines, "line", by_hand=True, separator=separator)
+
+    def column(j: int) -> pl.Series:
+        return frame.to_series(j).alias(header[j])
+
+    columns = {name: list(map(column, positions)) for name, positions in places.items()}
+    return Cells(str(path), header, columns, lines, column, "line", by_hand=True, separator=separator)
 
 
 def _utf8(path: Path, encoding: str | None, most: int) -> bytes:

@@ -7,8 +7,8 @@ from tabrl.arrays import Flags, Floats
 from tabrl.tables.cells import Cells
 
 _PLAIN = dict(zip("０１２３４５６７８９．，％－−–\u00a0\u202f\u2009’", "0123456789.,%---   '"))
-_TRUE = "1 1.0 1,0 true t yes y x wahr vrai verdadero vero"
-_FALSE = "0 0.0 0,0 false f no n falsch faux falso"
+_TRUE = "1 1.0 1,0 true t yes y x wahr ja vrai oui verdadero sí si vero sì"
+_FALSE = "0 0.0 0,0 false f no n falsch nein faux non falso"
 _TRUTH = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys([*_FALSE.split(), ""], False)
 _CURRENCY = r"\p{Sc}|CHF|CZK|DKK|EUR|GBP|JPY|NOK|PLN|SEK|USD|Kč|kr|zł"
 _NOTHING = rf"^(?:({_CURRENCY})\s*-|-\s*({_CURRENCY}))$"  # how accounts show 0

@@ -1,9 +1,10 @@
 """The one reader of models, policies and logs."""
 
+import contextlib
 import functools
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -19,28 +20,23 @@ from tabrl.paths import ARCHIVE_SUFFIX, as_path
 from tabrl.tables import frames
 from tabrl.tables.cells import Cells
 from tabrl.tables.codes import Codes, combine, encode
-from tabrl.tables.columns import OTHERS, Column, ReadOptions, Wanted
+from tabrl.tables.columns import Column, ReadOptions, Wanted
+from tabrl.tables.dates import holds_moments, read_moments
 from tabrl.tables.delimited import read_delimited
-from tabrl.tables.moments import holds_moments, read_moments
 from tabrl.tables.numbers import decimal_mark, read_flags, read_numbers, read_rounding
 
 MOST_NAMED = 40  # unused columns
 
 
-def read_table(
-    source: Any, wanted: Sequence[Column], others: bool = False, /, **options: Unpack[ReadOptions]
-) -> "Table":
-    """Find some columns in a file (CSV, TSV, xlsx, Parquet) or a polars or pandas frame, and skip its empty rows.
-
-    With ``others``, the table keeps its remaining columns too.
-    """
+def read_table(source: Any, wanted: Sequence[Column], /, **options: Unpack[ReadOptions]) -> "Table":
+    """Find some columns in a file (CSV, TSV, xlsx, Parquet) or a frame, and skip its empty rows."""
     for name in options.keys() - ReadOptions.__annotations__:
         known = ReadOptions.__annotations__
         raise InputError(f"There is no option {name!r}.{suggestion(name, known)} Tables take {listing(known)}.")
     check_choice("decimal", options.get("decimal"), (".", ",", None))
     check_choice("spellings", options.get("spellings"), ("keep", "merge", None))
-    cells = _read_cells(source, Wanted(wanted, options.get("columns"), others=others), options)
-    blank = cells.blank_rows([name for name in cells.columns if name != OTHERS])
+    cells = _read_cells(source, Wanted(wanted, options.get("columns")), options)
+    blank = cells.blank_rows(list(cells.columns))
     return Table(cells, wanted, options).without(blank)
 
 
@@ -52,8 +48,17 @@ def columns_in(source: Any, wanted: Sequence[Column], **options: Unpack[ReadOpti
 def _read_cells(source: Any, wanted: Wanted, options: ReadOptions) -> Cells:
     claim_polars()
     is_file = isinstance(source, str | os.PathLike)
+    with _parsing(source):
+        cells = _read_file(as_path(source), wanted, options) if is_file else frames.read_frame(source, wanted)
+    return replace(cells, read_column=_parsing(source)(cells.read_column))
+
+
+@contextlib.contextmanager
+def _parsing(source: Any) -> Iterator[None]:
+    """Turn whatever a parser raises into an error that names its source."""
+    is_file = isinstance(source, str | os.PathLike)
     try:
-        return _read_file(as_path(source), wanted, options) if is_file else frames.read_frame(source, wanted)
+        yield
     except (Error, KeyboardInterrupt, SystemExit, MemoryError):
         raise
     except BaseException as error:  # the parsers are written in Rust, whose panics are not Exceptions
@@ -64,6 +69,8 @@ def _read_cells(source: Any, wanted: Wanted, options: ReadOptions) -> Cells:
 
 def _read_file(path: Path, wanted: Wanted, options: ReadOptions) -> Cells:
     suffix = path.suffix.lower()
+    if path.is_dir():
+        return frames.read_parquet(path, wanted)
     if not path.is_file():
         raise InputError(f"There is no file {path}.{suggestion(path.name, (p.name for p in path.parent.glob('*')))}")
     if suffix == ARCHIVE_SUFFIX:
@@ -98,21 +105,36 @@ class Table:
         """Return what the table itself calls a column."""
         return self.cells.columns[name][0].name
 
-    @property
-    def others(self) -> list[pl.Series]:
-        """The raw cells of the columns that were not wanted and are not empty, if those were asked for."""
-        return [column for column in self.cells.columns.get(OTHERS, ()) if not self.cells.is_blank(column).all()]
+    def others(self, pattern: str = "") -> Iterator[pl.Series]:
+        """Yield the raw cells of each unused column that is not empty, and whose header has a pattern."""
+        unused = set(self.unused(pattern))
+        for j, header in enumerate(self.cells.header):
+            if header in unused:
+                column = self.cells.read_column(j)
+                if not self.cells.is_blank(column).all():
+                    yield column
 
     def unused(self, pattern: str = "") -> list[str]:
-        """Return the headers that were not wanted, and in which a pattern occurs in any letter case."""
-        used = {part.name for name, parts in self.cells.columns.items() if name != OTHERS for part in parts}
-        return [name for name in self.cells.header if name not in used and re.search(pattern, name, re.IGNORECASE)]
+        """Return the headers that were not wanted, and in which a pattern occurs."""
+        used = {part.name for parts in self.cells.columns.values() for part in parts}
+        used |= {name.rpartition("[")[0] for name in used if name.rfind("[") > 0}  # a split list
+        return [name for name in self.cells.header if name not in used and re.search(pattern, name)]
+
+    def with_column(self, name: str, *parts: pl.Series) -> "Table":
+        """Return the table with other cells for a wanted column or, given none, without it."""
+        columns = {**self.cells.columns, name: list(parts)}
+        columns = {name: parts for name, parts in columns.items() if parts}
+        return Table(replace(self.cells, columns=columns), self.wanted, self.options)
+
+    def is_declared(self, name: str) -> bool:
+        """Whether ``columns=`` says which header holds a column, or that none does."""
+        return name in Wanted(self.wanted, self.options.get("columns")).renamed
 
     def notes(self, owner: str, expected: Collection[str] = ()) -> tuple[str, ...]:
         """Return a sentence that names the columns that were not used, other than the ``expected`` ones."""
         names = [f"{name:.60}" for name in self.unused(r"\S") if name not in expected]
         shown = [listing(names, MOST_NAMED)] if names else []
-        unnamed = sum(not column.name.strip() for column in self.others)
+        unnamed = sum(1 for _ in self.others(r"^\s*$"))
         if unnamed:
             shown.append(f"{unnamed:,} without a header")
         if not shown:
@@ -183,6 +205,12 @@ class Table:
         """
         return read_numbers(self.cells, self._plain(name), self._mark, blank, infinity)
 
+    def numbers_in(self, column: pl.Series, blank: float | None = None) -> Floats:
+        """(rows,) the numbers of some raw cells that were not wanted as numbers."""
+        column = self._simple(column, "numbers")
+        mark = self.options.get("decimal") or decimal_mark(self.cells, [*self._numeric, column])
+        return read_numbers(self.cells, column, mark, blank, None)
+
     def holds_moments(self, name: str) -> bool:
         return holds_moments(self.cells.columns[name][0])
 
@@ -212,17 +240,23 @@ class Table:
 
     def _plain(self, name: str) -> pl.Series:
         [column] = self.cells.columns[name]
+        return self._simple(column, name)
+
+    def _simple(self, column: pl.Series, name: str) -> pl.Series:
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
             return column
         if column.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
             raise InputError(f"{self.name}: column {column.name!r} cannot give {name}: its type is {column.dtype}.")
         return column.cast(pl.String)
 
+    @property
+    def _numeric(self) -> list[pl.Series]:
+        names = [column.name for column in self.wanted if column.kind == "number" and column.name in self]
+        return [self._plain(name) for name in names if not self.holds_moments(name)]
+
     @functools.cached_property
     def _mark(self) -> str:
-        names = [column.name for column in self.wanted if column.kind == "number" and column.name in self]
-        columns = [self._plain(name) for name in names if not self.holds_moments(name)]
-        return self.options.get("decimal") or decimal_mark(self.cells, columns)
+        return self.options.get("decimal") or decimal_mark(self.cells, self._numeric)
 
     def _encode(
         self, names: Sequence[str], blank: Collection[str], spellings: str | None = None

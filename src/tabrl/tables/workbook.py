@@ -12,7 +12,7 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 from tabrl.errors import InputError, check_choice, listing
 from tabrl.machine import check_memory
 from tabrl.tables.cells import Cells, mixed_column
-from tabrl.tables.columns import HEADER_ROWS, OTHERS, Wanted
+from tabrl.tables.columns import HEADER_ROWS, Wanted
 from tabrl.tables.formulas import Formula, column_number, uncalculated
 
 MOST_CELLS = 50_000_000
@@ -44,7 +44,7 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
 
     def column(name: str, j: int) -> pl.Series:
         cells = [row[j] for row in rows]
-        if name != OTHERS and Formula in set(map(type, cells)):
+        if Formula in set(map(type, cells)):
             formula = next(cell for cell in cells if isinstance(cell, Formula))
             raise InputError(
                 f"{source}, cell {formula.cell}: the formula {formula!s:.80} has never been calculated, so the file "
@@ -52,11 +52,14 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
                 "before you save."
             )
         if wanted.holds_labels(name):
-            return pl.Series(header[j], list(map(_label, cells)), pl.String)
+            return as_labels(j)
         return mixed_column(header[j], [cell.value if isinstance(cell, CellError) else cell for cell in cells])
 
+    def as_labels(j: int) -> pl.Series:
+        return pl.Series(header[j], [_label(row[j]) for row in rows], pl.String)
+
     columns = {name: [column(name, j) for j in positions] for name, positions in places.items()}
-    return Cells(source, header, columns, range(i + 2, i + 2 + len(rows)), by_hand=True)
+    return Cells(source, header, columns, range(i + 2, i + 2 + len(rows)), as_labels, by_hand=True)
 
 
 def _rows(sheet: Any) -> list[list[Any]]:

@@ -1,0 +1,1 @@
+"""Reading a log from a table: what the table settles is taken, and the rest is asked."""

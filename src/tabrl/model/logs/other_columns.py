@@ -1,0 +1,191 @@
+"""Unused columns whose contents, under any header, offer a second reading of a log.
+
+Nothing here changes how a log is read. It only finds what to ask, and ``columns=`` answers.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from tabrl.arrays import Flags, Floats, Integers
+from tabrl.errors import InputError
+from tabrl.model.logs.options import Declared
+from tabrl.model.logs.rows import Rows
+from tabrl.model.logs.spacing import SKIP, is_shared, skips_after
+from tabrl.tables.dates import holds_moments, read_moments
+from tabrl.tables.numbers import read_flags
+
+SAMPLE = 200_000  # rows that show well enough whether a column keeps time
+EPOCH_SECONDS = 1e8  # larger numbers are times since 1970
+
+
+def _ask(rows: Rows, header: str, name: str, finding: str, otherwise: str) -> InputError:
+    return InputError(
+        f"{rows.table.name} has no {name} column, but {header!r} looks like one{finding}. Pass "
+        f"columns={{{name!r}: {header!r}}} to use it, or columns={{{name!r}: None}} {otherwise}.",
+    )
+
+
+def _columns(rows: Rows) -> Iterator[pl.Series]:
+    """Yield the unused columns that have a header, with Python's objects as text."""
+    for column in rows.table.others(r"\S"):
+        if column.dtype == pl.Object:
+            cells = [None if cell is None else str(cell) for cell in column]
+            yield pl.Series(column.name, cells, pl.String)
+        elif column.dtype in (pl.Categorical, pl.Enum):
+            yield column.cast(pl.String)
+        elif not column.dtype.is_nested():
+            yield column
+
+
+def _numbers(rows: Rows, column: pl.Series) -> Floats | None:
+    """Return a column's numbers in the order of the rows, if that is all it holds."""
+    with contextlib.suppress(InputError):
+        if not column.null_count() and column.dtype != pl.Boolean:
+            rows.table.numbers_in(column.head(100))  # a quick way out for other text
+            return rows.table.numbers_in(column)[rows.origin]
+    return None
+
+
+def _times(rows: Rows, column: pl.Series) -> Floats | None:
+    if not holds_moments(column):
+        return _numbers(rows, column)
+    with contextlib.suppress(InputError):
+        return read_moments(rows.table.cells, column)[rows.origin]
+    return None
+
+
+def refuse_other_order(rows: Rows, declared: Declared) -> None:
+    """Ask about a column that keeps time, if it orders the rows otherwise or skips steps."""
+    if rows.is_chained:
+        return
+    inside = ~rows.is_last[:-1]
+    skipping = None
+    has_every_step = declared.gaps == "ignore"
+    for column in _columns(rows):
+        time = _times(rows, column)
+        if time is None:
+            continue
+        is_date = holds_moments(column)
+        if not (np.diff(time)[inside] > 0).all():
+            if _keeps_time(rows, time, is_date):
+                finding = ", and the rows are not in its order"
+                raise _ask(rows, column.name, "step", finding, "to go by the rows")
+        elif is_date or is_shared(time):
+            if skips_after(time, rows.is_last, is_date).any():
+                skipping = skipping or column.name
+            elif is_date or np.ptp(time[rows.is_first]) > 1:
+                has_every_step = True  # a calendar, as opposed to a count of the rows that are left
+    if skipping and not has_every_step:
+        raise _ask(rows, skipping, "step", ", and it skips steps", "to go by the rows")
+
+
+def _keeps_time(rows: Rows, time: Floats, is_date: bool) -> bool:
+    """Whether sorting each episode by a column would make a log as well."""
+    size = rows.first_row[rows.first_row >= min(SAMPLE, len(rows))][0]
+    time = time[:size]
+    last = rows.is_last[:size]
+    inside = ~last[:-1]
+    order = np.lexsort((time, np.cumsum(np.roll(last, 1))))
+    if not inside.any() or (rows.flagged[:size][order] & ~last).any():
+        return False
+    rank = np.unique(time, return_inverse=True)[1]
+    spacing = np.diff(rank[order])[inside]
+    change = np.diff(time)[inside]
+    if is_date or time.min() > EPOCH_SECONDS:
+        return bool((change < 0).any() and spacing.astype(bool).mean() > 0.5)
+    if not spacing.all():
+        return False
+    is_regular = (spacing < SKIP * spacing.min()).mean() > 0.5 and is_shared(time)
+    return bool((change < 0).all() or is_regular)
+
+
+def _groupings(rows: Rows) -> Iterator[tuple[str, Integers]]:
+    """Yield the columns by which the rows fall into groups with at most one flag each."""
+    for column in _columns(rows):
+        if column.null_count() or column.dtype.is_temporal():
+            continue
+        if column.dtype.is_float() and (column != column.round()).any():
+            continue
+        group = column.rank("dense").to_numpy().astype(np.int64)[rows.origin] - 1
+        groups = group.max() + 1
+        if 1 < groups <= 0.9 * len(rows) and np.bincount(group, rows.flagged).max() <= 1:
+            yield column.name, group
+
+
+def refuse_other_episodes(rows: Rows) -> None:
+    """Ask about a column that divides the rows into other episodes than their order does."""
+    doubted = None
+    for header, group in _groupings(rows):
+        if np.array_equal(np.append(np.diff(group) != 0, True), rows.is_last):
+            return
+        if _flags_end_groups(group, rows.flagged):
+            doubted = doubted or header
+    if doubted:
+        finding = ", and the rows are not in its order"
+        raise _ask(rows, doubted, "episode", finding, "to go by the rows")
+
+
+def _flags_end_groups(group: Integers, flagged: Flags) -> bool:
+    """Whether each flag is the last row of its group, or the first, or chance would repeat one."""
+    marked = np.flatnonzero(flagged)
+    last = np.zeros(group.max() + 1, np.int64)
+    np.maximum.at(last, group, np.arange(len(group)))
+    first = np.full(len(last), len(group))
+    np.minimum.at(first, group, np.arange(len(group)))
+    chance_repeats = len(marked) ** 2 / (2 * len(last))
+    at_an_end = (last[group[marked]] == marked).all() or (first[group[marked]] == marked).all()
+    return bool(at_an_end or chance_repeats > 10)
+
+
+def how_to_name_episodes(rows: Rows) -> str:
+    """Return a sentence that offers the unused column with the most groups as the episode."""
+    sizes = {header: group.max() for header, group in _groupings(rows)}
+    header = max(sizes, key=sizes.__getitem__, default="Your header")
+    return f"If a column tells episodes apart, name it, as in columns={{'episode': {header!r}}}."
+
+
+def ending_flag(rows: Rows) -> str | None:
+    """Return the header of a column of flags that is true only on last rows, if there is one."""
+    for column in _columns(rows):
+        with contextlib.suppress(InputError):
+            if column.dtype.is_temporal() or column.head(1000).n_unique() > 4:
+                continue
+            flags = read_flags(rows.table.cells, column)[rows.origin]
+            if flags.any() and not (flags & ~rows.is_last).any():
+                return column.name
+    return None
+
+
+def refuse_other_counts(rows: Rows) -> None:
+    """Ask about a column of whole numbers beside rows that are all different."""
+    for column in _columns(rows):
+        count = _numbers(rows, column)
+        if count is None or count.min() < 0 or count.max() <= 1 or (count != count.round()).any():
+            continue
+        if not (np.diff(count) > 0).all():  # or else it numbers the rows
+            finding = ": no step has two rows"
+            raise _ask(rows, column.name, "count", finding, "to count each row once")
+
+
+def refuse_other_probabilities(rows: Rows) -> None:
+    """Ask about a column that fits the chances of the actions, and changes within a pair.
+
+    One that does not change says no more than the counts.
+    """
+    for column in _columns(rows):
+        chance = None if column.dtype.is_integer() else _numbers(rows, column)
+        if chance is None or chance.min() <= 0 or chance.max() > 1:
+            continue
+        visits = np.bincount(rows.pair)
+        mean = np.bincount(rows.pair, chance) / visits
+        # Σ 1/b over the rows of an action that is always possible estimates its state's rows.
+        implied = np.zeros(len(rows.states))
+        np.maximum.at(implied, rows.state, np.bincount(rows.pair, 1 / chance)[rows.pair])
+        misfit = abs(implied - np.bincount(rows.state, minlength=len(implied))).sum() / len(rows)
+        has_choices = len(visits) > np.count_nonzero(implied)
+        if has_choices and misfit < 0.1 and abs(chance - mean[rows.pair]).mean() > 0.02:
+            finding = ": it fits how often the actions were taken"
+            raise _ask(rows, column.name, "behavior_prob", finding, "to use counts")

@@ -1,0 +1,183 @@
+"""A log with the settings of a question, ready for any policy to be laid over it."""
+
+import functools
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from tabrl.arrays import Floats
+from tabrl.errors import InputError, check_number
+from tabrl.model.checks import start_vector
+from tabrl.model.horizon import predicts
+from tabrl.model.log import Log
+from tabrl.model.policy import Policy
+from tabrl.offline.behavior import Behavior
+from tabrl.offline.folds import FOLDS, Folds
+from tabrl.offline.interval import Interval, shows_only_fees
+from tabrl.offline.policies import Steps, Target, read_steps
+from tabrl.offline.support import possible_values
+from tabrl.offline.time_indexed import Unrolled
+
+FAR_OFF = 1e-4  # the discounted weight of a horizon that is too distant to matter
+
+
+@dataclass(frozen=True)
+class EstimateOptions:
+    """The settings of an estimate, checked, and in stored units."""
+
+    discount: float
+    start: Floats | None
+    confidence: float
+    value_range: Interval | None
+
+    @classmethod
+    def of(
+        cls,
+        log: Log,
+        *,
+        discount: float,
+        start: Any,
+        confidence: float,
+        value_range: Any,
+    ) -> Self:
+        if start is not None:
+            start = start_vector(log.states, log.pairs.live, start)
+        if value_range is not None:
+            value_range = in_units(log, _checked_range(value_range))
+        discount = check_number("discount", discount, 0, 1)
+        return cls(
+            discount,
+            start,
+            check_number("confidence", confidence, 0.5, 0.9999),
+            value_range,
+        )
+
+
+def _checked_range(given: Any) -> Interval:
+    if np.shape(given) != (2,):
+        raise InputError(
+            f"value_range must be the least and the greatest value, as (0, 1), not {given!r}.",
+        )
+    low = check_number("The low end of value_range", given[0])
+    return low, check_number("The high end of value_range", given[1], low, above=True)
+
+
+def in_units(log: Log, interval: Interval) -> Interval:
+    """Turn an interval between stored units and the user's."""
+    low, high = map(float, interval)
+    return (0.0 - high, 0.0 - low) if log.in_costs else (low, high)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    whole: Log  # over the user's states
+    unrolled: Unrolled | None  # if there is a horizon
+    given: Steps  # the logging policy, if the caller gave it
+    behavior: Behavior  # over `log`
+    folds: Folds  # of `log`
+    options: EstimateOptions
+
+    @classmethod
+    def of(
+        cls,
+        log: Log,
+        behavior: Any,
+        options: EstimateOptions,
+        *,
+        by_step: bool = False,
+        folds: int = FOLDS,
+        seed: int | None = None,
+    ) -> Self:
+        """Prepare a log. ``by_step`` says that some policy has actions for each step."""
+        given: Steps = ()
+        if behavior is not None and not (isinstance(behavior, str) and behavior == "counts"):
+            given = read_steps(behavior, log, "behavior")
+            by_step = by_step or len(given) > 1
+        elif behavior is not None:
+            log = replace(log, behavior_prob=None)
+
+        horizon = log.horizon or 1
+        if horizon > 1 and options.discount ** (horizon - 1) < FAR_OFF and not by_step:
+            log = log.part(log.step < horizon - 1)  # as if cut, which spreads the rows less thinly
+            horizon = 1
+        unrolled = Unrolled.of(log) if horizon > 1 else None
+        known = _behavior(log, unrolled, given).checked()
+        start = options.start if unrolled is None else unrolled.start(options.start)
+        dealt = Folds.of(known.log, options.discount, start, folds, seed)
+        return cls(log, unrolled, () if known.refuted else given, known, dealt, options)
+
+    @property
+    def log(self) -> Log:
+        """The log that is estimated from, with a state for each step if there is a horizon."""
+        return self.folds.log
+
+    def target(self, steps: Steps, name: str = "The policy") -> Target:
+        policy = steps[0] if self.unrolled is None else self.unrolled.policy(steps)
+        return Target.of(policy, self.log, name)
+
+    @functools.cached_property
+    def quantile(self) -> float:
+        freedom = max(self.folds.units - 1, 1)
+        return float(special.stdtrit(freedom, (1 + self.options.confidence) / 2))
+
+    @functools.cached_property
+    def value_range(self) -> Interval:
+        """What a step without evidence may be worth, unless its action was excluded."""
+        return self.options.value_range or possible_values(self.whole, self.options.discount)
+
+    @property
+    def excluded_range(self) -> Interval:
+        """What an excluded action may be worth."""
+        return self.options.value_range or (-math.inf, math.inf)
+
+    @functools.cached_property
+    def unseen_outcome(self) -> float:
+        """The size of an outcome that must be allowed for, although no row has it."""
+        if not shows_only_fees(self.whole):
+            return 0.0
+        return self.excluded_range[1] - self.excluded_range[0]
+
+    @functools.cached_property
+    def has_histories(self) -> bool:
+        """Whether whole episodes can be weighted by their true probabilities.
+
+        Counts give those only if the logging policy went by the state alone.
+        """
+        if not self.folds.start_is_sampled:
+            return False
+        return self.behavior.source != "counts" or not _acts_by_the_past(self.log)
+
+
+def _behavior(log: Log, unrolled: Unrolled | None, given: Steps) -> Behavior:
+    if unrolled is None:
+        return Behavior.logged(log) if not given else Behavior.given(log, given[0])
+    if given:
+        return Behavior.given(unrolled.log, unrolled.policy(given))
+    if log.behavior_prob is not None or acts_by_step(log):
+        return Behavior.logged(unrolled.log)
+    # Counts stay pooled over the steps, so an action that one step lacks is missing by chance.
+    pooled = Behavior.counted(log)
+    policy = unrolled.policy((Policy(log.pairs, mix=log.frequencies),))
+    complete = pooled.excludes_the_rest()[unrolled.origin]
+    return Behavior(unrolled.log, "counts", pooled.probability, policy, complete)
+
+
+def acts_by_step(log: Log) -> bool:
+    """Whether the actions that a log shows in a state depend on the step."""
+    return _sway_actions(log, [log.step, log.step == 0, log.step == log.step.max()])
+
+
+def _acts_by_the_past(log: Log) -> bool:
+    of_row: list[NDArray[Any]] = [log.pairs.state[log.pair], log.pairs.action[log.pair], log.reward]
+    previous = [np.roll(column, 1) * (log.step > 0) for column in of_row]
+    return acts_by_step(log) or _sway_actions(log, previous)
+
+
+def _sway_actions(log: Log, features: list[NDArray[Any]]) -> bool:
+    state = log.pairs.state[log.pair]
+    action = log.pairs.action[log.pair].astype(np.float64)
+    return any(predicts(feature.astype(np.float64), action, state) for feature in features)

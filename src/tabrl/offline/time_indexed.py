@@ -1,0 +1,91 @@
+"""Logs with a horizon. The steps left then matter, so each state counts apart at each step."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tabrl.arrays import Floats, Integers
+from tabrl.labels import Labels
+from tabrl.model.align import choices, own_states
+from tabrl.model.log import Log
+from tabrl.model.policy import Policy
+from tabrl.model.policy_forms import policy_from_rows
+from tabrl.offline.policies import Steps
+
+
+@dataclass(frozen=True)
+class Unrolled:
+    """A log with a state for each of another's states at each step.
+
+    They come by rising step, and those of step 0 keep their positions.
+    """
+
+    whole: Log
+    log: Log  # its labels repeat those of `whole`
+    origin: Integers  # (states,) positions in `whole`
+    first_state: Integers  # (horizon + 1,) where the states of each step begin
+
+    @classmethod
+    def of(cls, whole: Log) -> Self:
+        assert whole.horizon is not None
+        size = len(whole.states)
+        here = whole.step * size + whole.pairs.state[whole.pair]
+        ahead = (whole.step + 1) * size + whole.next_state
+        keys, code = np.unique(np.concatenate([here, ahead, np.arange(size)]), return_inverse=True)
+        step, origin = np.divmod(keys, size)
+        log = Log.from_codes(
+            Labels(map(whole.states.items.__getitem__, origin.tolist())),
+            whole.actions,
+            state=code[: len(whole)],
+            action=whole.pairs.action[whole.pair],
+            reward=whole.reward,
+            next_state=code[len(whole) : 2 * len(whole)],
+            terminated=whole.terminated,
+            first_row=whole.first_row,
+            behavior_prob=whole.behavior_prob,
+            in_costs=whole.in_costs,
+            notes=whole.notes,
+        )
+        return cls(whole, log, origin, np.searchsorted(step, np.arange(whole.horizon + 1)))
+
+    def policy(self, steps: Steps) -> Policy:
+        """Return a policy for all steps, or one for each, as one policy over the states here."""
+        names: dict[object, int] = {}
+        states, actions, probabilities = [], [], []
+        bounds = self.first_state if len(steps) > 1 else self.first_state[[0, -1]]
+        for policy, low, high in zip(steps, bounds, bounds[1:]):
+            own_state = own_states(policy, self.whole.states)[self.origin[low:high]]
+            taken = choices(policy, own_state)
+            code = [names.setdefault(action, len(names)) for action in policy.pairs.actions]
+            states.append(low + taken.state)
+            actions.append(np.array(code, np.int64)[taken.action])
+            probabilities.append(taken.probability)
+        policy = policy_from_rows(
+            self.log.states,
+            Labels(names),
+            state=np.concatenate(states),
+            action=np.concatenate(actions),
+            probability=np.concatenate(probabilities),
+        )
+        return replace(policy, partial=steps[0].may_lack_states)
+
+    def by_step(self, weights: Floats, elsewhere: Floats) -> Floats:
+        """Spread (pairs,) weights to (horizon, pairs of ``whole``).
+
+        A state that a step does not show acts there as in ``elsewhere``, of that same shape.
+        """
+        own = self.log.pairs
+        pairs = self.whole.pairs
+        step = np.searchsorted(self.first_state, own.state, "right") - 1
+        state = self.origin[own.state]
+        is_shown = np.zeros((len(elsewhere), len(pairs.states)), np.bool_)
+        is_shown[step, state] = True
+        spread = np.where(is_shown[:, pairs.state], 0.0, elsewhere)
+        spread[step, pairs.find(state, own.action)] = weights
+        return spread
+
+    def start(self, start: Floats | None) -> Floats | None:
+        if start is None:
+            return None
+        return np.append(start, np.zeros(len(self.origin) - len(start)))
