@@ -193,6 +193,9 @@ def test_fees_alone_get_a_verdict_if_outcomes_are_known_to_be_small():
 
 FITS = {
     "solve": lambda log: tabrl.solve(MDP.from_log(log, discount=1)),
+    "learn": lambda log: tabrl.learn(log, discount=1),
+    "replay": lambda log: tabrl.learn(log, tabrl.QLearning(), discount=1, passes=3, seed=0),
+    "on its model": lambda log: tabrl.learn(MDP.from_log(log, discount=1), steps=50_000, seed=0),
     "improve": lambda log: tabrl.improve(log, discount=1),
 }
 
@@ -203,7 +206,7 @@ def test_a_policy_that_was_fitted_to_the_log_is_refused(fit, tmp_path):
     frame = case.draw(0)
     fitted = fit(Log.from_table(frame))
     shuffled = frame.sample(fraction=1, shuffle=True, seed=0).drop("behavior_prob")
-    saved = [fitted.policy.save(tmp_path / "policy.csv"), fitted.save(tmp_path / "result.tabrl")]
+    saved = [fitted.save(tmp_path / name) for name in ("result.csv", "result.tabrl")]
     for policy in fitted, fitted.policy, *saved, ["uniform", fitted.policy]:
         with pytest.raises(InputError, match="fitted to this same log"):
             tabrl.estimate(shuffled, policy, discount=1)

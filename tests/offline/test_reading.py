@@ -241,7 +241,7 @@ def test_propensities_that_change_are_found_by_their_contents():
     asked(frame, "columns={'behavior_prob': 'Chance der Aktion'}", "columns={'behavior_prob': None}")
 
 
-@pytest.mark.parametrize("command", ["estimate {} uniform --start 1", "improve {}"])
+@pytest.mark.parametrize("command", ["estimate {} uniform --start 1", "improve {}", "learn {}", "fit {}"])
 def test_every_command_prints_the_notes_and_the_unused_columns(shell, command):
     pl.read_csv("unmarked_endings.csv").with_columns(shift=pl.lit("night")).write_csv("log.csv")
     command = f"{command.format('log.csv')} --discount 0.9"

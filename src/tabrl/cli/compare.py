@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import tabrl
-from tabrl.cli.files import SourceOptions
+from tabrl.cli.files import AnySourceOptions
 from tabrl.cli.output import ROWS, WHOLE, Count, Discount, Json, Plot, Rows, Threads, check_out, check_plot, report
 from tabrl.cli.sources import load_model, load_policy, load_source
 from tabrl.cli.specs import parse_value
@@ -47,7 +47,7 @@ def compare(
     cluster: str | None = None,
     json: Json = False,
     rows: Rows = ROWS,
-    options: SourceOptions | None = None,
+    options: AnySourceOptions | None = None,
 ) -> None:
     """Compare learning methods over many runs and grids of settings.
 
@@ -103,7 +103,7 @@ def compare(
     check_plot(plot)
     _check_inputs_are_safe(settings, experiment.source)
 
-    options = options or SourceOptions(**experiment.reading)
+    options = options or AnySourceOptions(**experiment.reading)
     loaded = load_source(experiment.source, settings.get("discount"), options, live=live or experiment.live)
     if "model" in settings:
         settings["model"] = load_model(settings["model"], settings.get("discount", getattr(loaded, "discount", None)))

@@ -26,7 +26,7 @@ class Experiment:
     methods: dict[str, Any]  # as `compare` takes them
     grid: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)  # other keywords of `compare`
-    reading: dict[str, Any] = field(default_factory=dict)  # of `SourceOptions`
+    reading: dict[str, Any] = field(default_factory=dict)  # of `AnySourceOptions`
     live: bool = False
 
 

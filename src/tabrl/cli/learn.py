@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import tabrl
-from tabrl.cli.files import SourceOptions
+from tabrl.cli.files import AnySourceOptions
 from tabrl.cli.output import (
     ROWS,
     WHOLE,
@@ -52,7 +52,7 @@ def learn(
     json: Json = False,
     rows: Rows = ROWS,
     threads: Threads = None,
-    options: SourceOptions | None = None,
+    options: AnySourceOptions | None = None,
 ) -> None:
     """Learn a policy, or the values of a given one, from experience.
 
@@ -133,4 +133,7 @@ def _fields(result: "Learned") -> dict[str, Any]:
     if result.barely_tried is not None:
         names += ["barely_tried", "reachable_pairs"]
     fields = {name: getattr(result, name) for name in [*names, "episodes_per_point", "returns", "policy"]}
+    if result.horizon is not None:
+        policies = list(result.policy)
+        fields |= {"horizon": result.horizon, "policy": policies[0], "policies": policies}
     return fields | {"values": by_state(result.states, result.values.T)}

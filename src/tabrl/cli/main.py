@@ -21,6 +21,7 @@ COMMANDS = {
     "collect": "Record episodes of a policy as a log.",
     "estimate": "Judge a policy from a log.",
     "improve": "Find a safer, better policy from a log.",
+    "fit": "Fit a model to a log.",
     "reproduce": "Rerun an experiment of the textbook.",
     "list": "List the built-in problems and the methods.",
 }

@@ -7,7 +7,18 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from tabrl.errors import check_choice, suggestion
 from tabrl.experiments.measures import MEASURES, score_of
 
-READING = ("start", "terminal", "terminal_reward", "normalize", "columns", "encoding", "sheet", "decimal", "spellings")
+READING: tuple[str, ...] = (
+    "start",
+    "terminal",
+    "terminal_reward",
+    "normalize",
+    "columns",
+    "encoding",
+    "sheet",
+    "decimal",
+    "spellings",
+)
+READING += ("endings", "horizon", "one_step", "gaps", "action_before", "bins")
 
 
 def _whole(value: Any) -> Any:
@@ -50,6 +61,12 @@ class ExperimentFile(BaseModel):
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     spellings: Literal["keep", "merge"] | None = None
+    endings: Literal["terminated", "truncated", "calendar"] | None = None
+    horizon: Count | None = None
+    one_step: bool | None = None
+    gaps: Literal["cut", "ignore"] | None = None
+    action_before: bool | None = None
+    bins: list[Label] | None = None
 
     @field_validator("measures")
     @classmethod

@@ -87,6 +87,8 @@ def make_gauge(jobs: Sequence[Job], model: MDP | None, wanted: Any) -> tuple[Gau
     job, average, notes = jobs[0], any(job.method.continuing for job in jobs), []
     if model is not None and not (isinstance(model, MDP) and job.source.model is None):
         raise InputError("model= takes an MDP with which to score a source that is not itself a model.")
+    if model is not None and (job.source.horizon or model.horizon):
+        raise InputError("model= cannot score policies that are planned for a horizon. Leave it out.")
     if model is not None and model.sign != job.source.sign:
         raise InputError("The source and its model= must both be in rewards, or both in costs.")
     model = job.source.model if model is None else model.with_discount(job.discount)

@@ -1,6 +1,6 @@
 """Following a given policy, or one for each step of a horizon, for ``rollout`` and ``collect``."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from tabrl.primitives import U, span
 class Followed:
     """A policy argument, with the limit that it sets on an episode."""
 
+    source: Any
     policy: Any  # for all steps, or for the first
     steps: tuple[Policy, ...]  # empty if one policy serves all steps
     max_episode_steps: float | None
@@ -34,15 +35,19 @@ class Followed:
     def of(source: Any, policy: Any, max_episode_steps: float | None) -> "Followed":
         pairs = source.pairs if isinstance(source, MDP) else None
         steps = tuple(as_policy(step, pairs) for step in steps_of(policy, pairs))
+        if isinstance(source, MDP) and source.horizon is not None:
+            if max_episode_steps is None and not steps:
+                max_episode_steps = source.horizon
+            source = replace(source, horizon=None)  # the limit stands in for it
         if not steps:
-            return Followed(policy, steps, max_episode_steps)
+            return Followed(source, policy, steps, max_episode_steps)
         if max_episode_steps is None:
             max_episode_steps = len(steps)
         if check_count("max_episode_steps", max_episode_steps) > len(steps):
             raise InputError(
                 f"The policy has actions for {len(steps):,} steps, so max_episode_steps cannot be more than that.",
             )
-        return Followed(steps[0], steps, max_episode_steps)
+        return Followed(source, steps[0], steps, max_episode_steps)
 
 
 def notes_of(job: Job) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags
+from tabrl.arrays import Flags, Floats
 from tabrl.learning.batch import Batch
 from tabrl.learning.curves import Curves, means
 from tabrl.learning.job import Job
@@ -26,6 +26,7 @@ class Reading(NamedTuple):
 
     pairs: Pairs
     estimates: Estimates
+    evaluated: Floats | None = None  # (pairs,) the evaluated policy, if they are not the source's
 
 
 def read(batch: Batch) -> Reading:
@@ -49,7 +50,7 @@ def assemble(
     if isinstance(source, OpenSource):
         pairs, estimates, visited = _united(job, source, readings)
     elif spent and len(readings) == 1:
-        pairs, estimates = readings[0]
+        pairs, estimates, _ = readings[0]
     else:
         pairs, estimates = readings[0].pairs, _stacked([reading.estimates for reading in readings])
     notes = source.notes + estimates.notes
@@ -60,7 +61,9 @@ def assemble(
         notes += ("This method learns only once an episode is over, and none was. Lower max_episode_steps.",)
     evaluated: Policy | None = None
     if job.evaluated is not None:
-        if isinstance(source, KnownWorld):  # which has laid it out already
+        if readings[0].evaluated is not None:
+            evaluated = Policy.from_weights(pairs, readings[0].evaluated)
+        elif isinstance(source, KnownWorld):  # which has laid it out already
             evaluated = Policy.from_weights(pairs, source.weights(job.evaluated))
         else:
             evaluated = as_policy(job.evaluated, pairs, extra_states=True)
@@ -79,6 +82,8 @@ def assemble(
         evaluated=evaluated,
         visited=visited,
         notes=notes,
+        horizon=source.horizon,
+        fitted_to=source.fitted_to if evaluated is None else None,
     )
 
 
@@ -98,7 +103,7 @@ def _united(job: Job, source: OpenSource, readings: Sequence[Reading]) -> tuple[
     untouched = {"q": np.full(len(pairs), start, float), "v": np.full(len(pairs.states), start, float)}
     untouched["tries"] = np.zeros(len(pairs))
     untouched["policy"], parts = Policy.uniform(pairs).weights, []
-    for met, (own, estimates), (state_places, pair_places) in zip(visited, readings, places):
+    for met, (own, estimates, _), (state_places, pair_places) in zip(visited, readings, places):
         live, tables = np.flatnonzero(own.live), dict[str, Any]()
         met[state_places[live]] = True
         for name, blank in untouched.items():

@@ -75,14 +75,21 @@ class Job:
         return self.behavior is not None
 
 
-def as_source(given: Any, method: Learner) -> Source:
+def as_source(given: Any, method: Learner, discount: float | None = None) -> Source:
     anywhere = getattr(method, "exploring_starts", False)
     if isinstance(given, MDP):
+        if given.horizon is not None and not method.continuing:
+            raise InputError(
+                f"This model has a horizon of {given.horizon:,} steps, which a learner cannot see "
+                "in its states. Solve it, or learn from its log.",
+            )
         return ModelSource(given, anywhere=anywhere)
     if anywhere:
         raise InputError("Exploring starts need a model, which can start anywhere. Use an epsilon instead.")
     if isinstance(given, Log):
-        return LogSource(given)
+        if discount is None or method.continuing:
+            return LogSource(given, None)
+        return LogSource(given, check_number("discount", discount, 0, 1))
     if isinstance(given, Simulator):
         from tabrl.learning.sources.simulated import SimulatorSource
 
@@ -116,7 +123,7 @@ def make_job(
 ) -> Job:
     if isinstance(given, MDP) and discount is not None and discount != given.discount:
         given = given.with_discount(discount)
-    source = as_source(given, method)
+    source = as_source(given, method, discount)
     if (discount := 1 if method.continuing else source.discount if discount is None else discount) is None:
         raise InputError("This source has no discount of its own. Pass discount=, such as 0.99, or 1 for none.")
     if policy is None and not method.controls and source.model is not None and source.model.pairs.counts.max() == 1:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tabrl.errors import ConvergenceError, InputError, check_count, listing
-from tabrl.learning.harvest import Reading, assemble, course_of
+from tabrl.learning.harvest import assemble, course_of
 from tabrl.learning.interruption import deferring_interrupt
 from tabrl.learning.job import make_job
 from tabrl.learning.ledger import Ledger
@@ -126,7 +126,7 @@ def learn(
 
     if to_limit and not watch and (limit := solved_limit(job)):
         course = course_of(job, ledger.clock, ledger.curves, with_curves=True)
-        return assemble(job, [Reading(source.pairs, limit)] * len(numbers), course, count, first)
+        return assemble(job, [limit] * len(numbers), course, count, first)
     if resumable is None:
         # Resuming needs every run's tables, so many runs keep them only if done in stages.
         resumable = count is None or bookmark is not None or stop_after is not None

@@ -3,10 +3,14 @@
 Batch TD reaches the exact values of the model that the log suggests, and batch Monte Carlo the mean of its returns.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tabrl.arrays import Floats
+from tabrl.learning.harvest import Reading
 from tabrl.learning.job import Job
 from tabrl.learning.method import Estimates, Learner
 from tabrl.learning.methods import (
@@ -22,6 +26,14 @@ from tabrl.learning.methods.monte_carlo import SAMPLE_MEAN
 from tabrl.learning.sources.replay import LogSource
 from tabrl.model.log import Log
 from tabrl.model.policy import Policy
+from tabrl.model.time_indexed import at_every_step
+
+if TYPE_CHECKING:
+    from tabrl.planning.results import Values
+
+# The methods whose limit is that of the log's model.
+CONTROL = (QLearning, DoubleQLearning, DynaQ, ModelBased)
+PREDICTION = (TD, ExpectedSarsa)
 
 
 def one_pass_method(log: Log, method: Learner) -> Learner | None:
@@ -31,29 +43,61 @@ def one_pass_method(log: Log, method: Learner) -> Learner | None:
     return None
 
 
-def solved_limit(job: Job) -> Estimates | None:
+def solved_limit(job: Job) -> Reading | None:
     """Return the limit of a one-step method, from the exact solver."""
-    from tabrl.model.fit import fit_model
+    source = job.source
+    solvable = CONTROL if job.evaluated is None else PREDICTION
+    if not (isinstance(source, LogSource) and isinstance(job.method, solvable)):
+        return None
+    is_logged = job.evaluated is source.logging_policy
+    if source.horizon and not is_logged and not source.given.varies_by_step:
+        # Every step's rows speak for every other step, so the model is that of the whole log.
+        steps = () if job.evaluated is None else source.steps(job.evaluated)
+        weights = [policy.weights for policy in steps]
+        pairs = at_every_step(source.given.pairs, source.horizon)
+        estimates = _exact(job, source.given, weights)
+        evaluated = np.resize(np.concatenate(weights), len(pairs)) if weights else None
+        return Reading(pairs, estimates, evaluated)
+    weights = [] if job.evaluated is None else [source.weights(job.evaluated)]
+    return Reading(source.log.pairs, _exact(job, source.log, weights))
+
+
+def _exact(job: Job, log: Log, evaluated: list[Floats]) -> Estimates:
+    """Solve a log's model, or evaluate a policy's weights there. Steps are laid end to end."""
+    from tabrl.model.from_log import fit_model
     from tabrl.planning.evaluate import evaluate
     from tabrl.planning.solve import solve
 
-    source, method = job.source, job.method
-    solvable = TD | ExpectedSarsa if job.evaluated is not None else QLearning | DoubleQLearning | DynaQ | ModelBased
-    if not (isinstance(source, LogSource) and isinstance(method, solvable)):
-        return None
-    log, model = source.log, fit_model(source.log, discount=job.discount)
+    model = fit_model(log, discount=job.discount)
     kept = model.pairs.live[log.pairs.state]  # the model drops a pair that only loops for nothing
+    steps = range(model.horizon or 1)
 
-    def on_log(table: np.ndarray) -> np.ndarray:
-        whole = np.zeros((1, len(kept)))
-        whole[0, kept] = table
+    def on_log(tables: Iterable[Floats]) -> Floats:
+        whole = np.zeros((len(steps), len(kept)))
+        whole[:, kept] = list(tables)
         return whole
 
-    if job.evaluated is None:
+    if not evaluated:
         solution = solve(model, tol=1e-9)
-        policy = on_log(solution.policy_at(0).weights) + ~kept * source.logging_policy.weights
-        return Estimates(q=on_log(log.sign * solution.pair_values), policy=policy)
-    exact = evaluate(model, Policy(model.pairs, mix=source.weights(job.evaluated)[kept]), tol=1e-9)
-    if isinstance(method, TD):
-        return Estimates(v=log.sign * exact.values[None])
-    return Estimates(q=on_log(log.sign * exact.pair_values))
+        policy = on_log(solution.policy_at(step).weights for step in steps)
+        policy += ~kept * log.frequencies
+        q = on_log(_action_values(solution))
+        return Estimates(q=q.reshape(1, -1), policy=policy.reshape(1, -1))
+    policies = [Policy(model.pairs, mix=weights[kept]) for weights in evaluated]
+    exact = evaluate(model, policies if len(policies) > 1 else policies[0], tol=1e-9)
+    if isinstance(job.method, TD):
+        values = exact.values if exact.step_values is None else exact.step_values[:-1]
+        return Estimates(v=log.sign * values.reshape(1, -1))
+    return Estimates(q=on_log(_action_values(exact)).reshape(1, -1))
+
+
+def _action_values(result: "Values") -> Iterator[Floats]:
+    """Yield (pairs,) the action values of each step, in stored units."""
+    mdp = result.mdp
+    if result.step_values is None:
+        yield mdp.sign * result.pair_values
+        return
+    goes_on = mdp.probability if mdp.ends is None else mdp.probability * ~mdp.ends
+    for ahead in mdp.sign * result.step_values[1:]:
+        onward = np.add.reduceat(goes_on * ahead[mdp.next_state], mdp.first_outcome[:-1])
+        yield mdp.reward + mdp.discount * onward

@@ -14,6 +14,7 @@ from tabrl.learning.method import FEW_TRIES, Estimates
 from tabrl.model.mdp import MDP
 from tabrl.model.pairs import OverPairs, Pairs
 from tabrl.model.policy import Policy
+from tabrl.model.time_indexed import split_by_step
 from tabrl.storage import Stored
 from tabrl.storage.checks import require
 from tabrl.summary import ROWS_SHOWN, Printable, Summary
@@ -61,6 +62,8 @@ class Learned(OverPairs, Printable, Stored):
     visited: Flags | None = None  # (runs, states) where each run acted; None where the states were known in advance
     notes: tuple[str, ...] = ()
     bookmark: Bookmark | None = None  # for `learn(resume=)`
+    horizon: int | None = None  # of a log; the states are then (step, state)
+    fitted_to: str | None = None  # the fingerprint of the log that chose its policies
 
     def check_loaded(self) -> None:
         runs = self.runs or 1
@@ -104,7 +107,11 @@ class Learned(OverPairs, Printable, Stored):
         return self._shown(self.state_values)
 
     def value(self, state: Any) -> Any:
-        """Return the learned value of one state, by its label."""
+        """Return the learned value of one state, by its label. With a horizon, step 0 is the default."""
+        if self.horizon is not None and state not in self.states:
+            state = (0, state)
+            if not self.pairs.live[self.states.index(state)]:
+                raise InputError(f"The log never acts in {state[1]!r} at step 0. Give (step, state).")
         return self._shown(self.state_values[:, self.states.index(state)])
 
     @property
@@ -129,7 +136,16 @@ class Learned(OverPairs, Printable, Stored):
         assert self.estimates.q is not None
         return greedy_weights(self.estimates.q, self.pairs)
 
-    def _policy(self, run: int) -> Policy:
+    def _policy(self, run: int) -> Any:
+        policy = self.policy_over_pairs(run)
+        if self.horizon is None:
+            return policy
+        from tabrl.planning.results import StepPolicy
+
+        return StepPolicy(split_by_step(policy))
+
+    def policy_over_pairs(self, run: int = 0) -> Policy:
+        """Return a run's final policy over ``states``, which with a horizon are (step, state)."""
         if np.atleast_1d(self.diverged)[run]:
             raise InputError(f"Run {self.first_run + run} diverged, so it has no policy.")
         if self.evaluated is not None:
@@ -138,11 +154,15 @@ class Learned(OverPairs, Printable, Stored):
         if self.visited is not None and (unmet := pairs.live & ~self.visited[run]).any():
             kept, first = ~unmet[pairs.state], offsets_of(pairs.counts * ~unmet)
             pairs, weights = replace(pairs, first=first, action=pairs.action[kept]), weights[kept]
-        return replace(Policy.from_weights(pairs, weights), partial=self.model is None)
+        policy = Policy.from_weights(pairs, weights)
+        return replace(policy, partial=self.model is None, fitted_to=self.fitted_to)
 
     @functools.cached_property
-    def policy(self) -> Policy:
-        """The final policy, without exploration. With ``runs=``, the first run's."""
+    def policy(self) -> Policy | Any:
+        """The final policy, without exploration. With ``runs=``, the first run's.
+
+        On a log with a horizon there is one for each step, as in ``policy[step][state]``.
+        """
         return self._policy(0)
 
     @functools.cached_property
@@ -284,7 +304,10 @@ class Learned(OverPairs, Printable, Stored):
         return self._shown(gained[..., 2] / gained[..., 0])
 
     def to_frame(self) -> "pl.DataFrame":
-        """Return the policy and its values: ``state, action, value`` and, where they apply, ``run, probability``."""
+        """Return the policy and its values: ``state, action, value``.
+
+        Where they apply, there are also ``run, step, probability, fitted_to``.
+        """
         from tabrl.learning.tabulate import frame
 
         return frame(self)

@@ -97,7 +97,7 @@ def rollout(
         raise InputError("rollout needs a policy and a source that it can act in. For a log, use tabrl.estimate.")
     followed = Followed.of(source, policy, max_episode_steps)
     job = make_job(
-        source,
+        followed.source,
         Scoring(followed.steps),
         episodes=check_count("episodes", episodes, 2),
         max_episode_steps=followed.max_episode_steps,

@@ -105,7 +105,7 @@ class Session:
 
     def _finished(self, result: BatchResult) -> BatchState:
         assert result.reading is not None
-        pairs, estimates = result.reading
+        pairs, estimates, _ = result.reading
         finished = FinishedBatch(estimates)
         if self.ledger.job.source.discovers:
             layout = replace(pairs, states=Labels(range(len(pairs.states))))

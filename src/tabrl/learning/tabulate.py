@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tabrl import statistics
-from tabrl.labels import text_of
+from tabrl.labels import Labels, text_of
 from tabrl.learning.method import FEW_TRIES
 from tabrl.summary import Summary
 
@@ -27,10 +27,16 @@ def frame(result: "Learned") -> "pl.DataFrame":
     run, pair = (weights if result.visited is None else weights * result.visited[:, pairs.state]).nonzero()
     state = pairs.state[pair]
     columns: dict[str, Any] = {"run": run + result.first_run} if len(weights) > 1 else {}
-    columns |= {"state": label_column(pairs.states, state), "action": label_column(pairs.actions, pairs.action[pair])}
+    states = pairs.states
+    if result.horizon is not None:
+        columns["step"] = np.array([step for step, _ in states])[state]
+        states = Labels(label for _, label in states)
+    columns |= {"state": label_column(states, state), "action": label_column(pairs.actions, pairs.action[pair])}
     if (weights[run, pair] < 1).any():
         columns["probability"] = weights[run, pair]
     columns["value"] = result.state_values[run, state]
+    if result.fitted_to is not None:
+        columns["fitted_to"] = result.fitted_to
     return pl.DataFrame(columns)
 
 
@@ -38,6 +44,8 @@ def summary(result: "Learned", rows: int) -> Summary:
     course, pairs, runs = result.course, result.pairs, result.runs or 1
     unit, notes = "cost" if result.in_costs else "return", list(result.notes)
     facts: dict[str, Any] = {"discount": result.discount} if result.gain is None else {}
+    if result.horizon is not None:
+        facts["horizon"] = f"{result.horizon:,} steps"
     if course.steps.any():
         facts |= {"steps": _mean(course.steps), "episodes": _mean(course.episodes), "seed": result.seed}
     if course.cut.any():
@@ -68,7 +76,7 @@ def summary(result: "Learned", rows: int) -> Summary:
     ]
     if runs > 1:
         notes.append("Figures are means over the runs, with 95% intervals. The table is the first run's.")
-    columns = ("state", "action", *["probability"] * mixed, "value")
+    columns = ("state" if result.horizon is None else "(step, state)", "action", *["probability"] * mixed, "value")
     return Summary(result.method + f", {runs:,} runs" * (runs > 1), facts, columns, table, len(taken), notes)
 
 
@@ -134,7 +142,7 @@ def plot(result: "Learned", ax: "Axes | None") -> "Axes":
 
     course, unit = result.course, "cost" if result.in_costs else "return"
     if not course.steps.any():
-        return plot_values(result.pairs, result.state_values[0], result.policy, ax)
+        return plot_values(result.pairs, result.state_values[0], result.policy_over_pairs(), ax)
     if course.totals.shape[1] > 1 and (course.episodes.min() < 10 or course.cut.sum() == course.episodes.sum()):
         x, y = course.totals[0, :, 0], np.atleast_2d(result.reward_per_step)
         labels = "step", f"{'cost' if result.in_costs else 'reward'} per step"

@@ -121,7 +121,7 @@ class MDP(OverPairs, Printable, Stored):
         Raises:
             InputError: The table is faulty, or its outcomes depend on the step of a horizon.
         """
-        from tabrl.model.fit import fit_model
+        from tabrl.model.from_log import fit_model
 
         return fit_model(log, discount=discount, **options)
 

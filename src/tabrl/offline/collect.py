@@ -54,7 +54,7 @@ def collect(
         raise InputError("collect needs a model, environment or simulator, a policy, and episodes= or steps=.")
     followed = Followed.of(source, policy, max_episode_steps)
     job = make_job(
-        source,
+        followed.source,
         Recording(followed.steps),
         episodes=episodes,
         steps=steps,

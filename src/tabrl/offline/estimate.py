@@ -6,9 +6,10 @@ from typing import Any, Unpack
 from tabrl.errors import InputError
 from tabrl.model.log import Log, as_log
 from tabrl.model.logs.options import LogOptions
+from tabrl.model.time_indexed import Steps
 from tabrl.offline.evidence import EstimateOptions, Evidence
 from tabrl.offline.judge import Judge
-from tabrl.offline.policies import Steps, bins_of, candidates_in, read_steps, refuse_if_fitted
+from tabrl.offline.policies import bins_of, candidates_in, read_steps, refuse_if_fitted
 from tabrl.offline.results import Candidates, Estimate
 from tabrl.offline.valuation import value_policy
 from tabrl.paths import is_archive

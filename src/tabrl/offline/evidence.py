@@ -15,14 +15,12 @@ from tabrl.model.checks import start_vector
 from tabrl.model.horizon import predicts
 from tabrl.model.log import Log
 from tabrl.model.policy import Policy
+from tabrl.model.time_indexed import Steps, Unrolled, without_far_horizon
 from tabrl.offline.behavior import Behavior
 from tabrl.offline.folds import FOLDS, Folds
 from tabrl.offline.interval import Interval, shows_only_fees
-from tabrl.offline.policies import Steps, Target, read_steps
+from tabrl.offline.policies import Target, read_steps
 from tabrl.offline.support import possible_values
-from tabrl.offline.time_indexed import Unrolled
-
-FAR_OFF = 1e-4  # the discounted weight of a horizon that is too distant to matter
 
 
 @dataclass(frozen=True)
@@ -100,11 +98,9 @@ class Evidence:
         elif behavior is not None:
             log = replace(log, behavior_prob=None)
 
-        horizon = log.horizon or 1
-        if horizon > 1 and options.discount ** (horizon - 1) < FAR_OFF and not by_step:
-            log = log.part(log.step < horizon - 1)  # as if cut, which spreads the rows less thinly
-            horizon = 1
-        unrolled = Unrolled.of(log) if horizon > 1 else None
+        if not by_step:
+            log = without_far_horizon(log, options.discount)
+        unrolled = Unrolled.of(log) if (log.horizon or 1) > 1 else None
         known = _behavior(log, unrolled, given).checked()
         start = options.start if unrolled is None else unrolled.start(options.start)
         dealt = Folds.of(known.log, options.discount, start, folds, seed)

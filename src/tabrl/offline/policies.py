@@ -17,8 +17,8 @@ from tabrl.model.log import Log
 from tabrl.model.policy import Policy
 from tabrl.model.policy_forms import as_policy, steps_of
 from tabrl.model.policy_function import tabulated
+from tabrl.model.time_indexed import Steps
 
-Steps = tuple[Policy, ...]  # a policy for each step of a horizon, or one for all steps
 FEW_CANDIDATES = 20  # items of a list that are asked for their bins
 
 

@@ -10,11 +10,12 @@ from tabrl.arrays import Flags, Floats
 from tabrl.machine import check_memory
 from tabrl.model.log import Log
 from tabrl.model.policy import Policy
+from tabrl.model.time_indexed import Steps
 from tabrl.offline.behavior import Behavior
 from tabrl.offline.cautious_planning import Planner, Proposal
 from tabrl.offline.empirical_bayes import Sample
 from tabrl.offline.evidence import Evidence, acts_by_step
-from tabrl.offline.policies import Steps, Target
+from tabrl.offline.policies import Target
 
 # The share of its state's rows, beyond those without a choice, that an action may have been kept
 # from and still be compared with the others. Less is hard to tell from chance.

@@ -1,5 +1,6 @@
 """A log as a source: replay its rows in order, pass after pass. The log also dictates the actions."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from tabrl.learning.sources.source import KnownWorld
 from tabrl.model.log import Log
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
-from tabrl.model.policy_forms import as_policy
+from tabrl.model.policy_forms import as_policy, steps_of
+from tabrl.model.time_indexed import Steps, Unrolled, without_far_horizon
 from tabrl.primitives import U
 
 # Stopped runs hold a log's name, so a field that is added to either class must not change it.
@@ -81,9 +83,21 @@ class Logged(NamedTuple):
 
 
 class LogSource(KnownWorld):
-    """A step into a state where the log never acts has nothing to bootstrap from, and counts as an ending."""
+    """A step into a state where the log never acts has nothing to bootstrap from, and counts as an ending.
 
-    def __init__(self, log: Log) -> None:
+    With a horizon, the states are ``(step, state)``.
+    """
+
+    def __init__(self, log: Log, discount: float | None) -> None:
+        """Without a discount the task is taken to go on for ever, whatever the log's horizon."""
+        self.given = log
+        self.unrolled = None
+        if discount is not None:
+            log = without_far_horizon(log, discount)
+            if (log.horizon or 1) > 1:
+                self.unrolled = Unrolled.of(log)
+                self.horizon = log.horizon
+                log = self.unrolled.labelled()
         super().__init__(log.pairs)
         self.log, self.sign = log, log.sign
         self.dead_ends = ~log.terminated & ~log.pairs.live[log.next_state]
@@ -105,7 +119,29 @@ class LogSource(KnownWorld):
         return self._replay
 
     def weights(self, policy: Any) -> Floats:
-        return self._once(_supported, policy)
+        if self.unrolled is None or policy is self.logging_policy:
+            return self._once(_supported, policy)
+        return self._once(self._by_step, policy)
+
+    def steps(self, policy: Any) -> Steps:
+        """Return a policy for all steps, or for each, over the pairs of the log as it was given."""
+        pairs = self.given.pairs
+        steps = steps_of(policy, pairs) or [policy]
+        if len(steps) not in (1, self.horizon):
+            raise InputError(
+                f"The policy has {len(steps):,} steps, but the log's horizon is {self.horizon:,}.",
+            )
+        return tuple(Policy(pairs, mix=_supported(each, pairs)) for each in steps)
+
+    def _by_step(self, policy: Any, pairs: Pairs) -> Floats:
+        assert self.unrolled is not None
+        unrolled = self.unrolled.policy(self.steps(policy))
+        labelled = replace(unrolled.pairs, states=pairs.states)
+        return _supported(replace(unrolled, pairs=labelled), pairs)
+
+    @property
+    def fitted_to(self) -> str:
+        return self.given.fingerprint
 
     def logged_behavior(self, clock: NDArray[Any]) -> Logged:
         chances = np.empty(0) if self.log.behavior_prob is None else self.log.behavior_prob

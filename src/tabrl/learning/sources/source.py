@@ -29,6 +29,12 @@ class Source:
     in_threads = True  # whether runs can go on side by side
     compiles_user_code = False
     notes: tuple[str, ...] = ()  # sentences for the result, which reads them after the run
+    horizon: int | None = None  # if there is one, the states are (step, state)
+
+    @property
+    def fitted_to(self) -> str | None:
+        """The fingerprint of the log that its steps come from, if they do."""
+        return None if self.model is None else self.model.fitted_to
 
     def world(self, clock: NDArray[Any]) -> "World":
         """Return the world of a batch of runs with these clocks."""

@@ -1,17 +1,31 @@
 """Logs with a horizon. The steps left then matter, so each state counts apart at each step."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from tabrl.arrays import Floats, Integers
+from tabrl.arrays import Floats, Integers, offsets_of
 from tabrl.labels import Labels
 from tabrl.model.align import choices, own_states
 from tabrl.model.log import Log
+from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
 from tabrl.model.policy_forms import policy_from_rows
-from tabrl.offline.policies import Steps
+
+Steps = tuple[Policy, ...]  # a policy for each step of a horizon, or one for all steps
+FAR_OFF = 1e-4  # the discounted weight of a horizon that is too distant to matter
+
+
+def without_far_horizon(log: Log, discount: float) -> Log:
+    """Return a log as if it were cut before a horizon that the discount hides.
+
+    That spreads its rows less thinly.
+    """
+    if log.horizon is None or discount ** (log.horizon - 1) >= FAR_OFF:
+        return log
+    return log.part(log.step < log.horizon - 1)
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,12 @@ class Unrolled:
             notes=whole.notes,
         )
         return cls(whole, log, origin, np.searchsorted(step, np.arange(whole.horizon + 1)))
+
+    def labelled(self) -> Log:
+        """Return the log with the states ``(step, state)``."""
+        step = np.searchsorted(self.first_state, np.arange(len(self.origin)), "right") - 1
+        states = Labels(zip(step.tolist(), self.log.states))
+        return replace(self.log, pairs=replace(self.log.pairs, states=states))
 
     def policy(self, steps: Steps) -> Policy:
         """Return a policy for all steps, or one for each, as one policy over the states here."""
@@ -89,3 +109,28 @@ class Unrolled:
         if start is None:
             return None
         return np.append(start, np.zeros(len(self.origin) - len(start)))
+
+
+def at_every_step(pairs: Pairs, horizon: int) -> Pairs:
+    """Return some pairs once for each step, in the states ``(step, state)``."""
+    states = Labels((step, state) for step in range(horizon) for state in pairs.states)
+    first = offsets_of(np.tile(pairs.counts, horizon))
+    return Pairs(states, pairs.actions, first, np.tile(pairs.action, horizon))
+
+
+def split_by_step(policy: Policy) -> Steps:
+    """Return a policy over ``(step, state)`` as one for each step at which it acts."""
+    pairs = policy.pairs
+    step = np.array([step for step, _ in pairs.states])
+    bounds = np.searchsorted(step, np.arange(step[pairs.live].max() + 2)).tolist()
+    steps = []
+    for low, high in itertools.pairwise(bounds):
+        own = slice(pairs.first[low], pairs.first[high])
+        states = Labels(state for _, state in pairs.states[low:high])
+        first = pairs.first[low : high + 1] - pairs.first[low]
+        part = Policy.from_weights(
+            Pairs(states, pairs.actions, first, pairs.action[own]),
+            policy.weights[own],
+        )
+        steps.append(replace(part, partial=True, fitted_to=policy.fitted_to))
+    return tuple(steps)
