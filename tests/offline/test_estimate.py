@@ -267,6 +267,7 @@ def test_a_long_corridor_is_solved_although_it_mixes_slowly():
     [
         ({"policy": {"Usual": "bold", "edge": "safe"}}, "no action for 1.*'usual'.*Did you mean 'Usual'"),
         ({"behavior": {"usual": "bold", "edge": "bold"}}, "never takes"),
+        ({"policy": []}, "no action for 2"),
         ({"discount": 1.5}, "discount"),
         ({"confidence": 95}, "confidence"),
         ({"value_range": (1, 0)}, "value_range"),

@@ -9,7 +9,7 @@ from tabrl import MDP, InputError, Log
 
 def read(tmp_path, text):
     path = tmp_path / "log.csv"
-    path.write_text(text.replace(" ", "\n"))
+    path.write_text(text.replace(" ", "\n"), "utf-8")
     return Log.from_table(path)
 
 
@@ -55,6 +55,10 @@ def test_cuts_and_episodes_are_recovered_from_the_other_columns(log, missing):
 def test_a_done_column_that_includes_the_time_limit_is_told_apart(log):
     frame = log.to_frame().with_columns(done=pl.col("terminated") | pl.col("truncated"))
     assert Log.from_table(frame.drop("terminated", "truncated")).to_frame().equals(log.to_frame())
+
+
+def test_ids_differ_by_letter_case_but_not_by_the_width_of_digits(tmp_path):
+    assert read(tmp_path, "episode,s,a,r,done a1,s,x,0,0 a１,s,x,0,1 A1,s,x,0,1").episodes == 2
 
 
 def test_a_blank_next_state_is_an_ending(tmp_path):

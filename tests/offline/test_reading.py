@@ -19,6 +19,7 @@ CALENDARS = {
     "yyyymm": 202400 + pl.col("month") // 12 * 100 + pl.col("month") % 12 + 1,
     "billing_cycle": pl.format("C{}", "month"),
     "fecha": pl.date(2024, 1, 31).dt.offset_by(pl.format("{}mo", "month")),
+    "Periode": pl.date(2024, 1, 1).dt.offset_by(pl.format("{}mo", "month")).dt.strftime("%m.%Y"),
     "期間": pl.date(2024, 1, 1).dt.offset_by(pl.format("{}mo", "month")).dt.strftime("%b %Y"),
 }
 
@@ -81,6 +82,26 @@ def test_customers_whom_no_flag_divides_are_not_run_together(panel):
     assert Log.from_table(frame.with_columns(step=panel["step"])).episodes > 550
 
 
+def test_a_year_and_a_month_in_columns_of_their_own(panel):
+    calendar = {"Jahr": 2024 + pl.col("month") // 12, "Monat": pl.col("month") % 12 + 1}
+    frame = panel.select("episode", *BARE, "terminated", **calendar)
+    expected = Log.from_table(frame)
+    newest_first = frame.sort("Jahr", "Monat", descending=True, maintain_order=True)
+    for header in calendar:
+        asked(newest_first.drop(header, "terminated"), "looks like one", endings="truncated")
+    named = newest_first.select("episode", *BARE, Zeit=pl.format("Mär {}", "Jahr"))
+    asked(named, "'Zeit' looks like one", endings="truncated")
+    assert same(Log.from_table(newest_first, columns={"step": list(calendar)}), expected)
+
+
+def test_a_count_of_steps_that_starts_anew_shows_an_unmarked_cut(panel):
+    frame = panel.select(*BARE, "terminated")
+    for clock in "step", "month":
+        asked(frame.with_columns(Takt=panel[clock]), "columns={'step': 'Takt'}")
+    weekday = np.arange(len(frame)) % 7
+    assert same(Log.from_table(frame.with_columns(Takt=weekday)), Log.from_table(frame))
+
+
 def test_unmarked_last_rows_are_asked_about(panel, shell):
     frame = panel.select("episode", "step", *BARE)
     asked(frame, "endings='terminated'", "endings='truncated'")
@@ -98,7 +119,13 @@ def test_unmarked_last_rows_are_asked_about(panel, shell):
 
 @pytest.mark.parametrize("columns", [[], ["next_state"], ["done"], ["done", "next_state"]])
 def test_episodes_of_one_length_may_have_a_horizon_or_a_time_limit(columns):
-    log = tabrl.collect(tabrl.problems.access_control(), "uniform", episodes=30, max_episode_steps=12, seed=0)
+    log = tabrl.collect(
+        tabrl.problems.access_control(),
+        "uniform",
+        episodes=30,
+        max_episode_steps=12,
+        seed=0,
+    )
     frame = log.to_frame().rename({"truncated": "done"}).select("episode", *BARE, *columns)
     asked(frame, "horizon=12", "endings='truncated'")
     assert Log.from_table(frame, horizon=12).horizon == 12
@@ -153,10 +180,23 @@ def test_one_step_decisions_with_a_tied_time(shell):
 @pytest.mark.parametrize("ends", ["terminals timeouts", "terminations truncations"])
 @pytest.mark.parametrize("form", [dict, pl.DataFrame, pd.DataFrame])
 def test_the_headers_of_offline_datasets(form, ends):
-    log = tabrl.collect(tabrl.problems.random_walk(), "uniform", episodes=50, max_episode_steps=9, seed=0)
+    log = tabrl.collect(
+        tabrl.problems.random_walk(),
+        "uniform",
+        episodes=50,
+        max_episode_steps=9,
+        seed=0,
+    )
     names = ["observations", "actions", "rewards", "next_observations", *ends.split()]
     state = log.pairs.state[log.pair]
-    arrays = state, log.pairs.action[log.pair], log.reward, log.next_state, log.terminated, log.truncated
+    arrays = (
+        state,
+        log.pairs.action[log.pair],
+        log.reward,
+        log.next_state,
+        log.terminated,
+        log.truncated,
+    )
     again = Log.from_table(form(dict(zip(names, arrays))))
     assert log.truncated.any() and np.array_equal(again.truncated, log.truncated)
     assert np.array_equal(again.first_row, log.first_row)
@@ -200,13 +240,24 @@ def test_arrow_tables_and_folders_of_parts(panel, tmp_path, shell):
 
 def test_a_row_with_a_count_stands_for_that_many_steps(shell):
     log = Log.from_table("counts.csv")
-    counted = MDP.from_table("counts.csv", discount=0.95, columns={"probability": "count"}, normalize=True)
+    counted = MDP.from_table(
+        "counts.csv",
+        discount=0.95,
+        columns={"probability": "count"},
+        normalize=True,
+    )
     assert len(log) == 320
-    assert tabrl.solve(MDP.from_log(log, discount=0.95)).values == pytest.approx(tabrl.solve(counted).values)
+    assert tabrl.solve(MDP.from_log(log, discount=0.95)).values == pytest.approx(
+        tabrl.solve(counted).values,
+    )
     assert shell.json("improve counts.csv --discount 0.95")["steps"] == 320
 
     frame = pl.read_csv("counts.csv")
-    asked(frame.rename({"count": "Anzahl"}), "columns={'count': 'Anzahl'}", "columns={'count': None}")
+    asked(
+        frame.rename({"count": "Anzahl"}),
+        "columns={'count': 'Anzahl'}",
+        "columns={'count': None}",
+    )
     asked(pl.concat([frame, frame]), "columns={'count': 'count'}", "columns={'count': None}")
     asked(frame.with_columns(pl.col("count") / 3), "row 0", "whole number")
     asked(frame.with_columns(pl.col("count") * 10**13), "memory")
@@ -238,10 +289,17 @@ def test_rows_that_hold_the_action_before_their_state(shell):
 
 def test_propensities_that_change_are_found_by_their_contents():
     frame = cases.late_launch().draw(0).rename({"behavior_prob": "Chance der Aktion"})
-    asked(frame, "columns={'behavior_prob': 'Chance der Aktion'}", "columns={'behavior_prob': None}")
+    asked(
+        frame,
+        "columns={'behavior_prob': 'Chance der Aktion'}",
+        "columns={'behavior_prob': None}",
+    )
 
 
-@pytest.mark.parametrize("command", ["estimate {} uniform --start 1", "improve {}", "learn {}", "fit {}"])
+@pytest.mark.parametrize(
+    "command",
+    ["estimate {} uniform --start 1", "improve {}", "learn {}", "fit {}"],
+)
 def test_every_command_prints_the_notes_and_the_unused_columns(shell, command):
     pl.read_csv("unmarked_endings.csv").with_columns(shift=pl.lit("night")).write_csv("log.csv")
     command = f"{command.format('log.csv')} --discount 0.9"
@@ -268,7 +326,12 @@ def test_bad_options_are_named(panel, options, message):
 OPTIONAL = ["episode", "step", "next_state", "terminated", "truncated"]
 
 
-@given(st.sets(st.sampled_from(OPTIONAL)), st.booleans(), st.sampled_from([None, 6]), st.integers(0, 99))
+@given(
+    st.sets(st.sampled_from(OPTIONAL)),
+    st.booleans(),
+    st.sampled_from([None, 6]),
+    st.integers(0, 99),
+)
 def test_whatever_is_left_out_a_log_is_read_rightly_or_asked_about(hidden, backwards, limit, seed):
     """Columns lose their known headers, and the rows may come newest first."""
     mdp = tabrl.problems.gridworld_4x4()

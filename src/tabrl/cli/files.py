@@ -111,7 +111,9 @@ def _headers(given: tuple[str, ...]) -> dict[str, Any]:
         ours, equals, theirs = map(str.strip, item.partition("="))
         if not equals:
             raise InputError(f"--columns takes NAME=HEADER, as in state=Condition, not {item!r}.")
-        parts = re.split(r"\+(?![^(\[]*[)\]])(?=.)", theirs) if ours in ("state", "next_state", "action") else []
+        parts = (
+            re.split(r"\+(?![^(\[]*[)\]])(?=.)", theirs) if ours in ("state", "next_state", "action", "step") else []
+        )
         columns[ours] = parts if len(parts) > 1 else theirs or None
     return columns
 

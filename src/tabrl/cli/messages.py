@@ -14,6 +14,7 @@ _AS_FLAGS = [
     (r", or with bins=policy\.bins", ""),
     (r"\bbins=\[0, 1, 5\]", "--bins 0,1,5"),
     (r"\bvalue_range=", "--value-range"),
+    (r"\bcolumns=\{'step': \['year', 'month'\]\}", "--columns step=year+month"),
     (r"\bcolumns=\{'state': \['state', 'step'\], 'next_state': None\}", "--columns state=state+step,next_state="),
     (r"\bcolumns=\{'(\w+)': None\}", r"--columns \1="),
     (r"\bcolumns=\{'(\w+)': ('[^']*')\}", r"--columns \1=\2"),

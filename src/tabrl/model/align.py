@@ -42,6 +42,11 @@ def own_states(policy: Policy, states: Labels) -> Integers:
     mentions = np.bincount(position[named], minlength=len(states))
     if mentions.max() > 1:
         twice = states[mentions.argmax()]
+        if states.bins and not own.states.bins:
+            raise InputError(
+                f"The policy has several states in the bin {twice!r}. Give it one action for each "
+                "bin, or choose bins that keep its states apart.",
+            )
         raise InputError(f"The policy names state {twice!r} twice. Give it once.")
     own_state = np.full(len(states), -1)
     own_state[position[named]] = named
@@ -54,8 +59,8 @@ def choices(policy: Policy, own_state: Integers) -> Choices:
     """Return what a policy takes in some of its states. It takes nothing at position −1."""
     own = policy.pairs
     taken = policy.taken
-    per_state = np.bincount(own.state[taken], minlength=len(own.states))
-    counts = np.where(own_state >= 0, per_state[own_state], 0)
+    per_state = np.bincount(own.state[taken], minlength=len(own.states) + 1)
+    counts = per_state[own_state]
     pair = taken[ranges_of(counts, offsets_of(per_state)[own_state].astype(np.int64))]
     state = np.repeat(np.arange(len(own_state)), counts)
     return Choices(state, own.action[pair].astype(np.int64), policy.weights[pair])

@@ -42,7 +42,7 @@ class Target:
         names_none = np.array_equal(silent, pairs.live)
         lacking = np.flatnonzero(silent & (pairs.counts > 1))
         if len(lacking) and (names_none or not policy.may_lack_states or _other_bins(policy, log)):
-            names = [pairs.states[s] for s in lacking[:9]]
+            names = list(dict.fromkeys(pairs.states[s] for s in lacking[:9]))
             spare = (label for label in policy.pairs.states if label not in pairs.states)
             remedy = f"Add them.{suggestion(names[0], spare)}"
             if policy.bins and log.states.bins:

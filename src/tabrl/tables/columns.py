@@ -27,7 +27,7 @@ class ReadOptions(TypedDict, total=False):
 @dataclass(frozen=True)
 class Column:
     name: str
-    kind: Literal["label", "number", "flag"] = "label"
+    kind: Literal["label", "number", "time", "flag"] = "label"
     synonyms: str = ""  # separated by spaces
     required: bool = False
 
@@ -97,7 +97,7 @@ class Wanted:
                     + suggestion(ours, self.columns)
                 )
             parts = theirs if isinstance(theirs, list | tuple) else [] if theirs is None else [theirs]
-            if len(parts) > 1 and self.columns[ours].kind != "label":
+            if len(parts) > 1 and self.columns[ours].kind not in ("label", "time"):
                 raise InputError(f"columns= must give one column for {ours}, not {theirs!r}.")
             self.renamed[ours] = list(map(str, parts))
 

@@ -26,6 +26,7 @@ _DAYS = (
     "%b %d, %Y",
 )
 _TIMES = ("", " %R", " %T%.f", " %T%.f%#z", " %I:%M %p", " %I:%M:%S %p")
+_DOTTED_MONTH = r"^\s*(0[1-9]|1[0-2])\.(19|20)\d\d\s*$"  # which would also pass for a number
 # A time of day or a duration, as in 09:30 and 2 days 01:00:00.
 _CLOCK = r"^\s*(?:(\d+) days?,?\s*)?(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?)?\s*$"
 # A numbered period, as in "week 7", 2024-Q1 and Q1 2024.
@@ -35,7 +36,10 @@ _PERIOD = r"^\s*(?:(\d{4})[ \-/]?)?\p{L}+[ _\-#]?(\d+)(?:[ \-/](\d{4}))?\s*$"
 def holds_moments(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return column.dtype.is_temporal()
-    return bool(_DATE.match(column[0] or "")) or _is_clock(column) or _is_period(column)
+    are_months = column.head(100).str.contains(_DOTTED_MONTH).fill_null(False).all()
+    if are_months or _DATE.match(column[0] or ""):
+        return True
+    return _is_clock(column) or _is_period(column)
 
 
 def read_moments(cells: Cells, column: pl.Series) -> Floats:
@@ -79,7 +83,7 @@ def _readings(column: pl.Series) -> list[pl.Series]:
     text = text.str.replace(r"(\d)T", "${1} ")
     # A month is its first day.
     text = text.str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
-    text = text.str.replace(r"^(\d\d?)/(\d{4})$", "${2}-${1}-01")
+    text = text.str.replace(r"^(\d\d?)[/.](\d{4})$", "${2}-${1}-01")
     text = text.str.replace(r"^([A-Za-z]{3,9})[ -](\d{4})$", "1 ${1} ${2}")
 
     def read(text: pl.Series, day: str) -> pl.Series:

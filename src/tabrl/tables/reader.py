@@ -26,6 +26,7 @@ from tabrl.tables.delimited import read_delimited
 from tabrl.tables.numbers import decimal_mark, read_flags, read_numbers, read_rounding
 
 MOST_NAMED = 40  # unused columns
+NUMERIC = ("number", "time")  # the kinds of column that may have a decimal mark
 
 
 def read_table(source: Any, wanted: Sequence[Column], /, **options: Unpack[ReadOptions]) -> "Table":
@@ -196,7 +197,11 @@ class Table:
 
     def ids(self, name: str) -> Codes:
         """(rows,) codes from 0 that tell a column's labels apart, without the labels."""
-        return self._encode([name], (), spellings="keep")[2][0]
+        table = self
+        if self.cells.by_hand:  # letter case may tell two ids apart, but the width of a digit does not
+            parts = (part.str.normalize("NFKC") for part in self.cells.columns[name])
+            table = self.with_column(name, *parts)
+        return table._encode([name], (), spellings="keep")[2][0]
 
     def numbers(self, name: str, blank: float | None = None, infinity: float | None = None) -> Floats:
         """(rows,) numbers, perhaps read-only, which are finite or else ``infinity``.
@@ -212,10 +217,19 @@ class Table:
         return read_numbers(self.cells, column, mark, blank, None)
 
     def holds_moments(self, name: str) -> bool:
-        return holds_moments(self.cells.columns[name][0])
+        """Whether a column has dates, times or periods, as opposed to plain numbers."""
+        first, *others = self.cells.columns[name]
+        return bool(others) or holds_moments(first)
 
     def moments(self, name: str) -> Floats:
-        """(rows,) numbers that put rows in order, from a column of numbers or of dates and times."""
+        """(rows,) numbers that put rows in order, from numbers or times, or from several in turn."""
+        parts = [self.with_column(name, part)._moments(name) for part in self.cells.columns[name]]
+        if len(parts) == 1:
+            return parts[0]
+        ranks = [np.unique(part, return_inverse=True)[1].astype(np.int32) for part in parts]
+        return combine(ranks)[1].astype(np.float64)
+
+    def _moments(self, name: str) -> Floats:
         [column] = self.cells.columns[name]
         return read_moments(self.cells, column) if holds_moments(column) else self.numbers(name)
 
@@ -251,7 +265,7 @@ class Table:
 
     @property
     def _numeric(self) -> list[pl.Series]:
-        names = [column.name for column in self.wanted if column.kind == "number" and column.name in self]
+        names = [column.name for column in self.wanted if column.kind in NUMERIC and column.name in self]
         return [self._plain(name) for name in names if not self.holds_moments(name)]
 
     @functools.cached_property

@@ -31,7 +31,7 @@ from tabrl.tables.reader import Table, read_table
 
 COLUMNS = (
     Column("episode", "label", "episodes episode_id eps_id ep trajectory trajectory_id traj"),
-    Column("step", "number", "steps t time timestep timestamp date"),
+    Column("step", "time", "steps t time timestep timestamp date"),
     STATE,
     ACTION,
     REWARD,

@@ -47,8 +47,9 @@ def _sorted(rows: Rows) -> Rows:
     if not _rises(rows.time, last).all():
         raise rows.fault(
             ~_rises(rows.time, last),
-            "an episode has the same step twice. Remove or renumber one, or pass "
-            f"columns={{'step': None}} to go by the order of the rows. {ONE_STEP}",
+            "an episode has the same step twice. Remove or renumber one, name a finer column too, "
+            "as in columns={'step': ['year', 'month']}, or pass columns={'step': None} to go by "
+            f"the order of the rows. {ONE_STEP}",
             span=2,
         )
     return rows
@@ -81,9 +82,10 @@ def _consecutive(rows: Rows, declared: Declared) -> Rows:
             span=2,
         )
     elif not is_divided:
+        naming = other_columns.how_to_name_episodes(rows)
         raise InputError(
             f"{rows.table.name} does not say what followed each row. {ONE_STEP} If the rows are "
-            f"one unbroken run, pass endings='truncated'. {other_columns.how_to_name_episodes(rows)}",
+            f"one unbroken run, pass endings='truncated'. {naming}",
         )
 
     is_plain = episodes.is_last.all() or rows.is_chained or _restart_alike(episodes)

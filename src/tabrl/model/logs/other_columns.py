@@ -19,6 +19,9 @@ from tabrl.tables.numbers import read_flags
 
 SAMPLE = 200_000  # rows that show well enough whether a column keeps time
 EPOCH_SECONDS = 1e8  # larger numbers are times since 1970
+YEARS = (1900, 2100)
+_YEAR = r"\b((?:19|20)\d\d)\b"
+STEADY = 0.7  # the share of rows at which a clock moves by one tick, allowing for its turns
 
 
 def _ask(rows: Rows, header: str, name: str, finding: str, otherwise: str) -> InputError:
@@ -50,11 +53,14 @@ def _numbers(rows: Rows, column: pl.Series) -> Floats | None:
 
 
 def _times(rows: Rows, column: pl.Series) -> Floats | None:
-    if not holds_moments(column):
-        return _numbers(rows, column)
+    """Return a column's times or numbers or else, as in "März 2024", the years in its text."""
     with contextlib.suppress(InputError):
-        return read_moments(rows.table.cells, column)[rows.origin]
-    return None
+        if holds_moments(column):
+            return read_moments(rows.table.cells, column)[rows.origin]
+    numbers = _numbers(rows, column)
+    if numbers is None and column.dtype == pl.String and column.head(9).str.contains(_YEAR).all():
+        return _numbers(rows, column.str.extract(_YEAR))
+    return numbers
 
 
 def refuse_other_order(rows: Rows, declared: Declared) -> None:
@@ -70,7 +76,7 @@ def refuse_other_order(rows: Rows, declared: Declared) -> None:
             continue
         is_date = holds_moments(column)
         if not (np.diff(time)[inside] > 0).all():
-            if _keeps_time(rows, time, is_date):
+            if _keeps_other_time(rows, time, is_date):
                 finding = ", and the rows are not in its order"
                 raise _ask(rows, column.name, "step", finding, "to go by the rows")
         elif is_date or is_shared(time):
@@ -82,24 +88,41 @@ def refuse_other_order(rows: Rows, declared: Declared) -> None:
         raise _ask(rows, skipping, "step", ", and it skips steps", "to go by the rows")
 
 
-def _keeps_time(rows: Rows, time: Floats, is_date: bool) -> bool:
-    """Whether sorting each episode by a column would make a log as well."""
+def _keeps_other_time(rows: Rows, time: Floats, is_date: bool) -> bool:
+    """Whether a column that does not always rise within episodes is like a clock all the same."""
     size = rows.first_row[rows.first_row >= min(SAMPLE, len(rows))][0]
-    time = time[:size]
+    tick = np.unique(time[:size], return_inverse=True)[1]
     last = rows.is_last[:size]
     inside = ~last[:-1]
-    order = np.lexsort((time, np.cumsum(np.roll(last, 1))))
-    if not inside.any() or (rows.flagged[:size][order] & ~last).any():
+    change = np.diff(tick)[inside]
+    if not (change < 0).any():
         return False
-    rank = np.unique(time, return_inverse=True)[1]
-    spacing = np.diff(rank[order])[inside]
-    change = np.diff(time)[inside]
-    if is_date or time.min() > EPOCH_SECONDS:
-        return bool((change < 0).any() and spacing.astype(bool).mean() > 0.5)
-    if not spacing.all():
-        return False
-    is_regular = (spacing < SKIP * spacing.min()).mean() > 0.5 and is_shared(time)
-    return bool((change < 0).all() or is_regular)
+    is_calendar = is_date or bool(time.min() > EPOCH_SECONDS)
+    if "episode" not in rows.table:
+        return (is_calendar and not (change > 0).any()) or _restarts_unmarked(tick, last)
+    flagged = rows.flagged[:size]
+    if (flagged & ~np.roll(last, 1)).any() and not (flagged & ~last).any():
+        return False  # the flags are where the order of the rows needs them
+
+    is_year = YEARS[0] <= time.min() and time.max() <= YEARS[1] and (time == time.round()).all()
+    if (change < 0).all() or (change == -1).mean() > STEADY or (is_year and np.ptp(time) < 50):
+        return True
+    in_order = np.lexsort((tick, np.cumsum(np.roll(last, 1))))
+    spacing = np.diff(tick[in_order])[inside]
+    if is_calendar:
+        return bool((spacing > 0).mean() > 0.5 or not (change > 0).any())
+    is_regular = spacing.all() and (spacing < SKIP * spacing.min()).mean() > 0.5
+    return bool(is_regular and is_shared(time[:size]))
+
+
+def _restarts_unmarked(tick: Integers, last: Flags) -> bool:
+    """Whether a count of steps starts anew where no flag ends an episode, unlike a weekday."""
+    change = np.diff(tick)
+    inside = ~last[:-1]
+    falls = np.flatnonzero(inside & (change < 0))
+    counts_from_the_start = not tick[np.roll(last, 1)].any() and np.count_nonzero(last) > 2
+    falls_anywhere = len(set(zip(tick[falls], tick[falls + 1]))) > 2
+    return bool((change[inside] == 1).mean() > STEADY and (counts_from_the_start or falls_anywhere))
 
 
 def _groupings(rows: Rows) -> Iterator[tuple[str, Integers]]:
