@@ -81,8 +81,9 @@ class Planner:
         gain = 0.0
         errors = np.zeros(len(pairs) + len(pairs.states) + 1)
         for step in reversed(range(len(state_visits))):
-            beliefs = self._beliefs(values)
-            doubts = self._beliefs(values, DOUBT)
+            seen = self.sample.measure(self.discount * values)
+            beliefs = Posterior.of(seen, self.logged, doubt=0.0)
+            doubts = Posterior.of(seen, self.logged, DOUBT)
             weights[step] = self._choose(beliefs, self.logged, np.zeros(len(pairs), np.bool_))
             values = ratio(pairs.total(weights[step] * beliefs.mean), pairs.total(weights[step]))
             values[rows == 0] = values @ rows / max(rows.sum(), 1)

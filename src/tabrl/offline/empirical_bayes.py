@@ -21,7 +21,7 @@ from tabrl.offline.empirical_model import Counts, ratio
 from tabrl.offline.interval import SURPRISES
 
 # Rows' worth of the whole log's variance in each state's, and of the state's in each pair's. With
-# ten, a run of luck on ICU-Sepsis passes for a steady action; from 30 to 100 it makes no odds.
+# good clinicians on ICU-Sepsis, 10 gained less, and 100 no more.
 POOLED_ROWS = 30.0
 SLOPE_VARIANCE = 4.0  # of β before any data: wide, and only there for logs in which b never varies
 ROUNDS = 5  # of fitting β and τ in turn

@@ -97,7 +97,7 @@ def _decide(search: Search) -> Decision:
 
     if proposal.z < BELIEVED:
         return keep_logged("The log does not show clearly that any change would gain")
-    refits = [search.propose(without_fold=k) for k in range(len(evidence.folds.members))]
+    refits = evidence.folds.each(search.propose)
 
     @functools.cache
     def held_out(share: float) -> Estimate:
