@@ -34,9 +34,18 @@ def table(states):
     state, action, jump = np.indices((states, len(ACTIONS), OUTCOMES)).reshape(3, -1)
     following = (state + (jump - 2) * 7**action + action) % states
     chance = rng.dirichlet(np.ones(OUTCOMES), states * len(ACTIONS)).ravel()
-    columns = {"state": state, "action": np.array(ACTIONS)[action], "next_state": following, "probability": chance}
+    columns = {
+        "state": state,
+        "action": np.array(ACTIONS)[action],
+        "next_state": following,
+        "probability": chance,
+    }
     return pl.DataFrame(
-        columns | {"cost": rng.gamma(2, size=len(state)).round(2), "terminated": rng.random(len(state)) < 0.03}
+        columns
+        | {
+            "cost": rng.gamma(2, size=len(state)).round(2),
+            "terminated": rng.random(len(state)) < 0.03,
+        }
     )
 
 
@@ -58,29 +67,47 @@ def doors(states, folder):
     frame = table(states)
     mdp = MDP.from_table(frame, discount=0.95)
     pairs, solution, steps = mdp.pairs, tabrl.solve(mdp), 15 * states
-    P = sp.csr_matrix((mdp.probability, mdp.next_state, mdp.first_outcome), shape=(len(pairs), states))
+    P = sp.csr_matrix(
+        (mdp.probability, mdp.next_state, mdp.first_outcome), shape=(len(pairs), states)
+    )
     endless = MDP.from_pairs(pairs.state, pairs.action, P, mdp.reward, discount=0.95)
-    by_action, rewards = [P[a :: len(ACTIONS)] for a in range(len(ACTIONS))], mdp.reward.reshape(states, -1)
+    by_action, rewards = (
+        [P[a :: len(ACTIONS)] for a in range(len(ACTIONS))],
+        mdp.reward.reshape(states, -1),
+    )
     side, rng = round(states**0.5), np.random.default_rng(0)
     log, method = tabrl.collect(mdp, "uniform", steps=steps, seed=0), tabrl.QLearning()
 
     def outcomes(state, action):
         for jump in range(OUTCOMES):
-            yield 1 / OUTCOMES, (state + (jump - 2) * 7**action + action) % states, -abs(state - jump) / states
+            yield (
+                1 / OUTCOMES,
+                (state + (jump - 2) * 7**action + action) % states,
+                -abs(state - jump) / states,
+            )
 
     def stock(state, order):
         """Two shelves, of which one is refilled and the other runs down."""
         for demand in range(OUTCOMES):
-            first, second = (state[0] + order - demand) % side, min(max(state[1] + demand - 2, 0), side - 1)
+            first, second = (
+                (state[0] + order - demand) % side,
+                min(max(state[1] + demand - 2, 0), side - 1),
+            )
             yield 1 / OUTCOMES, (first, second), min(demand, state[0]) - 0.1 * first - 0.5 * order
 
     yield "`from_table`, frame", lambda: MDP.from_table(frame, discount=0.95)
     pandas = pd.DataFrame(frame.to_dict(as_series=False))
     yield "`from_table`, pandas", lambda: MDP.from_table(pandas, discount=0.95)
-    yield "`from_pairs`", lambda: MDP.from_pairs(pairs.state, pairs.action, P, mdp.reward, discount=0.95)
+    yield (
+        "`from_pairs`",
+        lambda: MDP.from_pairs(pairs.state, pairs.action, P, mdp.reward, discount=0.95),
+    )
     yield "`from_arrays`, sparse", lambda: MDP.from_arrays(by_action, rewards, discount=0.95)
     dense = rng.dirichlet(np.ones(side), (side, 15))
-    yield "`from_arrays`, dense", lambda: MDP.from_arrays(dense, dense[..., 0], discount=0.95, layout="state-first")
+    yield (
+        "`from_arrays`, dense",
+        lambda: MDP.from_arrays(dense, dense[..., 0], discount=0.95, layout="state-first"),
+    )
     for name, (start, function) in {"integers": (0, outcomes), "tuples": ((0, 0), stock)}.items():
         make = partial(MDP.from_function, start, lambda _: range(3), function, discount=0.95)
         yield f"`from_function`, {name}", make
@@ -92,8 +119,14 @@ def doors(states, folder):
     yield "`from_log`", lambda: MDP.from_log(log, discount=0.95, terminal=~log.pairs.live)
     for suffix in ("csv", "parquet"):
         yield f"model to {suffix}", lambda suffix=suffix: mdp.save(folder / f"model.{suffix}")
-        yield f"model from {suffix}", lambda suffix=suffix: MDP.from_table(folder / f"model.{suffix}", discount=0.95)
-    yield "solution to and from `.tabrl`", lambda: tabrl.load(solution.save(folder / "solution.tabrl"))
+        yield (
+            f"model from {suffix}",
+            lambda suffix=suffix: MDP.from_table(folder / f"model.{suffix}", discount=0.95),
+        )
+    yield (
+        "solution to and from `.tabrl`",
+        lambda: tabrl.load(solution.save(folder / "solution.tabrl")),
+    )
     yield "policy to csv", lambda: solution.save(folder / "policy.csv")
     yield "`evaluate` a policy file", lambda: tabrl.evaluate(mdp, folder / "policy.csv")
     yield "policy to xlsx", lambda: solution.policy.save(folder / "policy.xlsx")
@@ -123,7 +156,9 @@ def doors(states, folder):
     yield "log to and from csv", lambda: tabrl.Log.from_table(log.save(folder / "log.csv"))
     yield "`learn` from a log", lambda: tabrl.learn(log, method, discount=0.95)
     yield "`estimate`", lambda: tabrl.estimate(log, solution.policy, discount=0.95)
-    panel = tabrl.collect(endless, "uniform", episodes=states, max_episode_steps=15, seed=0).to_frame()
+    panel = tabrl.collect(
+        endless, "uniform", episodes=states, max_episode_steps=15, seed=0
+    ).to_frame()
     panel = panel.select("episode", "step", pl.col("state") % 1000, "action", "reward").sample(
         fraction=1, shuffle=True, seed=0
     )
@@ -136,13 +171,19 @@ def doors(states, folder):
 def mixed(mdp):
     """The same moves, with a small chance of a return to state 0."""
     pairs, size = mdp.pairs, len(mdp.states)
-    P = sp.csr_matrix((0.99 * mdp.probability, mdp.next_state, mdp.first_outcome), shape=(len(pairs), size))
-    P += sp.csr_matrix((np.full(len(pairs), 0.01), np.zeros(len(pairs)), np.arange(len(pairs) + 1)), shape=P.shape)
+    P = sp.csr_matrix(
+        (0.99 * mdp.probability, mdp.next_state, mdp.first_outcome), shape=(len(pairs), size)
+    )
+    P += sp.csr_matrix(
+        (np.full(len(pairs), 0.01), np.zeros(len(pairs)), np.arange(len(pairs) + 1)), shape=P.shape
+    )
     return MDP.from_pairs(pairs.state, pairs.action, P, mdp.reward, discount=1)
 
 
 def study(mdp, settings, folder):
-    result = tabrl.compare(mdp, {"SARSA": tabrl.Sarsa(epsilon=0.1), "Q": tabrl.QLearning(epsilon=0.1)}, **settings)
+    result = tabrl.compare(
+        mdp, {"SARSA": tabrl.Sarsa(epsilon=0.1), "Q": tabrl.QLearning(epsilon=0.1)}, **settings
+    )
     result.save(tempfile.mkdtemp(dir=folder))
 
 
@@ -167,7 +208,9 @@ def at_the_command_line():
     for states in SIZES:
         with tempfile.TemporaryDirectory() as folder:
             table(states).write_csv(Path(folder, "model.csv"))
-            model, policy, log = (shlex.quote(str(Path(folder, f"{name}.csv"))) for name in ("model", "policy", "log"))
+            model, policy, log = (
+                shlex.quote(str(Path(folder, f"{name}.csv"))) for name in ("model", "policy", "log")
+            )
             for name, arguments in {
                 "`solve --out`": f"solve {model} --discount 0.95 --out {policy}",
                 "`solve --json`": f"solve {model} --discount 0.95 --json",
@@ -178,7 +221,9 @@ def at_the_command_line():
                 "`improve`": f"improve {log} --discount 0.95",
             }.items():
                 call = lambda arguments=arguments: command(arguments)  # noqa: E731
-                times.setdefault(name, []).append(best_time(call, 1) if states == SIZES[0] else timed(call))
+                times.setdefault(name, []).append(
+                    best_time(call, 1) if states == SIZES[0] else timed(call)
+                )
     show("At the command line, from CSV", times)
 
 

@@ -22,7 +22,9 @@ def model(successors, probability, reward, discount=1.0, **options):
     P.sum_duplicates()
     R = np.broadcast_to(reward, (n, actions)).ravel().astype(float)
     state, action = np.divmod(np.arange(n * actions), actions)
-    return tabrl.MDP.from_pairs(state, action, P, R, discount=discount, terminal_reward="ignored", **options)
+    return tabrl.MDP.from_pairs(
+        state, action, P, R, discount=discount, terminal_reward="ignored", **options
+    )
 
 
 def queue(n, discount=1.0, power=1):
@@ -73,7 +75,12 @@ def diffusion(n, discount=1.0, seed=0):
     """A random walk on a grid, which one action tilts a little, for random rewards."""
     around = neighbours(n)
     chances = np.array([[0.25, 0.25, 0.25, 0.25], [0.26, 0.25, 0.24, 0.25]])
-    return model(around[:, None].repeat(2, 1), chances, np.random.default_rng(seed).random((len(around), 2)), discount)
+    return model(
+        around[:, None].repeat(2, 1),
+        chances,
+        np.random.default_rng(seed).random((len(around), 2)),
+        discount,
+    )
 
 
 def slippery_grid(around, chances, holes, discount):
@@ -81,7 +88,9 @@ def slippery_grid(around, chances, holes, discount):
     goal = len(around) - 1
     by_action = np.array([np.roll(chances, turn) for turn in range(4)])
     reward = (around == goal) @ by_action.T
-    return model(around[:, None].repeat(4, 1), by_action, reward, discount, terminal=[*holes, goal], start=0)
+    return model(
+        around[:, None].repeat(4, 1), by_action, reward, discount, terminal=[*holes, goal], start=0
+    )
 
 
 def lake(n, discount=0.99, seed=0):
@@ -105,7 +114,9 @@ def river(n, discount=1.0):
     reward = np.zeros((n, 2))
     reward[0, 0] = 0.005
     reward[-1, 1] = 1
-    return model(moves[:, None].repeat(2, 1), np.array([[1, 0, 0], [0.05, 0.35, 0.6]]), reward, discount)
+    return model(
+        moves[:, None].repeat(2, 1), np.array([[1, 0, 0], [0.05, 0.35, 0.6]]), reward, discount
+    )
 
 
 def layers(n, width=5, seed=0):
@@ -124,7 +135,12 @@ def gambler(n):
     s = np.arange(n)
     stakes = np.array([1, 3, 10])
     successors = np.clip(s[:, None, None] + stakes[:, None] * [1, -1], 0, n - 1)
-    return model(successors, np.array([0.49, 0.51]), 0.49 * (successors[:, :, 0] == n - 1), terminal=[0, n - 1])
+    return model(
+        successors,
+        np.array([0.49, 0.51]),
+        0.49 * (successors[:, :, 0] == n - 1),
+        terminal=[0, n - 1],
+    )
 
 
 AVERAGE = {"average": True}
@@ -149,7 +165,10 @@ def seconds(mdp, method=None, **criterion):
 
 
 if __name__ == "__main__":
-    heading("Awkward families", "|".join(["Family", *(f"{size:,} states, s" for size in SIZES), "Most growth for 10×"]))
+    heading(
+        "Awkward families",
+        "|".join(["Family", *(f"{size:,} states, s" for size in SIZES), "Most growth for 10×"]),
+    )
     for name, (make, criterion) in FAMILIES.items():
         times = [seconds(make(size), **criterion) for size in SIZES]
         line(name, *times, f"{max(np.divide(times[1:], times[:-1])):.0f}×")

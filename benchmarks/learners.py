@@ -36,7 +36,12 @@ def model(name):
 
 def speed(source, method, steps, runs=None, repeats=3, **options):
     options = {"steps": steps, "runs": runs, "seed": 0, "threads": 1} | options
-    return steps * (runs or 1) / best_time(lambda: tabrl.learn(source, method, **options), repeats) / 1e6
+    return (
+        steps
+        * (runs or 1)
+        / best_time(lambda: tabrl.learn(source, method, **options), repeats)
+        / 1e6
+    )
 
 
 def padded(mdp):
@@ -47,7 +52,8 @@ def padded(mdp):
     reward = mdp.reward[pair] if mdp.outcome_reward is None else mdp.outcome_reward
     ends = ~pairs.live[mdp.next_state] if mdp.ends is None else mdp.ends
     arrays = [
-        np.zeros((len(mdp.states), len(mdp.actions), counts.max()), kind) for kind in (np.int32, float, float, bool)
+        np.zeros((len(mdp.states), len(mdp.actions), counts.max()), kind)
+        for kind in (np.int32, float, float, bool)
     ]
     arrays[1][~pairs.live] = 1
     for array, column in zip(arrays, (mdp.next_state, mdp.probability, reward, ends)):
@@ -62,14 +68,21 @@ def baseline(mdp, rule, steps, runs, limit):
     speeds, seeds = [], np.arange(runs)
     for layout in [{"width": 1}] + [{"width": min(runs, 256), "unroll": 4}] * (runs > 1):
         train = make_trainer(*padded(mdp), steps=steps, algo=rule, time_limit=limit, **layout)
-        speeds.append(steps * runs / best_time(lambda train=train: train(seeds)[0].block_until_ready(), 2) / 1e6)
+        speeds.append(
+            steps
+            * runs
+            / best_time(lambda train=train: train(seeds)[0].block_until_ready(), 2)
+            / 1e6
+        )
     return max(speeds), float(train(seeds)[1].mean()) / steps
 
 
 def threads():
     heading("Two threads", "Task, 1,024 runs of Q-learning|One thread|Two threads|Gain")
     for name in TASKS:
-        one, two = (speed(model(name), RULES["q"], 100_000, 1024, threads=count) for count in (1, 2))
+        one, two = (
+            speed(model(name), RULES["q"], 100_000, 1024, threads=count) for count in (1, 2)
+        )
         line(name, one, two, f"{two / one:.2f}×")
 
 
@@ -84,17 +97,34 @@ def against_jax():
                 mdp, cut = model(name), {"max_episode_steps": limit or None}
                 peer, earned = baseline(mdp, rule, steps, runs, limit)
                 own = speed(mdp, method, steps, runs, **cut)
-                reward = tabrl.learn(mdp, method, steps=steps, runs=runs, seed=0, **cut).reward_per_step.mean()
+                reward = tabrl.learn(
+                    mdp, method, steps=steps, runs=runs, seed=0, **cut
+                ).reward_per_step.mean()
                 leads.append(own / peer)
-                line(method.name(), name, f"{runs:,}", f"{steps:,}", peer, own, f"{own / peer:.1f}×", earned, reward)
+                line(
+                    method.name(),
+                    name,
+                    f"{runs:,}",
+                    f"{steps:,}",
+                    peer,
+                    own,
+                    f"{own / peer:.1f}×",
+                    earned,
+                    reward,
+                )
     print(f"\nGeometric mean {statistics.geometric_mean(leads):.1f}×, least {min(leads):.1f}×.")
 
 
 def random_model(states, actions, outcomes):
     rng, pairs = np.random.default_rng(0), states * actions
-    entries = rng.dirichlet(np.ones(outcomes), pairs).ravel(), rng.integers(states, size=pairs * outcomes)
+    entries = (
+        rng.dirichlet(np.ones(outcomes), pairs).ravel(),
+        rng.integers(states, size=pairs * outcomes),
+    )
     P = sp.csr_matrix((*entries, np.arange(pairs + 1) * outcomes), shape=(pairs, states))
-    return tabrl.MDP.from_pairs(*np.divmod(np.arange(pairs), actions), P, rng.normal(size=pairs), discount=0.99)
+    return tabrl.MDP.from_pairs(
+        *np.divmod(np.arange(pairs), actions), P, rng.normal(size=pairs), discount=0.99
+    )
 
 
 def large():
@@ -110,7 +140,10 @@ def large():
 
 def methods():
     pin()
-    heading("Every method", "Method|Usual settings: " + "|".join(TASKS) + "|Defaults, Taxi|Most times slower than Q")
+    heading(
+        "Every method",
+        "Method|Usual settings: " + "|".join(TASKS) + "|Defaults, Taxi|Most times slower than Q",
+    )
     models, reference = [model(name) for name in TASKS], None
     for name, kind in sorted(METHODS.items(), key=lambda item: item[0] != "q-learning"):
         if not kind.continuing:
@@ -122,7 +155,10 @@ def methods():
             line(name, *speeds, default, f"{max(a / b for a, b in zip(reference, speeds)):.1f}")
     for kind in (tabrl.QLearning, tabrl.DifferentialSarsa, tabrl.DifferentialQLearning):
         queue = tabrl.problems.access_control()
-        print(f"\n{kind.name()} on the access-control queue: {speed(queue, kind(**USUAL), 3_000_000):.3g}.", end="")
+        print(
+            f"\n{kind.name()} on the access-control queue: {speed(queue, kind(**USUAL), 3_000_000):.3g}.",
+            end="",
+        )
     print()
 
 
@@ -134,8 +170,14 @@ def step(state, action, rng):
     """Four queues of up to 999 jobs, so 10¹² states. One is served, and one may get a job."""
     new = rng.integers(0, 8)
     a, b, c, d = state
-    a, b = min(max(a - (action == 0), 0) + (new == 0), 999), min(max(b - (action == 1), 0) + (new == 1), 999)
-    c, d = min(max(c - (action == 2), 0) + (new == 2), 999), min(max(d - (action == 3), 0) + (new == 3), 999)
+    a, b = (
+        min(max(a - (action == 0), 0) + (new == 0), 999),
+        min(max(b - (action == 1), 0) + (new == 1), 999),
+    )
+    c, d = (
+        min(max(c - (action == 2), 0) + (new == 2), 999),
+        min(max(d - (action == 3), 0) + (new == 3), 999),
+    )
     return (a, b, c, d), -float(a + 2 * b + 3 * c + 4 * d), False
 
 
@@ -170,7 +212,9 @@ def plain_loop(env, steps):
     for _ in range(steps):
         action = int(rng.integers(q.shape[1]) if rng.random() < 0.1 else q[state].argmax())
         following, reward, terminated, truncated, _ = env.step(action)
-        q[state, action] += 0.1 * (reward + (not terminated) * 0.99 * q[following].max() - q[state, action])
+        q[state, action] += 0.1 * (
+            reward + (not terminated) * 0.99 * q[following].max() - q[state, action]
+        )
         state = env.reset()[0] if terminated or truncated else following
 
 
@@ -178,7 +222,10 @@ def python():
     from mdptoolbox.mdp import QLearning
 
     pin()
-    heading("Q-learning as most people run it", "Task|Plain Gymnasium loop|pymdptoolbox|tabrl|Lead over the better")
+    heading(
+        "Q-learning as most people run it",
+        "Task|Plain Gymnasium loop|pymdptoolbox|tabrl|Lead over the better",
+    )
     for name in TASKS:
         mdp, env, steps = model(name), gymnasium.make(name), 20_000
         following, chance, reward, *_ = padded(mdp)
@@ -187,7 +234,11 @@ def python():
         np.add.at(P, (action, state, following), chance / chance.sum(axis=2, keepdims=True))
         R = (chance * reward).sum(axis=2)
         loop = steps / best_time(lambda env=env, steps=steps: plain_loop(env, steps)) / 1e6
-        toolbox = steps / best_time(lambda P=P, R=R, steps=steps: QLearning(P, R, 0.99, steps).run()) / 1e6
+        toolbox = (
+            steps
+            / best_time(lambda P=P, R=R, steps=steps: QLearning(P, R, 0.99, steps).run())
+            / 1e6
+        )
         own = speed(mdp, RULES["q"], 10_000_000)
         line(name, loop, toolbox, own, f"{own / max(loop, toolbox):,.0f}×")
 

@@ -76,7 +76,9 @@ def from_model(
 
     def draw(seed: int) -> pl.DataFrame:
         most = horizon or limit
-        log = tabrl.collect(mdp, on_model(logging), episodes=episodes, max_episode_steps=most, seed=seed)
+        log = tabrl.collect(
+            mdp, on_model(logging), episodes=episodes, max_episode_steps=most, seed=seed
+        )
         frame = log.to_frame().with_columns(
             state=shown[log.pairs.state[log.pair]],
             action=log.pairs.action[log.pair].astype(np.int64),
@@ -170,7 +172,9 @@ def carry_over(logger: str = "poor", episodes: int = 5000, ending: float = 0.2) 
     return from_model(mdp, _mix(share), targets, episodes, noise=1, shown=np.zeros(3, int))
 
 
-def _one_step(state: np.ndarray, action: np.ndarray, reward: np.ndarray, chance: np.ndarray) -> pl.DataFrame:
+def _one_step(
+    state: np.ndarray, action: np.ndarray, reward: np.ndarray, chance: np.ndarray
+) -> pl.DataFrame:
     columns = {"state": state, "action": action.astype(int), "reward": reward.astype(float)}
     return pl.DataFrame(columns | {"terminated": True, "behavior_prob": chance})
 
@@ -217,7 +221,9 @@ def rare_purchase(logger: str = "contrary", rows: int = 1000) -> Case:
         chance = np.where(coupon, share, 1 - share)
         return _one_step(rng.integers(3, size=rows), coupon, reward, chance)
 
-    return Case(draw, lambda policy: 1 + policy[:, 1].mean(), _mix(share, 3), {"always": _mix(1, 3)}, 1)
+    return Case(
+        draw, lambda policy: 1 + policy[:, 1].mean(), _mix(share, 3), {"always": _mix(1, 3)}, 1
+    )
 
 
 def churn_panel(logger: str = "poor", customers: int = 4000, months: int = 24) -> Case:

@@ -24,15 +24,28 @@ ACTIONS, OUTCOMES, LIMIT, ENDING, DISCOUNT = 4, 5, 50, 0.02, 0.95
 def write_log(path: Path, rows: int, states: int) -> None:
     """Write a log of the uniform policy, a step of all episodes at a time, so that episodes are interleaved."""
     rng = np.random.default_rng(0)
-    successor, pay = rng.integers(states, size=(states, ACTIONS, OUTCOMES)), rng.random((states, ACTIONS))
+    successor, pay = (
+        rng.integers(states, size=(states, ACTIONS, OUTCOMES)),
+        rng.random((states, ACTIONS)),
+    )
     episode = np.arange(round(rows * ENDING / (1 - (1 - ENDING) ** LIMIT)))
     state, steps = rng.integers(states, size=len(episode)), []
     for step in range(LIMIT):
         action, ends = rng.integers(ACTIONS, size=len(state)), rng.random(len(state)) < ENDING
         after = successor[state, action, rng.integers(OUTCOMES, size=len(state))]
         reward = pay[state, action] + rng.normal(size=len(state))
-        columns = {"episode": episode, "step": step, "state": state, "action": action, "reward": reward}
-        steps.append(pl.DataFrame(columns | {"next_state": after, "terminated": ends, "behavior_prob": 1 / ACTIONS}))
+        columns = {
+            "episode": episode,
+            "step": step,
+            "state": state,
+            "action": action,
+            "reward": reward,
+        }
+        steps.append(
+            pl.DataFrame(
+                columns | {"next_state": after, "terminated": ends, "behavior_prob": 1 / ACTIONS}
+            )
+        )
         episode, state = episode[~ends], after[~ends]
     pl.concat(steps).write_parquet(path)
 
@@ -54,11 +67,17 @@ def in_fresh_process(function: Any, *arguments: Any) -> Any:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--rows", type=float, action="append")
     parser.add_argument("--states", type=float, default=1e5)
     arguments = parser.parse_args()
-    print("| Rows | States | Reading (s) | Estimate (s) | Total (s) | Peak memory (GB) |\n" + "| --- " * 6 + "|")
+    print(
+        "| Rows | States | Reading (s) | Estimate (s) | Total (s) | Peak memory (GB) |\n"
+        + "| --- " * 6
+        + "|"
+    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.parquet")
         write_log(path, 1000, 10)

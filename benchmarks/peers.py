@@ -53,14 +53,18 @@ def storm_model(P, R, offsets, goals=()):
 
     n, entries = P.shape[1], P.tocoo()
     builder = datastructures.SparseMatrixBuilder[float](P.shape[0], n, P.nnz, True, True, n)
-    builder.add_next_values(entries.row.tolist(), entries.col.tolist(), entries.data.tolist(), offsets[:-1].tolist())
+    builder.add_next_values(
+        entries.row.tolist(), entries.col.tolist(), entries.data.tolist(), offsets[:-1].tolist()
+    )
     labels = models.StateLabeling(n)
     for name, states in (("init", [0]), ("goal", goals)):
         labels.add_label(name)
         for state in states:
             labels.add_label_to_state(name, state)
     rewards = {"": models.SparseRewardModel[float](optional_state_action_reward_vector=R.tolist())}
-    return models.SparseMdp[float](models.SparseModelComponents[float](builder.build(), labels, rewards))
+    return models.SparseMdp[float](
+        models.SparseModelComponents[float](builder.build(), labels, rewards)
+    )
 
 
 def _storm_values(model, formula, method, tolerance):
@@ -86,7 +90,9 @@ def _storm_values(model, formula, method, tolerance):
 
 def storm(m):
     model = storm_model(m.P, m.R, m.offsets)
-    return lambda method, tolerance: _storm_values(model, f"Rmax=? [Cdiscount={m.gamma}]", method, tolerance)
+    return lambda method, tolerance: _storm_values(
+        model, f"Rmax=? [Cdiscount={m.gamma}]", method, tolerance
+    )
 
 
 def storm_sink(m):

@@ -38,18 +38,32 @@ class Case(NamedTuple):
 FIREWIRE = "firewire.false.prism", "delay=36,deadline=200"
 CASES = {
     "consensus steps": Case("consensus.4.prism", "K=4", "max", "steps", '"finished"', 1083),
-    "consensus disagree": Case("consensus.4.prism", "K=4", "max", None, '"finished"&!"agree"', 0.15607306398806395),
+    "consensus disagree": Case(
+        "consensus.4.prism", "K=4", "max", None, '"finished"&!"agree"', 0.15607306398806395
+    ),
     "csma time": Case("csma.3-2.prism", "", "max", "time", '"all_delivered"', 105.21135384074029),
     "csma delivered": Case(
-        "csma.4-2.prism", "", "max", None, '"all_delivered"', 0.7764601493129573, '"collision_max_backoff"'
+        "csma.4-2.prism",
+        "",
+        "max",
+        None,
+        '"all_delivered"',
+        0.7764601493129573,
+        '"collision_max_backoff"',
     ),
     "firewire longest": Case(*FIREWIRE, "max", "time", '"done"', 365),
     "firewire shortest": Case(*FIREWIRE, "min", "time", '"done"', 138.25),
-    "firewire deadline": Case("firewire_dl.prism", "delay=36,deadline=800", "min", None, "s=9", 0.939453125),
+    "firewire deadline": Case(
+        "firewire_dl.prism", "delay=36,deadline=800", "min", None, "s=9", 0.939453125
+    ),
     "wlan time": Case("wlan.4.prism", "COL=0", "max", "time", "s1=12 & s2=12", 3883.4978474255736),
     "wlan cost": Case("wlan.4.prism", "COL=0", "min", "cost", "s1=12 & s2=12", 7625),
-    "zeroconf most": Case("zeroconf.prism", "N=20,K=4,reset=false", "max", None, "l=4 & ip=1", 7.257432765695758e-07),
-    "zeroconf least": Case("zeroconf.prism", "N=20,K=6,reset=false", "min", None, "l=4 & ip=1", 2.7502053305694086e-09),
+    "zeroconf most": Case(
+        "zeroconf.prism", "N=20,K=4,reset=false", "max", None, "l=4 & ip=1", 7.257432765695758e-07
+    ),
+    "zeroconf least": Case(
+        "zeroconf.prism", "N=20,K=6,reset=false", "min", None, "l=4 & ip=1", 2.7502053305694086e-09
+    ),
 }
 
 
@@ -87,15 +101,23 @@ def build(case):
     if case.avoid:
         terminal |= where(case.avoid)
     reward[terminal[state]] = 0
-    options = {"start": int(model.initial_states[0]), "terminal": terminal, "in_costs": case.direction == "min"}
-    mdp = tabrl.MDP.from_pairs(state, np.arange(len(state)) - first[state], P, reward, discount=1, **options)
+    options = {
+        "start": int(model.initial_states[0]),
+        "terminal": terminal,
+        "in_costs": case.direction == "min",
+    }
+    mdp = tabrl.MDP.from_pairs(
+        state, np.arange(len(state)) - first[state], P, reward, discount=1, **options
+    )
     return model, properties[0], mdp
 
 
 def with_sink(mdp):
     """Return a discounted model for Storm's sound methods: each step may fall into a goal, as a terminal state does."""
     n = len(mdp.states)
-    P = sp.csr_array((mdp.probability, mdp.next_state, mdp.first_outcome), shape=(len(mdp.pairs), n))
+    P = sp.csr_array(
+        (mdp.probability, mdp.next_state, mdp.first_outcome), shape=(len(mdp.pairs), n)
+    )
     P = sp.hstack([mdp.discount * P, np.full((len(mdp.pairs), 1), 1 - mdp.discount)])
     goals = np.append(np.flatnonzero(~mdp.pairs.live), n)
     loops = sp.csr_array((np.ones(len(goals)), (np.arange(len(goals)), goals)))
@@ -104,7 +126,9 @@ def with_sink(mdp):
     P = sp.vstack([P, loops], format="csr")[rows]
     P.sum_duplicates()
     reward = np.append(np.abs(mdp.reward), np.zeros(len(goals)))[rows]
-    model = peers.storm_model(P, reward, np.searchsorted(owner[rows], np.arange(n + 2)), goals.tolist())
+    model = peers.storm_model(
+        P, reward, np.searchsorted(owner[rows], np.arange(n + 2)), goals.tolist()
+    )
     return model, stormpy.parse_property(f'R{"min" if mdp.in_costs else "max"}=? [F "goal"]')
 
 
@@ -122,10 +146,13 @@ def storm_seconds(model, question):
     results = []
 
     def check(settings):
-        results.append(stormpy.model_checking(model, question, environment=settings, extract_scheduler=True))
+        results.append(
+            stormpy.model_checking(model, question, environment=settings, extract_scheduler=True)
+        )
 
     seconds = min(
-        fastest(lambda settings=settings: check(settings)) for settings in (environments.default(model), optimistic)
+        fastest(lambda settings=settings: check(settings))
+        for settings in (environments.default(model), optimistic)
     )
     return seconds, results[-1]
 
@@ -137,7 +164,14 @@ def race(name, model, question, mdp, published=None):
     ours = fastest(lambda: tabrl.solve(mdp, threads=1))
     reference = published or answer.get_value(int(mdp.start.argmax()))
     errors = abs(solution.start_value / reference - 1), solution.start_error_bound / reference
-    line(name, f"{len(mdp.states):,}", theirs, ours, f"{theirs / ours:.1f}×", *(f"{error:.0e}" for error in errors))
+    line(
+        name,
+        f"{len(mdp.states):,}",
+        theirs,
+        ours,
+        f"{theirs / ours:.1f}×",
+        *(f"{error:.0e}" for error in errors),
+    )
     return theirs / ours
 
 

@@ -21,10 +21,24 @@ SCRIPTS = (
     "defaults",
     "coverage_study",
 )
-PACKAGES = "tabrl", "numba", "numpy", "scipy", "polars", "gymnasium", "jax", "quantecon", "stormpy", "mdpsolver"
+PACKAGES = (
+    "tabrl",
+    "numba",
+    "numpy",
+    "scipy",
+    "polars",
+    "gymnasium",
+    "jax",
+    "quantecon",
+    "stormpy",
+    "mdpsolver",
+)
 
 if __name__ == "__main__":
-    print(f"Python {platform.python_version()}, " + ", ".join(f"{name} {version(name)}" for name in PACKAGES))
+    print(
+        f"Python {platform.python_version()}, "
+        + ", ".join(f"{name} {version(name)}" for name in PACKAGES)
+    )
     for script in SCRIPTS:
         print(f"\n## {script}.py", flush=True)
         subprocess.run([sys.executable, Path(__file__).with_name(f"{script}.py")], check=True)

@@ -44,7 +44,8 @@ def timed(adapter, method, m, tolerance, limit=LIMIT):
         while runs == 0 or time.perf_counter() - began < (1.5 if runs < 5 else 0.1):
             start = time.perf_counter()
             solve = adapter(m)
-            signal.setitimer(signal.ITIMER_REAL, limit)  # its default action ends this process, even in native code
+            # Its default action ends this process, even in native code.
+            signal.setitimer(signal.ITIMER_REAL, limit)
             loaded = time.perf_counter()
             values = solve(method, tolerance)
             solved = time.perf_counter()
@@ -63,7 +64,11 @@ def timed(adapter, method, m, tolerance, limit=LIMIT):
             runs.append(receiver.recv())
     except EOFError:
         process.join()
-    return Timing(min(run.load for run in runs), min(run.solve for run in runs), runs[0].values) if runs else None
+    return (
+        Timing(min(run.load for run in runs), min(run.solve for run in runs), runs[0].values)
+        if runs
+        else None
+    )
 
 
 def ours(m):
@@ -81,9 +86,14 @@ def row(name, m, candidates, **options):
     both, one = (timed(ours, options | {"threads": threads}, m, None, 60) for threads in (None, 1))
     tolerance, best, label = 1e-6 * abs(both.values).max(), None, "none in time"
     for adapter, method in dict.fromkeys(candidates):
-        timing = timed(adapter, method, m, tolerance, max(1.2 * best.solve, 0.05) if best else LIMIT)
+        timing = timed(
+            adapter, method, m, tolerance, max(1.2 * best.solve, 0.05) if best else LIMIT
+        )
         if timing and (error := abs(timing.values - both.values).max() / tolerance) > 10:
-            print(f"{name}: {adapter.__name__} {method}, {timing.solve:.3g} s, errs by {error:.0f}e-6", file=sys.stderr)
+            print(
+                f"{name}: {adapter.__name__} {method}, {timing.solve:.3g} s, errs by {error:.0f}e-6",
+                file=sys.stderr,
+            )
         elif timing and (best is None or timing.solve < best.solve):
             best, label = timing, f"{adapter.__name__} {method}"
     peer, over = best or Timing(0, LIMIT, None), "" if best else "> "
@@ -92,7 +102,9 @@ def row(name, m, candidates, **options):
         cells += [f"{timing.solve:.3g}", f"{over}{peer.solve / timing.solve:.1f}×"]
     print(
         "|",
-        " | ".join([*cells, f"{over}{peer.load + peer.solve:.3g}", f"{both.load + both.solve:.3g}"]),
+        " | ".join(
+            [*cells, f"{over}{peer.load + peer.solve:.3g}", f"{both.load + both.solve:.3g}"]
+        ),
         "|",
         flush=True,
     )
@@ -107,7 +119,9 @@ def table(title, leads):
 
 def searched(name, m):
     candidates = [peers.BEST.get(name, (peers.quantecon, "mpi-50")), *peers.DISCOUNTED]
-    return row(name, m, [pair for pair in candidates if m.P.nnz < LISTS or pair[0] is peers.quantecon])
+    return row(
+        name, m, [pair for pair in candidates if m.P.nnz < LISTS or pair[0] is peers.quantecon]
+    )
 
 
 def families():
@@ -120,7 +134,9 @@ def suite(sizes=workloads.SEARCHED):
 
 
 def shuffled():
-    table("States numbered at random", (searched(name, workloads.shuffled(m)) for name, m in suite()))
+    table(
+        "States numbered at random", (searched(name, workloads.shuffled(m)) for name, m in suite())
+    )
 
 
 def discounts():
@@ -135,9 +151,23 @@ def further():
 def storm():
     def lines():
         methods = ("default", "pi", "sound")
-        yield row("maze, discount 1", workloads.maze(300, gamma=1), [(peers.storm_total, how) for how in methods])
-        for name, size in {"garnet": 50_000, "inventory": 80, "tandem": 100, "forest": 100_000}.items():
-            yield row(f"{name}, average", workloads.SUITE[name](size), [(peers.storm_average, "default")], average=True)
+        yield row(
+            "maze, discount 1",
+            workloads.maze(300, gamma=1),
+            [(peers.storm_total, how) for how in methods],
+        )
+        for name, size in {
+            "garnet": 50_000,
+            "inventory": 80,
+            "tandem": 100,
+            "forest": 100_000,
+        }.items():
+            yield row(
+                f"{name}, average",
+                workloads.SUITE[name](size),
+                [(peers.storm_average, "default")],
+                average=True,
+            )
 
     table("Discount 1 and average reward, beside Storm", lines())
 
@@ -168,9 +198,18 @@ def large(states=10_000_000, actions=2, outcomes=5):
     tabrl.solve(mdp)
     solved = time.perf_counter()
     done.set()
-    size, extra = sum(array.nbytes for array in (*arrays, R, s_idx, a_idx)), max(resident) - resident[0]
-    heading("A large model", "States|Transitions|Build, s|Solve, s|Caller's arrays, GB|Peak on top, GB|Ratio")
-    print(f"| {states:,} | {P.nnz:,} | {built - began:.2f} | {solved - built:.2f} | {size / 1e9:.2f} | ", end="")
+    size, extra = (
+        sum(array.nbytes for array in (*arrays, R, s_idx, a_idx)),
+        max(resident) - resident[0],
+    )
+    heading(
+        "A large model",
+        "States|Transitions|Build, s|Solve, s|Caller's arrays, GB|Peak on top, GB|Ratio",
+    )
+    print(
+        f"| {states:,} | {P.nnz:,} | {built - began:.2f} | {solved - built:.2f} | {size / 1e9:.2f} | ",
+        end="",
+    )
     print(f"{extra / 1e9:.2f} | {extra / size:.2f} |")
 
 

@@ -26,7 +26,10 @@ def heading(title, columns):
 
 def line(*cells):
     print(
-        "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
+        "| "
+        + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        + " |",
+        flush=True,
     )
 
 

@@ -37,7 +37,10 @@ def warm():
         "compare` of the README`": FIRST_EXAMPLE,
     }
     for name, arguments in commands.items():
-        line(f"`tabrl {name}`".replace("``", ""), best_time(lambda arguments=arguments: command(arguments)))
+        line(
+            f"`tabrl {name}`".replace("``", ""),
+            best_time(lambda arguments=arguments: command(arguments)),
+        )
     line("`tabrl reproduce all`", best_time(lambda: command("reproduce all --out gallery"), 1))
 
 
@@ -61,7 +64,10 @@ def first_use():
             environment, began = os.environ | {"NUMBA_CACHE_DIR": folder}, time.perf_counter()
             call = float(subprocess.check_output([sys.executable, "-c", code], env=environment))
             times[name] = call, time.perf_counter() - began
-    heading("A method's first use, with nothing compiled yet", "Method|The call, s|With imports and the model, s")
+    heading(
+        "A method's first use, with nothing compiled yet",
+        "Method|The call, s|With imports and the model, s",
+    )
     slowest = sorted(times, key=times.get, reverse=True)
     for name in slowest[:3]:
         line(name, *times[name])

@@ -40,7 +40,9 @@ def _assemble(s, a, successors, probs, reward, gamma):
     """Build an MDP from (pairs, k) successors; repeats are merged and zeros dropped."""
     pairs, k = successors.shape
     data = np.array(np.broadcast_to(probs, (pairs, k)), dtype=float).ravel()
-    P = sp.csr_matrix((data, successors.ravel(), np.arange(pairs + 1) * k), shape=(pairs, s[-1] + 1))
+    P = sp.csr_matrix(
+        (data, successors.ravel(), np.arange(pairs + 1) * k), shape=(pairs, s[-1] + 1)
+    )
     P.sum_duplicates()
     P.eliminate_zeros()
     return MDP(s, a, P, np.asarray(reward, dtype=float), gamma)
@@ -76,7 +78,9 @@ def maze(size=300, walls=0.2, slip=0.2, gamma=0.999, seed=0):
     moves[goal] = goal
     s, a = _pairs(np.full(len(cells), 4))
     successors = moves[s[:, None], (a[:, None] + [0, 1, 3]) % 4]
-    return _assemble(s, a, successors, [1 - slip, slip / 2, slip / 2], np.where(s == goal, 0, -1), gamma)
+    return _assemble(
+        s, a, successors, [1 - slip, slip / 2, slip / 2], np.where(s == goal, 0, -1), gamma
+    )
 
 
 def inventory(size=120, gamma=0.995, seed=0):
@@ -159,7 +163,9 @@ def network(size=14, gamma=0.995, seed=0):
     failing = rng.uniform(0.01, 0.03, size) * (1 + np.roll(down, 1, axis=1))
     rates = np.where(down, 0.3 * (np.arange(size) == repaired[:, None]), failing)
     probs = np.column_stack([rates, 1.2 - rates.sum(axis=1)]) / 1.2
-    return _assemble(s, repaired, s[:, None] ^ np.append(bits, 0), probs, ~down @ rng.uniform(1, 2, size), gamma)
+    return _assemble(
+        s, repaired, s[:, None] ^ np.append(bits, 0), probs, ~down @ rng.uniform(1, 2, size), gamma
+    )
 
 
 def mountain_car(size=300, gamma=0.999):
@@ -173,7 +179,9 @@ def mountain_car(size=300, gamma=0.999):
     corner = np.minimum(point.astype(int), size - 2)
     dx, dv = np.clip(point - corner, 0, 1)
     successors = np.where(
-        arrived[:, None], s[:, None], (corner[0] * size + corner[1])[:, None] + [0, 1, size, size + 1]
+        arrived[:, None],
+        s[:, None],
+        (corner[0] * size + corner[1])[:, None] + [0, 1, size, size + 1],
     )
     probs = np.column_stack([(1 - dx) * (1 - dv), (1 - dx) * dv, dx * (1 - dv), dx * dv])
     return _assemble(s, push, successors, probs, np.where(arrived, 0, -1), gamma)
@@ -188,7 +196,9 @@ def pricing(size=400, periods=200, prices=12, gamma=0.999):
     probs = (probs / probs.sum(axis=1, keepdims=True))[price]
     sold = np.minimum(demand, seats[:, None])
     successors = np.where(
-        period[:, None] == periods - 1, size * periods, (seats[:, None] - sold) * periods + period[:, None] + 1
+        period[:, None] == periods - 1,
+        size * periods,
+        (seats[:, None] - sold) * periods + period[:, None] + 1,
     )
     return _assemble(s, price, successors, probs, fare[price] * (probs * sold).sum(axis=1), gamma)
 
@@ -201,7 +211,9 @@ def reservoir(size=150, inflows=25, releases=15, gamma=0.998):
     coming = np.clip(inflow[:, None] + change, 0, inflows - 1)
     successors = np.minimum((level - used)[:, None] + coming, size - 1) * inflows + coming
     probs = np.exp(-(change**2) / 4)
-    return _assemble(s, release, successors, probs / probs.sum(), np.sqrt(used) * (1 + level / size), gamma)
+    return _assemble(
+        s, release, successors, probs / probs.sum(), np.sqrt(used) * (1 + level / size), gamma
+    )
 
 
 def tiny(size=100, gamma=0.95, seed=0):
@@ -211,8 +223,19 @@ def tiny(size=100, gamma=0.95, seed=0):
 
 SUITE = {f.__name__: f for f in (garnet, maze, inventory, tandem, forest, dense, tiny)}
 FURTHER = {f.__name__: f for f in (savings, network, mountain_car, pricing, reservoir)}
-LARGE = {"garnet": 300_000, "maze": 500, "inventory": 180, "tandem": 500}  # the sizes at which to compare
-SEARCHED = {"garnet": 60_000, "maze": 250, "inventory": 110, "forest": 300_000, "dense": 500}  # for searching the peers
+LARGE = {
+    "garnet": 300_000,
+    "maze": 500,
+    "inventory": 180,
+    "tandem": 500,
+}  # the sizes at which to compare
+SEARCHED = {
+    "garnet": 60_000,
+    "maze": 250,
+    "inventory": 110,
+    "forest": 300_000,
+    "dense": 500,
+}  # for searching the peers
 
 
 def shuffled(m, seed=0):

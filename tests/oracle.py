@@ -5,10 +5,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from tabrl.labels import Labels
-from tabrl.model.build import from_outcomes
+from tabrl._core.labels import Labels
+from tabrl.model.build.assemble import from_outcomes
 
-NEARLY_ONE = 1 - Fraction(1, 10**150)  # values at this discount show the gain and the total to some 70 digits
+# Values at this discount show the gain and the total to some 70 digits.
+NEARLY_ONE = 1 - Fraction(1, 10**150)
 ENDLESS = 10**100
 # Few distinct rewards, so that ties and free loops are common.
 PLAIN_REWARDS = [[0, 0, 0, 1], [0, 0, -1], [-1, -2, -0.1], [-3, -1, -1, 0, 0, 1, 0.7], [0, 1, 2.5]]
@@ -32,16 +33,31 @@ def random_model(seed, discount, kind="plain"):
             weights = rng.integers(1, 4, rng.choice([1, 1, 2, 3]))
             reward = rng.choice(rewards) * (10 ** rng.uniform(-12, 12) if kind == "wide" else 1)
             for weight in weights:
-                rows.append((s, a, rng.integers(n + terminal), weight / weights.sum(), reward, rng.random() < ending))
+                rows.append(
+                    (
+                        s,
+                        a,
+                        rng.integers(n + terminal),
+                        weight / weights.sum(),
+                        reward,
+                        rng.random() < ending,
+                    )
+                )
     states = n + terminal
     if kind == "forbidden":
         way_out = rng.integers(n + terminal) if rng.random() < 0.5 else states
         rows.append((rng.integers(n), 3, states, 1.0, 0.0, False))
-        rows += [(states, 0, way_out, 1.0, -1e12, False), (states + 1, 0, way_out, 1.0, -1e12, False)]
+        rows += [
+            (states, 0, way_out, 1.0, -1e12, False),
+            (states + 1, 0, way_out, 1.0, -1e12, False),
+        ]
         states += 2
     if kind == "dead end":
         risky = rng.integers(n)
-        rows += [(risky, 3, states, 0.25, 1.0, False), (risky, 3, rng.integers(states), 0.75, 1.0, False)]
+        rows += [
+            (risky, 3, states, 0.25, 1.0, False),
+            (risky, 3, rng.integers(states), 0.75, 1.0, False),
+        ]
         rows.append((states, 0, states, 1.0, -1.0, False))
         states += 1
     state, action, next_state, probability, reward, ends = map(np.array, zip(*rows))
@@ -115,13 +131,17 @@ def scale(mdp, weights, average=False):
 
 
 def endless(mdp, weights):
-    steps = exact_values(exact_chain(mdp, weights)[0], mdp.pairs.live.astype(int).astype(object), NEARLY_ONE)
+    steps = exact_values(
+        exact_chain(mdp, weights)[0], mdp.pairs.live.astype(int).astype(object), NEARLY_ONE
+    )
     return steps > ENDLESS
 
 
 def all_policies(mdp, epsilon=0.0):
     pairs = mdp.pairs
-    for choice in itertools.product(*(range(*pairs.first[s : s + 2]) for s in np.flatnonzero(pairs.live))):
+    for choice in itertools.product(
+        *(range(*pairs.first[s : s + 2]) for s in np.flatnonzero(pairs.live))
+    ):
         weights = epsilon / pairs.counts[pairs.state]
         weights[list(choice)] += 1 - epsilon
         yield weights

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import tabrl
-from tabrl.labels import Labels
+from tabrl._core.labels import Labels
 
 STATES, ACTIONS, GAMMA = 4, 2, 0.9
 
@@ -30,7 +30,9 @@ class Case(NamedTuple):
 
     @property
     def log(self):
-        s, a, r, following, ends = map(np.array, zip(*(move for episode in self.episodes for move in episode)))
+        s, a, r, following, ends = map(
+            np.array, zip(*(move for episode in self.episodes for move in episode))
+        )
         return tabrl.Log.from_codes(
             *(Labels(range(STATES)), Labels(range(ACTIONS))),
             **{"state": s, "action": a, "reward": r, "next_state": following, "terminated": ends},
@@ -39,17 +41,25 @@ class Case(NamedTuple):
         )
 
     def replay(self, method, discount=GAMMA, **options):
-        return tabrl.learn(self.log, method, **{"passes": 1, "seed": 0, "discount": discount} | options)
+        return tabrl.learn(
+            self.log, method, **{"passes": 1, "seed": 0, "discount": discount} | options
+        )
 
 
 def make_case(seed, *, cuts=True, longest=12):
     """The first episode shows every pair, so that all are legal."""
     rng = np.random.default_rng(seed)
     visits = [[divmod(i, ACTIONS) for i in rng.permutation(STATES * ACTIONS)]]
-    visits += [rng.integers((STATES, ACTIONS), size=(rng.integers(1, longest), 2)).tolist() for _ in range(5)]
+    visits += [
+        rng.integers((STATES, ACTIONS), size=(rng.integers(1, longest), 2)).tolist()
+        for _ in range(5)
+    ]
     episodes = []
     for pairs in visits:
-        following, ends = [s for s, _ in pairs[1:]] + [int(rng.integers(STATES))], not cuts or rng.random() < 0.5
+        following, ends = (
+            [s for s, _ in pairs[1:]] + [int(rng.integers(STATES))],
+            not cuts or rng.random() < 0.5,
+        )
         moves = [Move(s, a, rng.normal(), n, False) for (s, a), n in zip(pairs, following)]
         episodes.append([*moves[:-1], moves[-1]._replace(ends=ends)])
     pi, b = rng.dirichlet([4] * ACTIONS, (2, STATES))

@@ -19,10 +19,14 @@ def test_the_examples_run_and_the_links_lead_somewhere(page, tmp_path, monkeypat
     text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    for language, block in re.findall(r"^```(python|console)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+    for language, block in re.findall(
+        r"^```(python|console)\n(.*?)^```", text, re.MULTILINE | re.DOTALL
+    ):
         if language == "python":
             exec(compile(block, page.name, "exec"), names)
-        for command in re.findall(r"^\$ (.*)", block.replace("\\\n", " "), re.MULTILINE) * (language == "console"):
+        for command in re.findall(r"^\$ (.*)", block.replace("\\\n", " "), re.MULTILINE) * (
+            language == "console"
+        ):
             program, *arguments = shlex.split(command, comments=True)
             assert (program, run(arguments)) == ("tabrl", 0), command
     pyplot.close("all")
@@ -31,4 +35,6 @@ def test_the_examples_run_and_the_links_lead_somewhere(page, tmp_path, monkeypat
         assert linked.exists(), target
         if anchor:
             titles = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
+            ]

@@ -12,8 +12,8 @@ import tabrl
 
 PROBE = """
 from typing import NamedTuple
-from tabrl.compiled import kernel
-from tabrl.inlined import compiled
+from tabrl._jit.kernel import kernel
+from tabrl._jit.decorators import compiled
 from tabrl.helper import offset
 
 @compiled
@@ -35,7 +35,9 @@ class Copy:
 
     def __init__(self, folder):
         self.package = folder / "tabrl"
-        shutil.copytree(Path(tabrl.__file__).parent, self.package, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            Path(tabrl.__file__).parent, self.package, ignore=shutil.ignore_patterns("__pycache__")
+        )
         (self.package / "probe.py").write_text(PROBE)
         self.set_offset(1)
         inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
@@ -43,7 +45,7 @@ class Copy:
 
     def set_offset(self, offset):
         (self.package / "helper.py").write_text(
-            f"from tabrl.inlined import inline\n@inline\ndef offset(): return {offset}"
+            f"from tabrl._jit.decorators import inline\n@inline\ndef offset(): return {offset}"
         )
 
     def start(self, content="10.0"):

@@ -5,7 +5,7 @@ The public names are listed in ``__init__.pyi`` and imported on first use, so th
 
 import lazy_loader
 
-from tabrl import forks  # noqa: F401, since it must be watching before any fork
+from tabrl._core import forks  # noqa: F401, since it must be watching before any fork
 
 __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,7 +4,15 @@ from . import problems as problems
 from .errors import ConvergenceError as ConvergenceError, Error as Error, InputError as InputError
 from .experiments.compare import compare as compare
 from .experiments.study import Study as Study
-from .learning.gradient import policy_gradient as policy_gradient
+from .io.archive.saveable import load as load
+from .learning.collect import collect as collect
+from .learning.components.schedules import (
+    Exponential as Exponential,
+    Linear as Linear,
+    PerEpisode as PerEpisode,
+    PerVisit as PerVisit,
+)
+from .learning.exact_gradient import policy_gradient as policy_gradient
 from .learning.learn import learn as learn
 from .learning.methods import (
     TD as TD,
@@ -31,22 +39,19 @@ from .learning.methods import (
     TDLambda as TDLambda,
     TreeBackup as TreeBackup,
 )
-from .learning.result import Learned as Learned
+from .learning.results import Learned as Learned
 from .learning.rollout import Rollouts as Rollouts, rollout as rollout
-from .learning.schedules import (
-    Exponential as Exponential,
-    Linear as Linear,
-    PerEpisode as PerEpisode,
-    PerVisit as PerVisit,
-)
-from .learning.simulator import Simulator as Simulator
+from .learning.sources.simulator import Simulator as Simulator
 from .model.log import Log as Log
 from .model.mdp import MDP as MDP
 from .model.policy import Policy as Policy
-from .offline.collect import collect as collect
 from .offline.estimate import estimate as estimate
 from .offline.improve import improve as improve
-from .offline.results import Candidates as Candidates, Estimate as Estimate, Improvement as Improvement
+from .offline.results import (
+    Candidates as Candidates,
+    Estimate as Estimate,
+    Improvement as Improvement,
+)
 from .planning.evaluate import evaluate as evaluate
 from .planning.improve import improve_greedily as improve_greedily
 from .planning.methods.settings import (
@@ -58,7 +63,6 @@ from .planning.methods.settings import (
 )
 from .planning.results import Evaluation as Evaluation, Solution as Solution
 from .planning.solve import solve as solve
-from .storage import load as load
 
 __version__: str
 

@@ -9,7 +9,7 @@ import pytest
 
 import tabrl
 from tabrl.cli.main import run
-from tabrl.cli.specs import learning_method
+from tabrl.cli.options.specs import learning_method
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,9 @@ def folder(tmp_path, monkeypatch):
         shutil.copy(Path(__file__).parents[2] / "examples" / name, name)
     Path("counts.csv").write_text("From,Do,To,Seen,reward\na,go,a,3,1\na,go,end,1,1\n")
     Path("log.csv").write_text("s,a,r,sp\na,go,1,a\n")
-    Path("mine.py").write_text("import tabrl\nprint('hello')\nwalk = tabrl.problems.random_walk\ndef bad(): 1 / 0\n")
+    Path("mine.py").write_text(
+        "import tabrl\nprint('hello')\nwalk = tabrl.problems.random_walk\ndef bad(): 1 / 0\n"
+    )
     Path("typo.py").write_text("def (\n")
 
 
@@ -58,13 +60,18 @@ def test_start_values(ask, command, value):
 @pytest.mark.parametrize("criterion", ["--discount 0.95", "--horizon 4", "--average"])
 def test_a_solution_reads_back_and_beats_the_current_rule(ask, criterion):
     best = ask(f"solve maintenance.csv {criterion} --out best.csv")["start_value"]
-    again, rule = (ask(f"evaluate maintenance.csv {file} {criterion}") for file in ("best.csv", "current_rule.csv"))
+    again, rule = (
+        ask(f"evaluate maintenance.csv {file} {criterion}")
+        for file in ("best.csv", "current_rule.csv")
+    )
     assert (again["start_value"], again["possible_saving"]) == (pytest.approx(best, rel=1e-5), 0)
     assert rule["possible_saving"] == pytest.approx(rule["start_value"] - best)
 
 
 def test_a_table_without_probabilities_is_a_log(ask):
-    assert ask("learn log.csv q-learning --discount 0.5")["values"] == {"a": pytest.approx(2, abs=1e-3)}
+    assert ask("learn log.csv q-learning --discount 0.5")["values"] == {
+        "a": pytest.approx(2, abs=1e-3)
+    }
 
 
 @pytest.mark.parametrize(
@@ -101,7 +108,11 @@ def test_an_interrupt_exits_with_130():
 
 def test_a_spec_is_the_method_that_python_builds():
     method = tabrl.QLearning(alpha=0.5, epsilon=tabrl.Linear(1, 0.05))
-    assert learning_method("q-learning:alpha=0.5,epsilon=linear(1,0.05)") == learning_method(repr(method)) == method
+    assert (
+        learning_method("q-learning:alpha=0.5,epsilon=linear(1,0.05)")
+        == learning_method(repr(method))
+        == method
+    )
 
 
 def test_help_and_list_stay_light():
@@ -118,16 +129,21 @@ def workbook():
     with xlsxwriter.Workbook("plan.xlsx") as book:
         for name, file in ("Model", "maintenance.csv"), ("Today", "current_rule.csv"):
             sheet = book.add_worksheet(name)
-            for i, line in enumerate(Path(file).read_text().replace("state", "Condition", 1).splitlines()):
+            for i, line in enumerate(
+                Path(file).read_text().replace("state", "Condition", 1).splitlines()
+            ):
                 sheet.write_row(i, 0, line.split(","))
     return "--columns state=Condition --discount 0.95"
 
 
 @pytest.mark.parametrize(
-    "files", ["plan.xlsx plan.xlsx:Today", "plan.xlsx:Model plan.xlsx:Today", "plan.xlsx current_rule.csv"]
+    "files",
+    ["plan.xlsx plan.xlsx:Today", "plan.xlsx:Model plan.xlsx:Today", "plan.xlsx current_rule.csv"],
 )
 def test_a_rule_may_share_the_models_workbook_and_headers(ask, workbook, files):
-    assert ask(f"evaluate {files} {workbook}") == ask("evaluate maintenance.csv current_rule.csv --discount 0.95")
+    assert ask(f"evaluate {files} {workbook}") == ask(
+        "evaluate maintenance.csv current_rule.csv --discount 0.95"
+    )
 
 
 def test_a_sheet_is_asked_for_and_its_workbook_is_not_overwritten(workbook, capsys):
@@ -149,11 +165,15 @@ def test_the_saving_and_the_start_are_explained(ask, capsys):
 
 
 def test_an_update_function_is_a_method(ask):
-    Path("own_rule.py").write_text("def greedy(q, s):\n    q.move(s, s.reward + s.discount * q.max(s.next_state))\n")
+    Path("own_rule.py").write_text(
+        "def greedy(q, s):\n    q.move(s, s.reward + s.discount * q.max(s.next_state))\n"
+    )
     Path("e.toml").write_text(
         'source="gridworld-4x4"\nepisodes=5\nruns=2\n[grid]\nalpha=0.5\n[methods.M]\nmethod="own_rule.py:greedy"'
     )
-    assert ask("learn gridworld-4x4 own_rule.py:greedy --steps 50000 --seed 0")["start_value"] == pytest.approx(-2)
+    assert ask("learn gridworld-4x4 own_rule.py:greedy --steps 50000 --seed 0")[
+        "start_value"
+    ] == pytest.approx(-2)
     assert run(["compare", "e.toml"]) == 0
 
 
@@ -175,11 +195,15 @@ def test_near_misses_are_refused(command, message, capsys):
 
 def test_a_rule_with_headers_and_an_encoding_of_its_own(tmp_path, capsys):
     (model := tmp_path / "m.csv").write_text(
-        "state,action,next,p,cost\nhei\u00df,run,hei\u00df,1,2\nhei\u00df,cool,hei\u00df,1,1\n", "cp1252"
+        "state,action,next,p,cost\nhei\u00df,run,hei\u00df,1,2\nhei\u00df,cool,hei\u00df,1,1\n",
+        "cp1252",
     )
     (rule := tmp_path / "r.csv").write_text("Condition,Do\nhei\u00df,run\n", "utf-8")
     arguments = ["evaluate", str(model), str(rule), "--discount", "0.08", "--encoding", "cp1252"]
-    for advice, more in ("--policy-columns", "state=Condition,action=Do"), ("--policy-encoding", "utf-8"):
+    for advice, more in (
+        ("--policy-columns", "state=Condition,action=Do"),
+        ("--policy-encoding", "utf-8"),
+    ):
         assert run(arguments) == 2 and advice in capsys.readouterr().err
         arguments += [advice, more]
     assert run(arguments) == 0

@@ -30,25 +30,45 @@ def test_flags_a_file_and_python_agree(tmp_path, capsys):
     flags = "q-learning Mine=q-learning:alpha=[0.2,0.3] --alpha 0.1,0.5 --epsilon linear(1,0.05) --episodes 30 --runs 6"
     q = tabrl.QLearning(epsilon=tabrl.Linear(1, 0.05))
     methods = {"q-learning": q, "Mine": (q, {"alpha": [0.2, 0.3]})}
-    study = tabrl.compare(tabrl.problems.cliff_walking(), methods, grid={"alpha": [0.1, 0.5]}, episodes=30, runs=6)
+    study = tabrl.compare(
+        tabrl.problems.cliff_walking(), methods, grid={"alpha": [0.1, 0.5]}, episodes=30, runs=6
+    )
     expected = study.summary("return", "value_error").to_dicts()
     assert printed(capsys, file)["summary"] == expected
-    assert printed(capsys, "cliff-walking", *flags.split(), "--measures", "return,value-error")["summary"] == expected
+    assert (
+        printed(capsys, "cliff-walking", *flags.split(), "--measures", "return,value-error")[
+            "summary"
+        ]
+        == expected
+    )
     assert printed(capsys, file, "--runs", 2)["runs"] == 2
 
 
 def test_a_file_finds_its_model_beside_it(tmp_path, capsys):
-    (tmp_path / "model.csv").write_text("state,action,next_state,probability,reward\na,go,a,1,1\na,rest,a,1,0\n")
-    (file := tmp_path / "study.toml").write_text("source='model.csv'\ndiscount=0.5\nsteps=99\n[methods.q-learning]")
+    (tmp_path / "model.csv").write_text(
+        "state,action,next_state,probability,reward\na,go,a,1,1\na,rest,a,1,0\n"
+    )
+    (file := tmp_path / "study.toml").write_text(
+        "source='model.csv'\ndiscount=0.5\nsteps=99\n[methods.q-learning]"
+    )
     assert printed(capsys, file)["true_value"] == pytest.approx(2)
 
 
 def test_every_fault_of_a_file_is_named_by_its_key(tmp_path, capsys):
     faulty = FILE.replace("runs = 6", "runs = true\nsed = 1").replace("0.3]", "3]\nepsilom = 0.1")
-    (file := tmp_path / "study.toml").write_text(faulty.replace('"return"', '"retrun"') + "[methods.sarsaa]")
+    (file := tmp_path / "study.toml").write_text(
+        faulty.replace('"return"', '"retrun"') + "[methods.sarsaa]"
+    )
     assert run(["compare", str(file)]) == 2
     keys = [line.split(":")[0].strip() for line in capsys.readouterr().err.splitlines()[1:]]
-    assert set(keys) == {"runs", "sed", "measures", "methods.Mine.alpha", "methods.Mine.epsilom", "methods.sarsaa"}
+    assert set(keys) == {
+        "runs",
+        "sed",
+        "measures",
+        "methods.Mine.alpha",
+        "methods.Mine.epsilom",
+        "methods.sarsaa",
+    }
 
 
 @pytest.mark.parametrize(

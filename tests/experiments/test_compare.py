@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import tabrl
-from tabrl.experiments import parts
+from tabrl.experiments import tasks
 
 Q, SARSA = tabrl.QLearning(alpha=0.5, epsilon=0.1), tabrl.Sarsa(alpha=0.5, epsilon=0.1)
 CLIFF = tabrl.problems.cliff_walking()
@@ -14,7 +14,9 @@ CLIFF = tabrl.problems.cliff_walking()
 
 @pytest.fixture(scope="module")
 def study():
-    return tabrl.compare(CLIFF, {"S": SARSA, "Q": Q}, grid={"alpha": [0.02, 0.5]}, episodes=300, runs=24, seed=3)
+    return tabrl.compare(
+        CLIFF, {"S": SARSA, "Q": Q}, grid={"alpha": [0.02, 0.5]}, episodes=300, runs=24, seed=3
+    )
 
 
 def test_measures_are_those_of_learn_and_the_solver(study):
@@ -47,7 +49,9 @@ def test_the_best_setting_is_reported_on_fresh_seeds(study):
     best = study.trial("Q")
     assert best.settings == {"alpha": 0.5} and best.runs == range(24, 48)
     again = tabrl.learn(CLIFF, Q, episodes=300, runs=24, first_run=24, seed=3)
-    assert study.best("return").filter(method="Q")["mean"].item() == pytest.approx(again.returns.mean())
+    assert study.best("return").filter(method="Q")["mean"].item() == pytest.approx(
+        again.returns.mean()
+    )
 
 
 def test_tables_agree_with_each_other(study):
@@ -61,23 +65,34 @@ def test_tables_agree_with_each_other(study):
 
 def test_threads_parts_and_the_number_of_runs_change_no_number(monkeypatch):
     def table(**options):
-        return tabrl.compare(CLIFF, [Q, SARSA], episodes=60, **{"runs": 13} | options).to_frame(curves=True)
+        return tabrl.compare(CLIFF, [Q, SARSA], episodes=60, **{"runs": 13} | options).to_frame(
+            curves=True
+        )
 
     whole = table(threads=1)
     assert whole.equals(table(threads=2))
     assert whole.filter(pl.col("run") < 2).equals(table(runs=2))
-    monkeypatch.setattr(parts, "MOST_RUNS", 1)
+    monkeypatch.setattr(tasks, "MOST_RUNS", 1)
     assert whole.equals(table(threads=2))
 
 
 def test_costs_are_minimised_and_reported_as_costs():
-    rows = {"state": ["a", "a"], "action": ["dear", "cheap"], "next_state": ["z", "z"], "probability": [1, 1]}
+    rows = {
+        "state": ["a", "a"],
+        "action": ["dear", "cheap"],
+        "next_state": ["z", "z"],
+        "probability": [1, 1],
+    }
     mdp = tabrl.MDP.from_table(pl.DataFrame(rows | {"cost": [5, 2]}), discount=1, terminal=["z"])
-    study = tabrl.compare(mdp, Q, grid={"epsilon": [1.0, 0.2]}, episodes=200, runs=10, select="return")
+    study = tabrl.compare(
+        mdp, Q, grid={"epsilon": [1.0, 0.2]}, episodes=200, runs=10, select="return"
+    )
     best = study.trial("q-learning")
     assert best.settings == {"epsilon": 0.2} and study.true_value == pytest.approx(2)
     assert best.scores("return").mean() == pytest.approx(2.3, abs=0.1)
-    np.testing.assert_allclose(best.scores("online_regret"), 200 * (best.scores("return") - 2), atol=1e-5)
+    np.testing.assert_allclose(
+        best.scores("online_regret"), 200 * (best.scores("return") - 2), atol=1e-5
+    )
     assert study.plot().get_ylabel() == "online cost per episode"
 
 
@@ -87,7 +102,9 @@ def test_prediction_is_judged_against_the_policys_own_values():
     errors = tabrl.learn(grid, td, policy="uniform", episodes=40, runs=3, seed=0).values
     errors = (errors - tabrl.evaluate(grid, "uniform").values)[:, grid.pairs.live]
     assert study.select == "final value_error" and "regret" not in study.measures
-    np.testing.assert_allclose(study.trial("td").scores("value_error"), np.sqrt((errors**2).mean(1)), rtol=1e-6)
+    np.testing.assert_allclose(
+        study.trial("td").scores("value_error"), np.sqrt((errors**2).mean(1)), rtol=1e-6
+    )
 
 
 def test_a_budget_of_steps_measures_reward_per_step():
@@ -100,7 +117,9 @@ def test_a_live_environment_is_scored_by_a_model():
     env = gymnasium.make("CliffWalking-v1")
     model = tabrl.MDP.from_gymnasium(env, discount=1)
     assert tabrl.compare(env, Q, episodes=3, runs=2, discount=1).measures == ("return", "length")
-    study = tabrl.compare(env, Q, episodes=200, runs=2, discount=1, model=model, measures=["value"], checkpoints=2)
+    study = tabrl.compare(
+        env, Q, episodes=200, runs=2, discount=1, model=model, measures=["value"], checkpoints=2
+    )
     assert study.trial("q-learning").scores("value").tolist() == [-13, -13]
 
 
@@ -120,7 +139,9 @@ def scaled(q, step, factor):
 def test_runs_that_overflow_lose_and_are_reported(tmp_path):
     rule = tabrl.Rule(scaled, parameters=(1,), alpha=1.0, epsilon=0.1)
     mdp = tabrl.problems.gridworld_5x5()
-    study = tabrl.compare(mdp, rule, grid={"parameters": [50.0, 0.9]}, steps=3000, runs=4, out=tmp_path)
+    study = tabrl.compare(
+        mdp, rule, grid={"parameters": [50.0, 0.9]}, steps=3000, runs=4, out=tmp_path
+    )
     wild = study.trial("rule", parameters=50.0)
     assert wild.diverged.all() and (wild.scores("value") == -np.inf).all()
     assert study.trial("rule").settings == {"parameters": 0.9}
@@ -149,14 +170,19 @@ def test_bad_input_is_explained(options, message):
 
 
 def test_no_setting_is_called_best_by_a_measure_without_a_direction():
-    study = tabrl.compare(CLIFF, Q, grid={"alpha": [0.1, 0.5]}, episodes=5, runs=3, measures=["overestimation"])
+    study = tabrl.compare(
+        CLIFF, Q, grid={"alpha": [0.1, 0.5]}, episodes=5, runs=3, measures=["overestimation"]
+    )
     assert not study.fresh and study.best().height == 2
     assert study.differences().select("minus", "better").row(0) == ("q-learning (alpha=0.5)", None)
 
 
 def test_each_verdict_compares_the_settings_that_are_best_by_its_own_score():
     """At ε = 0.5 Q-learning has the better values, and falls off the cliff far more."""
-    methods = {"S": (SARSA, {"epsilon": [0.1]}), "Q": (replace(Q, alpha=0.1), {"epsilon": [0.5, 0.001]})}
+    methods = {
+        "S": (SARSA, {"epsilon": [0.1]}),
+        "Q": (replace(Q, alpha=0.1), {"epsilon": [0.5, 0.001]}),
+    }
     study = tabrl.compare(CLIFF, methods, episodes=300, runs=20, select="value_error")
     assert study.trial("Q").settings == {"epsilon": 0.5}
     gap = study.differences("return").row(0, named=True)

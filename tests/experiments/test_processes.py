@@ -10,7 +10,15 @@ import pytest
 import tabrl
 from tabrl.cli.main import run
 
-STUDY = ["compare", "cliff-walking", "q-learning:epsilon=0.1", "--alpha", "0.1,0.2,0.3,0.4,0.5", "--episodes", "500"]
+STUDY = [
+    "compare",
+    "cliff-walking",
+    "q-learning:epsilon=0.1",
+    "--alpha",
+    "0.1,0.2,0.3,0.4,0.5",
+    "--episodes",
+    "500",
+]
 STUDY += ["--runs", "200", "--measures", "return,value"]
 PARTS = 24
 
@@ -53,11 +61,32 @@ def test_a_killed_study_resumes(tmp_path, expected):
 def cluster(tmp_path):
     """A scheduler and two worker processes, on this machine alone."""
     distributed = pytest.importorskip("distributed")
-    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+    }
     with distributed.LocalCluster(n_workers=0, **local) as scheduler:
-        command = [sys.executable, "-m", "dask", "worker", scheduler.scheduler_address, "--host", "127.0.0.1"]
-        command += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        workers = [subprocess.Popen([*command, "--local-directory", tmp_path / "dask"]) for _ in range(2)]
+        command = [
+            sys.executable,
+            "-m",
+            "dask",
+            "worker",
+            scheduler.scheduler_address,
+            "--host",
+            "127.0.0.1",
+        ]
+        command += [
+            "--nthreads",
+            "1",
+            "--no-nanny",
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        ]
+        workers = [
+            subprocess.Popen([*command, "--local-directory", tmp_path / "dask"]) for _ in range(2)
+        ]
         try:
             wait_for(lambda: len(scheduler.scheduler.workers) == 2)
             yield scheduler, workers
@@ -87,7 +116,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(tmp_path, expected
         "def reset(rng): return (0,)\n"
         "coin = tabrl.Simulator(reset, step, 2, discount=1, compiled=False)\n"
     )
-    (script.parent / "helpers.py").write_text("import numba\n@numba.njit\ndef half(x): return x / 2\n")
+    (script.parent / "helpers.py").write_text(
+        "import numba\n@numba.njit\ndef half(x): return x / 2\n"
+    )
     (rules := script.parent / "rules.py").write_text(
         "from helpers import half\ndef own(q, step, share): q.move(step, share * half(step.reward))\n"
     )
@@ -104,4 +135,6 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(tmp_path, expected
     ]
     assert run([*own, str(tmp_path / "here")]) == 0
     assert run([*own, str(tmp_path / "there"), "--cluster", scheduler.scheduler_address]) == 0
-    assert tabrl.load(tmp_path / "here").to_frame().equals(tabrl.load(tmp_path / "there").to_frame())
+    assert (
+        tabrl.load(tmp_path / "here").to_frame().equals(tabrl.load(tmp_path / "there").to_frame())
+    )

@@ -9,22 +9,26 @@ import pytest
 from matplotlib.figure import Figure
 
 import tabrl
-from tabrl.experiments import parts
-from tabrl.fingerprint import fingerprint
+from tabrl._core.fingerprint import fingerprint
+from tabrl.experiments import tasks
 
 CLIFF, Q = tabrl.problems.cliff_walking(), tabrl.QLearning(alpha=0.5, epsilon=0.1)
 NAME = "=<script>alert('$x_$')</script>"
 
 
 def run(out, source=CLIFF, methods=Q, **options):
-    return tabrl.compare(source, methods, out=out, **{"episodes": 20, "runs": 8, "measures": ["return"]} | options)
+    return tabrl.compare(
+        source, methods, out=out, **{"episodes": 20, "runs": 8, "measures": ["return"]} | options
+    )
 
 
 @pytest.fixture
 def computed(monkeypatch):
     """The parts that are computed rather than recalled."""
-    done, measure = [], parts.measure
-    monkeypatch.setattr(parts, "measure", lambda part, *rest: done.append(part) or measure(part, *rest))
+    done, measure = [], tasks.measure
+    monkeypatch.setattr(
+        tasks, "measure", lambda part, *rest: done.append(part) or measure(part, *rest)
+    )
     return done
 
 
@@ -38,9 +42,15 @@ def saved(tmp_path_factory):
 def test_a_saved_study_loads_with_its_record(saved):
     study, folder = saved
     loaded = tabrl.load(folder)
-    assert loaded.to_frame(curves=True).equals(study.to_frame(curves=True)) and repr(loaded) == repr(study)
+    assert loaded.to_frame(curves=True).equals(study.to_frame(curves=True)) and repr(
+        loaded
+    ) == repr(study)
     record = json.loads((folder / "study.json").read_text("utf-8"))
-    assert (record["seed"], record["episodes"], record["versions"]["tabrl"]) == (5, 150, tabrl.__version__)
+    assert (record["seed"], record["episodes"], record["versions"]["tabrl"]) == (
+        5,
+        150,
+        tabrl.__version__,
+    )
 
 
 def test_the_report_stands_alone_and_names_stay_text(saved):
@@ -52,7 +62,9 @@ def test_the_report_stands_alone_and_names_stay_text(saved):
 def test_plots_draw_the_statistics_on_the_callers_axes(saved):
     study, (left, right) = saved[0], Figure().subplots(1, 2)
     assert study.plot(left, "value_error") is left
-    np.testing.assert_allclose(left.lines[1].get_ydata(), study.trial("_S").curves["value_error"].mean(0))
+    np.testing.assert_allclose(
+        left.lines[1].get_ydata(), study.trial("_S").curves["value_error"].mean(0)
+    )
     assert study.plot_sensitivity("alpha", "return", ax=right) is right
     np.testing.assert_allclose(right.lines[0].get_ydata(), study.summary("return")["mean"][:2])
 
@@ -70,7 +82,11 @@ def test_only_missing_or_damaged_parts_are_run_again(tmp_path, computed):
 
 @pytest.mark.parametrize(
     "change",
-    [{"seed": 1}, {"methods": tabrl.QLearning(alpha=0.4, epsilon=0.1)}, {"source": CLIFF.with_start((0, 0))}],
+    [
+        {"seed": 1},
+        {"methods": tabrl.QLearning(alpha=0.4, epsilon=0.1)},
+        {"source": CLIFF.with_start((0, 0))},
+    ],
 )
 def test_a_changed_experiment_is_refused_or_run_afresh(tmp_path, change):
     run(tmp_path)
@@ -118,7 +134,11 @@ def names(program, rate=1):
     ("old", "new", "in_rule"),
     [
         *(("1.0, 2.0", "1.0, 2.5", True), ("TOLL = 3", "TOLL = 4", True), ("sqrt", "exp", True)),
-        *(("make(7)", "make(8)", False), ("scale=10", "scale=11", False), ("- 0.25", "+ 0.25", False)),
+        *(
+            ("make(7)", "make(8)", False),
+            ("scale=10", "scale=11", False),
+            ("- 0.25", "+ 0.25", False),
+        ),
     ],
 )
 def test_any_change_to_the_users_code_changes_its_name(old, new, in_rule):
@@ -132,7 +152,9 @@ def test_the_same_code_keeps_its_name_unless_a_neighbour_changes():
 
 
 def test_an_environment_is_named_by_its_contents():
-    first, second, icy = (gymnasium.make("FrozenLake-v1", is_slippery=each) for each in (False, False, True))
+    first, second, icy = (
+        gymnasium.make("FrozenLake-v1", is_slippery=each) for each in (False, False, True)
+    )
     assert fingerprint(first) == fingerprint(second) != fingerprint(icy)
     second.unwrapped.P[0][0] = [(1.0, 1, 5.0, False)]
     assert fingerprint(first) != fingerprint(second)

@@ -3,9 +3,11 @@ import pytest
 from hypothesis import given, strategies as st
 from scipy import stats
 
-from tabrl import statistics
+from tabrl._core import statistics
 
-samples = st.lists(st.integers(-1000, 1000), min_size=8, max_size=60, unique=True).map(lambda x: np.array(x, float))
+samples = st.lists(st.integers(-1000, 1000), min_size=8, max_size=60, unique=True).map(
+    lambda x: np.array(x, float)
+)
 
 
 @given(samples)

@@ -15,7 +15,7 @@ import pytest
 
 import tabrl
 from tabrl import MDP, Log, Policy
-from tabrl.tables.writer import write_table
+from tabrl.io.tables.writer import write_table
 
 CASES = int(os.environ.get("FUZZ_CASES", 60))
 TABLE = {  # a model, a policy and a log at once
@@ -62,11 +62,38 @@ CELLS = [
         np.float32(1),
         np.int8(1),
     ),
-    *((1, 2), [1, None], {"a": 1}, {1}, np.arange(2), decimal.Decimal("0.5"), datetime.date(2024, 1, 31), "\ud800"),
+    *(
+        (1, 2),
+        [1, None],
+        {"a": 1},
+        {1},
+        np.arange(2),
+        decimal.Decimal("0.5"),
+        datetime.date(2024, 1, 31),
+        "\ud800",
+    ),
 ]
 TYPES = [
-    *(pl.Null, pl.String, pl.Binary, pl.Boolean, pl.Categorical, pl.Int8, pl.UInt64, pl.Int128, pl.Float32, pl.Date),
-    *(pl.Datetime, pl.Duration, pl.Time, pl.Decimal(20, 3), pl.List(pl.Int64), pl.Struct({"x": pl.Int64})),
+    *(
+        pl.Null,
+        pl.String,
+        pl.Binary,
+        pl.Boolean,
+        pl.Categorical,
+        pl.Int8,
+        pl.UInt64,
+        pl.Int128,
+        pl.Float32,
+        pl.Date,
+    ),
+    *(
+        pl.Datetime,
+        pl.Duration,
+        pl.Time,
+        pl.Decimal(20, 3),
+        pl.List(pl.Int64),
+        pl.Struct({"x": pl.Int64}),
+    ),
 ]
 
 
@@ -74,14 +101,19 @@ def mutated(data, rng):
     data = bytearray(data)
     for _ in range(rng.choice([1, 1, 2, 5])):
         at, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
-        scrap = rng.choice([rng.choice(SCRAPS).encode()] * 3 + [rng.randbytes(1), data[other : other + 20]])
+        scrap = rng.choice(
+            [rng.choice(SCRAPS).encode()] * 3 + [rng.randbytes(1), data[other : other + 20]]
+        )
         data[at : at + rng.choice([0, 1, len(scrap), len(scrap), 8])] = scrap
     return bytes(data[: rng.randrange(len(data) + 1)] if rng.random() < 0.1 else data)
 
 
 def mutated_inside(data, rng):
     """Damage one member of a zip, under a sound checksum."""
-    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(result := io.BytesIO(), "w") as new:
+    with (
+        zipfile.ZipFile(io.BytesIO(data)) as old,
+        zipfile.ZipFile(result := io.BytesIO(), "w") as new,
+    ):
         victim = rng.choice(old.namelist())
         for name in old.namelist():
             new.writestr(name, mutated(old.read(name), rng) if name == victim else old.read(name))
@@ -91,7 +123,11 @@ def mutated_inside(data, rng):
 def read_all(source, **options):
     """Return how many of the three readers accept a table. What they return must be fit for compiled code."""
     accepted = 0
-    for read in (lambda *a, **k: MDP.from_table(*a, discount=0.5, **k)), Policy.load, Log.from_table:
+    for read in (
+        (lambda *a, **k: MDP.from_table(*a, discount=0.5, **k)),
+        Policy.load,
+        Log.from_table,
+    ):
         with contextlib.suppress(tabrl.Error):
             result = read(source, **options)
             result.check_loaded()
@@ -106,7 +142,9 @@ def test_damaged_tables(tmp_path, suffix):
     assert read_all(path) == 3
     sound, accepted = path.read_bytes(), 0
     for case in range(CASES):
-        path.write_bytes((mutated_inside if suffix == ".xlsx" and case % 4 else mutated)(sound, rng))
+        path.write_bytes(
+            (mutated_inside if suffix == ".xlsx" and case % 4 else mutated)(sound, rng)
+        )
         accepted += read_all(path)
     assert 0 < accepted < 3 * CASES
 
@@ -124,7 +162,9 @@ def test_odd_frames(library):
                     frame[name] = pd.Series(cells, dtype=rng.choice([object, None]))
                 else:
                     column = rng.choice([frame[name], frame["step"]])
-                    frame = frame.with_columns(column.cast(rng.choice(TYPES), strict=False).alias(name))
+                    frame = frame.with_columns(
+                        column.cast(rng.choice(TYPES), strict=False).alias(name)
+                    )
         parts = {"state": ["state", "step"], "next_state": ["next_state", "episode"]}
         accepted += read_all(frame, columns=parts if rng.random() < 0.1 else None)
     assert 0 < accepted < 3 * CASES
@@ -134,14 +174,18 @@ def test_odd_frames(library):
 def test_damaged_archives(tmp_path, kind):
     rng, path, frame = random.Random(kind), tmp_path / "saved.tabrl", pl.DataFrame(TABLE)
     mdp = MDP.from_table(frame, discount=0.5)
-    saved = {"model": mdp, "policy": Policy.load(frame), "log": Log.from_table(frame), "solution": tabrl.solve(mdp)}[
-        kind
-    ]
+    saved = {
+        "model": mdp,
+        "policy": Policy.load(frame),
+        "log": Log.from_table(frame),
+        "solution": tabrl.solve(mdp),
+    }[kind]
     sound = saved.save(path).read_bytes()
     for _ in range(CASES):
         path.write_bytes(mutated(sound, rng))
         with contextlib.suppress(tabrl.Error):
-            assert tabrl.load(path).to_frame().equals(saved.to_frame())  # plain damage never passes for other data
+            # Plain damage never passes for other data.
+            assert tabrl.load(path).to_frame().equals(saved.to_frame())
         path.write_bytes(mutated_inside(sound, rng))
         with contextlib.suppress(tabrl.Error):
             assert type(loaded := tabrl.load(path)) is type(saved) and repr(loaded)

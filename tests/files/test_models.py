@@ -54,7 +54,10 @@ def one_pair(*probabilities):
 
 
 def rewards(*cells, separator=","):
-    rows = [HEADER.split(","), *([f"s{i}", "go", "s0", "1", f'"{cell}"'] for i, cell in enumerate(cells))]
+    rows = [
+        HEADER.split(","),
+        *([f"s{i}", "go", "s0", "1", f'"{cell}"'] for i, cell in enumerate(cells)),
+    ]
     return "\n".join(map(separator.join, rows))
 
 
@@ -67,7 +70,9 @@ FORMS = {
     "bars": CLEAN.replace(",", " | "),
     "spaces": CLEAN.replace(",", " ,\u00a0"),
     "quotes": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
-    "spaces before quotes": "\n".join('"' + line.replace(",", '", "') + '"' for line in CLEAN.splitlines()),
+    "spaces before quotes": "\n".join(
+        '"' + line.replace(",", '", "') + '"' for line in CLEAN.splitlines()
+    ),
     "title rows": 'Flood plan; "draft", 2\n\n,,,,\n# state: checked\n' + CLEAN,
     "separator hint": "sep=;\n" + SEMICOLONS,
     "blank rows": CLEAN.replace("\nwet", "\n\n , ,,,\n  \nwet") + ",,,,\n\n",
@@ -78,8 +83,12 @@ FORMS = {
     "thousands points": SEMICOLONS.replace("1234", "1.234").replace("1500", "1.500"),
     "thousands spaces": SEMICOLONS.replace("1234", "1\u202f234").replace("1500", "1 500 €"),
     "thousands commas": CLEAN.replace("-1234.5", '"($1,234.50)"').replace("1500", '"1,500"'),
-    "percentages and fractions": CLEAN.replace("0.75", "75 %").replace("0.125", "1/8").replace("0.875", "87.5%"),
-    "other signs and digits": CLEAN.replace("-20", "−２０").replace("-1234.5", "1234.5-").replace("1500", "+1.5E3"),
+    "percentages and fractions": CLEAN.replace("0.75", "75 %")
+    .replace("0.125", "1/8")
+    .replace("0.875", "87.5%"),
+    "other signs and digits": CLEAN.replace("-20", "−２０")
+    .replace("-1234.5", "1234.5-")
+    .replace("1500", "+1.5E3"),
 }
 
 
@@ -99,9 +108,11 @@ FAULTS = {
     "line 4: column 'reward' is empty": CLEAN.replace(",-20", ""),
     "line 3: this row has 6 cells": CLEAN.replace("1234.5", "1234,5"),
     "line 3: a quote is not closed": CLEAN.replace("-1234.5", '"-1234.5'),
-    "line 2: a quote is not closed": CLEAN.replace("\n", ",note\n", 1).replace(",0\n", ',0,"a\n') + '"b" c"',
+    "line 2: a quote is not closed": CLEAN.replace("\n", ",note\n", 1).replace(",0\n", ',0,"a\n')
+    + '"b" c"',
     "line 7: column 'next_state' is empty.*total": CLEAN + "Total,,,3,248\n",
-    "line 9: column 'reward' has 'x'": "title\n\n" + CLEAN.replace("dry", '"d\nry"', 1).replace(",2.5", ",x"),
+    "line 9: column 'reward' has 'x'": "title\n\n"
+    + CLEAN.replace("dry", '"d\nry"', 1).replace(",2.5", ",x"),
     "line 4.*'Wet', but other cells have 'wet'": CLEAN.replace("wet,wait", "Wet,wait"),
     "line 4.*'#REF!', a spreadsheet's error": CLEAN.replace("wet,wait", "#REF!,wait"),
     "line 4.*'wett'.*Did you mean 'wet'.*terminal=": CLEAN.replace("wet,1,", "wett,1,"),
@@ -112,7 +123,9 @@ FAULTS = {
     "both 'reward' and 'cost'": CLEAN.replace("reward", "reward,cost"),
     "several columns for reward": CLEAN.replace("reward", "reward,Reward"),
     "'terminted' that looks like terminated": CLEAN.replace("reward", "reward,terminted"),
-    "line 2: column 'done' has 'maybe'": CLEAN.replace("reward", "reward,done").replace(",0\n", ",0,maybe\n"),
+    "line 2: column 'done' has 'maybe'": CLEAN.replace("reward", "reward,done").replace(
+        ",0\n", ",0,maybe\n"
+    ),
     "no rows of data": HEADER + "\n,,,,\n",
     "is empty": "",
 }
@@ -125,7 +138,8 @@ def test_each_fault_is_named(read, message):
 
 
 @pytest.mark.parametrize(
-    ("cell", "separator", "point", "comma"), [("1,234", ",", 1234, 1.234), ("1.234", ";", 1.234, 1234)]
+    ("cell", "separator", "point", "comma"),
+    [("1,234", ",", 1234, 1.234), ("1.234", ";", 1.234, 1234)],
 )
 def test_an_ambiguous_mark_is_never_guessed(read, cell, separator, point, comma):
     text = rewards(5, cell, separator=separator)
@@ -138,7 +152,15 @@ def test_an_ambiguous_mark_is_never_guessed(read, cell, separator, point, comma)
 
 
 @pytest.mark.parametrize(
-    "typed", [["0.333"] * 3, ["1/3"] * 3, ["33.3%"] * 3, ["0,33"] * 3, ["3.33e-1"] * 3, ["1/3", "0.333", "33.3%"]]
+    "typed",
+    [
+        ["0.333"] * 3,
+        ["1/3"] * 3,
+        ["33.3%"] * 3,
+        ["0,33"] * 3,
+        ["3.33e-1"] * 3,
+        ["1/3", "0.333", "33.3%"],
+    ],
 )
 def test_typed_thirds_are_rescaled(read, typed):
     assert read(one_pair(*typed)).probability == pytest.approx(1 / 3, abs=3e-4)
@@ -146,7 +168,16 @@ def test_typed_thirds_are_rescaled(read, typed):
 
 
 @pytest.mark.parametrize(
-    "typed", [["0.999"], ["0.06", "0.4"], ["6", "0.4"], ["0.3"] * 3, ["0.330"] * 3, ["0.5", "0.49"], ["1/2", "49/100"]]
+    "typed",
+    [
+        ["0.999"],
+        ["0.06", "0.4"],
+        ["6", "0.4"],
+        ["0.3"] * 3,
+        ["0.330"] * 3,
+        ["0.5", "0.49"],
+        ["1/2", "49/100"],
+    ],
 )
 def test_a_gap_that_rounding_cannot_explain_is_refused(read, typed):
     with pytest.raises(InputError, match=r"lines? 2.*state 's', action 'go'.*sum to"):
@@ -165,7 +196,11 @@ def test_labels_stay_text(read):
 
 
 def test_numerals_come_in_rising_order(read):
-    assert list(read(HEADER + "\n10,go,2,1,1\n2,go,-1,1,1\n-1,go,10,1,1").states) == ["-1", "2", "10"]
+    assert list(read(HEADER + "\n10,go,2,1,1\n2,go,-1,1,1\n-1,go,10,1,1").states) == [
+        "-1",
+        "2",
+        "10",
+    ]
 
 
 def test_spellings(read):
@@ -186,7 +221,13 @@ def test_another_encoding_is_named_and_then_works(read, encoding):
 
 def test_columns_maps_headers_in_either_direction(read):
     text = CLEAN.replace(HEADER, "Level,Do,state,odds,gain")
-    names = {"state": "level", "action": "Do", "next_state": "state", "odds": "probability", "reward": "gain"}
+    names = {
+        "state": "level",
+        "action": "Do",
+        "next_state": "state",
+        "odds": "probability",
+        "reward": "gain",
+    }
     assert rows_of(read(text, columns=names)) == ROWS
     with pytest.raises(InputError, match=r"no column 'gian'\. Did you mean 'gain'"):
         read(text, columns=names | {"reward": "gian"})
@@ -202,9 +243,15 @@ def test_a_state_from_several_columns(read):
 
 
 def test_endings_costs_and_noise(read):
-    mdp = read("s,a,sp,p,cost,done,reward_std\nx,go,x,0.5,1,,2\nx,go,x,0.25,3,YES,\nx,go,out,0.25,5,TRUE,0")
+    mdp = read(
+        "s,a,sp,p,cost,done,reward_std\nx,go,x,0.5,1,,2\nx,go,x,0.25,3,YES,\nx,go,out,0.25,5,TRUE,0"
+    )
     assert mdp.in_costs and mdp.terminal == ["out"]
-    assert mdp.outcomes("x", "go") == [(0.5, "x", 1, False), (0.25, "x", 3, True), (0.25, "out", 5, True)]
+    assert mdp.outcomes("x", "go") == [
+        (0.5, "x", 1, False),
+        (0.25, "x", 3, True),
+        (0.25, "out", 5, True),
+    ]
     assert mdp.reward_std.tolist() == [2, 0, 0]
 
 
@@ -233,7 +280,7 @@ def test_a_missing_file_suggests_its_neighbour(read, tmp_path):
 
 
 def test_a_file_too_large_for_memory_is_refused(read, monkeypatch):
-    monkeypatch.setattr("tabrl.machine.total_memory", lambda: 500)
+    monkeypatch.setattr("tabrl._core.resources.total_memory", lambda: 500)
     with pytest.raises(InputError, match=r"Reading .* memory"):
         read(CLEAN)
 
@@ -243,7 +290,12 @@ SHEET = [HEADER.split(","), *ROWS]
 
 def test_the_sheet_with_the_columns_is_found(read_book):
     assert (
-        rows_of(read_book({"Notes": [["state", "draft"]], "Plan": [["Title"], [], *[["", *r] for r in SHEET]]})) == ROWS
+        rows_of(
+            read_book(
+                {"Notes": [["state", "draft"]], "Plan": [["Title"], [], *[["", *r] for r in SHEET]]}
+            )
+        )
+        == ROWS
     )
 
 
@@ -255,7 +307,12 @@ def test_several_fitting_sheets_need_a_choice(read_book):
 
 
 def test_cells_of_a_sheet_keep_their_meaning(read_book):
-    rows = [SHEET[0], (7, "go", "007", 1, 1.234), ("007", "go", "7", "100%", "0,5"), (2.5, "go", 7, 1, 1e-20 / 3)]
+    rows = [
+        SHEET[0],
+        (7, "go", "007", 1, 1.234),
+        ("007", "go", "7", "100%", "0,5"),
+        (2.5, "go", 7, 1, 1e-20 / 3),
+    ]
     mdp = read_book({"Plan": rows})
     assert list(mdp.states) == ["7", "007", "2.5"]
     assert mdp.reward.tolist() == pytest.approx([1.234, 0.5, 1e-20 / 3], rel=1e-15, abs=0)
@@ -263,13 +320,16 @@ def test_cells_of_a_sheet_keep_their_meaning(read_book):
 
 def test_merged_cells_repeat_their_value(read_book):
     rows = [SHEET[0], *[(None, *row[1:]) if row[0] == "wet" else row for row in ROWS]]
-    assert rows_of(read_book({"Plan": rows}, lambda sheet: sheet.merge_range("A4:A6", "wet"))) == ROWS
+    assert (
+        rows_of(read_book({"Plan": rows}, lambda sheet: sheet.merge_range("A4:A6", "wet"))) == ROWS
+    )
 
 
 def test_an_error_cell_is_not_taken_for_an_empty_one(read_book):
     with pytest.raises(InputError, match="row 3: column 'done' has '#N/A'"):
         read_book(
-            {"Plan": [[*SHEET[0], "done"], *ROWS]}, lambda sheet: sheet.write_formula("F3", "=NA()", None, "#N/A")
+            {"Plan": [[*SHEET[0], "done"], *ROWS]},
+            lambda sheet: sheet.write_formula("F3", "=NA()", None, "#N/A"),
         )
 
 
@@ -282,7 +342,9 @@ def test_a_stray_far_cell_is_refused_before_it_fills_memory(read_book):
     "frame",
     [
         pl.DataFrame(ROWS, SHEET[0], orient="row"),
-        pl.LazyFrame(ROWS, SHEET[0], orient="row").cast({"state": pl.Categorical, "probability": pl.Float32}),
+        pl.LazyFrame(ROWS, SHEET[0], orient="row").cast(
+            {"state": pl.Categorical, "probability": pl.Float32}
+        ),
         pd.DataFrame(ROWS, columns=SHEET[0]),
         pd.DataFrame(ROWS, columns=SHEET[0]).convert_dtypes().astype({"action": "category"}),
         pd.DataFrame(ROWS, columns=SHEET[0], dtype=object).set_index(["state", "action"]),
@@ -293,7 +355,9 @@ def test_frames(frame):
 
 
 @pytest.mark.parametrize("library", [pl, pd])
-@pytest.mark.parametrize("labels", [[3, 2**40], [0.5, 1.5], [False, True], [(0, 1), (1, 0)], [" x", "x"]])
+@pytest.mark.parametrize(
+    "labels", [[3, 2**40], [0.5, 1.5], [False, True], [(0, 1), (1, 0)], [" x", "x"]]
+)
 def test_frames_keep_the_types_of_labels(library, labels):
     columns = {"s": labels, "a": labels, "sp": labels[::-1], "p": [1, 1], "r": [1, 2]}
     mdp = MDP.from_table(library.DataFrame(columns), discount=0.9)
@@ -314,8 +378,12 @@ def test_thirds_in_frames_are_rescaled(third):
 
 def test_outside_tables(outside_data):
     for name in ("maintenance.csv", "maintenance_semicolons.csv"):
-        solution = tabrl.solve(MDP.from_table(outside_data.parent / "inputs" / name, discount=0.95), tol=1e-10)
-        assert solution.values == pytest.approx([1561.643836, 1835.616438, 2159.705981, 3483.561644], abs=1e-6)
+        solution = tabrl.solve(
+            MDP.from_table(outside_data.parent / "inputs" / name, discount=0.95), tol=1e-10
+        )
+        assert solution.values == pytest.approx(
+            [1561.643836, 1835.616438, 2159.705981, 3483.561644], abs=1e-6
+        )
     published = {
         "machine": (1, -2.385044),
         "ruin": (5, 5.491624),
@@ -325,6 +393,10 @@ def test_outside_tables(outside_data):
     }
     for name, (state, value) in published.items():
         mdp = MDP.from_table(outside_data / "craam" / f"{name}.csv", discount=0.9)
-        assert tabrl.solve(mdp, tol=1e-10).values[mdp.states.index(state)] == pytest.approx(value, abs=1e-6)
+        assert tabrl.solve(mdp, tol=1e-10).values[mdp.states.index(state)] == pytest.approx(
+            value, abs=1e-6
+        )
     with pytest.raises(InputError, match=r"100 models.*idoutcome"):
-        MDP.from_table(outside_data / "craam" / "riverswim_multimodel.csv", discount=0.9, normalize=True)
+        MDP.from_table(
+            outside_data / "craam" / "riverswim_multimodel.csv", discount=0.9, normalize=True
+        )

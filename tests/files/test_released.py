@@ -35,17 +35,27 @@ def test_each_kind_gives_the_table_that_it_gave_when_saved(load, kind, tmp_path,
     saved = load(kind)
     expected = SAVED / request.node.callspec.params["load"] / f"{kind}.csv"
     now = saved.save(tmp_path / "now.csv")
-    for new, old in zip(*(re.split("[,\n]", path.read_text("utf-8")) for path in (now, expected)), strict=True):
+    for new, old in zip(
+        *(re.split("[,\n]", path.read_text("utf-8")) for path in (now, expected)), strict=True
+    ):
         assert new == old or float(new) == pytest.approx(float(old), rel=1e-9, abs=1e-9)
     assert repr(saved)
 
 
 def test_what_was_saved_is_still_true_of_its_model(load):
     model = load("model")
-    assert (model.discount, model.in_costs, tuple(model.states)) == (0.95, True, ("good", "worn", "poor", "broken"))
+    assert (model.discount, model.in_costs, tuple(model.states)) == (
+        0.95,
+        True,
+        ("good", "worn", "poor", "broken"),
+    )
     np.testing.assert_allclose(load("solution").values, tabrl.solve(model).values, rtol=1e-5)
     np.testing.assert_allclose(load("horizon").values, tabrl.solve(model, horizon=3).values)
-    np.testing.assert_allclose(load("evaluation").values, tabrl.evaluate(model, load("policy")).values, rtol=1e-5)
+    np.testing.assert_allclose(
+        load("evaluation").values, tabrl.evaluate(model, load("policy")).values, rtol=1e-5
+    )
     learned = load("learned")
-    assert learned.start_value == pytest.approx(tabrl.evaluate(model, learned.policy).start_value, rel=1e-5)
+    assert learned.start_value == pytest.approx(
+        tabrl.evaluate(model, learned.policy).start_value, rel=1e-5
+    )
     assert load("study").true_value == pytest.approx(load("solution").start_value, rel=1e-5)

@@ -14,11 +14,13 @@ from hypothesis import given, strategies as st
 
 import tabrl
 from tabrl import MDP, InputError, Policy
-from tabrl.labels import Labels
-from tabrl.paths import atomic_path
-from tabrl.storage.archive import CONTENTS, write_archive
+from tabrl._core.labels import Labels
+from tabrl._core.paths import atomic_path
+from tabrl.io.archive.format import CONTENTS, write_archive
 
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits, signals and permissions")
+posix_only = pytest.mark.skipif(
+    os.name != "posix", reason="needs POSIX limits, signals and permissions"
+)
 LABELS = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
     lambda parts: st.tuples(parts, parts) | st.frozensets(parts, max_size=3),
@@ -29,16 +31,25 @@ LABELS = st.recursive(
 @pytest.fixture
 def mdp():
     def outcomes(state, action):
-        return [(0.25, (min(state[0] + 1, 2), "x"), 1.0, False, 0.5), (0.75, state, -2.0, action == "quit", 0.0)]
+        return [
+            (0.25, (min(state[0] + 1, 2), "x"), 1.0, False, 0.5),
+            (0.75, state, -2.0, action == "quit", 0.0),
+        ]
 
-    return MDP.from_function((0, "x"), lambda state: ["stay", "quit"] * (state[0] < 2), outcomes, discount=0.9)
+    return MDP.from_function(
+        (0, "x"), lambda state: ["stay", "quit"] * (state[0] < 2), outcomes, discount=0.9
+    )
 
 
 def edited(path, edit):
     """Rewrite a saved file, with sound checksums, after ``edit(contents, arrays)``."""
     with zipfile.ZipFile(path) as archive:
         contents = json.loads(archive.read(CONTENTS))
-        arrays = {name: np.load(io.BytesIO(archive.read(name))) for name in archive.namelist() if name != CONTENTS}
+        arrays = {
+            name: np.load(io.BytesIO(archive.read(name)))
+            for name in archive.namelist()
+            if name != CONTENTS
+        }
     edit(contents, arrays)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(CONTENTS, json.dumps(contents))
@@ -49,7 +60,9 @@ def edited(path, edit):
 
 
 def run(code, *arguments):
-    return subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120)
+    return subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120
+    )
 
 
 def test_a_model_comes_back_whole(mdp, tmp_path):
@@ -60,9 +73,15 @@ def test_a_model_comes_back_whole(mdp, tmp_path):
 
 
 def test_nested_values_keep_their_types_and_sharing(mdp, tmp_path):
-    plain = {"x": [1, (2.5, None)], (1, 2): {"tuple": range(1, 9, 2)}, 3: [float("inf"), True, {"a"}]}
+    plain = {
+        "x": [1, (2.5, None)],
+        (1, 2): {"tuple": range(1, 9, 2)},
+        3: [float("inf"), True, {"a"}],
+    }
     method = tabrl.PolicyIteration(evaluation="jacobi")
-    write_archive((plain, method, mdp, Policy.uniform(mdp), np.eye(2, dtype="f4")), tmp_path / "x.tabrl")
+    write_archive(
+        (plain, method, mdp, Policy.uniform(mdp), np.eye(2, dtype="f4")), tmp_path / "x.tabrl"
+    )
     *simple, model, policy, array = tabrl.load(tmp_path / "x.tabrl")
     assert simple == [plain, method]
     assert policy.pairs is model.pairs
@@ -78,11 +97,15 @@ def test_labels_come_back(tmp_path, labels):
 
 def test_a_fresh_process_finds_the_classes_and_needs_no_polars(mdp, tmp_path):
     path = Policy.uniform(mdp).save(tmp_path / "policy.tabrl")
-    result = run("import sys, tabrl; print(tabrl.load(sys.argv[1])[0, 'x'], 'polars' in sys.modules)", path)
+    result = run(
+        "import sys, tabrl; print(tabrl.load(sys.argv[1])[0, 'x'], 'polars' in sys.modules)", path
+    )
     assert result.stdout == "{'stay': 0.5, 'quit': 0.5} False\n"
 
 
-@pytest.mark.parametrize("value", [print, np.array([None]), dataclasses.make_dataclass("MDP", [], frozen=True)()])
+@pytest.mark.parametrize(
+    "value", [print, np.array([None]), dataclasses.make_dataclass("MDP", [], frozen=True)()]
+)
 def test_what_cannot_be_stored_is_named_and_the_old_file_stays(tmp_path, value):
     (path := tmp_path / "x.tabrl").write_text("old")
     with pytest.raises(InputError, match="cannot hold"):
@@ -115,7 +138,9 @@ def test_every_array_is_checked_on_loading(mdp, tmp_path, change):
     path = tmp_path / "x.tabrl"
     for name in set(np.load(mdp.save(path))) - {CONTENTS}:
         with pytest.raises(InputError, match="damaged"):
-            tabrl.load(edited(mdp.save(path), lambda _, a, n=f"{name}.npy": a.update({n: change(a[n])})))
+            tabrl.load(
+                edited(mdp.save(path), lambda _, a, n=f"{name}.npy": a.update({n: change(a[n])}))
+            )
 
 
 @pytest.mark.parametrize("name", ["next_state", "first_outcome", "probability", "start"])
@@ -148,14 +173,16 @@ def test_a_full_disk_loses_nothing(tmp_path):
     """
     result = run(code, *(tmp_path / name for name in names))
     assert result.stderr == "" and result.stdout.count("too large") == len(names)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(names, "old")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(
+        names, "old"
+    )
 
 
 def test_a_kill_during_a_write_loses_nothing(tmp_path):
     (path := tmp_path / "x.csv").write_text("old")
     code = """if True:
-        import os, sys, tabrl.paths
-        with tabrl.paths.atomic_path(sys.argv[1]) as scratch:
+        import os, sys, tabrl._core.paths
+        with tabrl._core.paths.atomic_path(sys.argv[1]) as scratch:
             scratch.write_text("half")
             os._exit(9)
     """

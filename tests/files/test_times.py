@@ -7,10 +7,14 @@ import polars as pl
 import pytest
 
 from tabrl import InputError, Log
-from tabrl.tables.columns import Column
-from tabrl.tables.reader import read_table
+from tabrl.io.tables.columns import Column
+from tabrl.io.tables.reader import read_table
 
-DATES = [datetime.datetime(2024, 2, 1, 9, 30), datetime.datetime(2023, 12, 31), datetime.datetime(2024, 2, 1)]
+DATES = [
+    datetime.datetime(2024, 2, 1, 9, 30),
+    datetime.datetime(2023, 12, 31),
+    datetime.datetime(2024, 2, 1),
+]
 
 
 def order(frame):
@@ -38,7 +42,9 @@ def test_other_dates_are_not_guessed(cells):
 
 
 def rewards_in_order(times):
-    frame = pl.DataFrame({"episode": 1, "step": times, "state": "s", "action": "a", "reward": range(len(times))})
+    frame = pl.DataFrame(
+        {"episode": 1, "step": times, "state": "s", "action": "a", "reward": range(len(times))}
+    )
     return Log.from_table(frame, endings="terminated").reward.tolist()
 
 
@@ -63,7 +69,12 @@ def rewards_in_order(times):
 )
 def test_dates_as_spreadsheets_save_them(form):
     days = [(2024, 11, 2), (2024, 2, 25), (2025, 1, 1), (2024, 10, 3)]
-    assert rewards_in_order([datetime.datetime(*day).strftime(form) for day in days]) == [1, 3, 0, 2]
+    assert rewards_in_order([datetime.datetime(*day).strftime(form) for day in days]) == [
+        1,
+        3,
+        0,
+        2,
+    ]
 
 
 @pytest.mark.parametrize(

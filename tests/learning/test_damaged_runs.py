@@ -50,7 +50,9 @@ def stopped(name):
 def whole_numbers(bookmark):
     """Return views of all the counts and positions in a bookmark."""
     arrays = bookmark.clock, bookmark.checkpoints, *bookmark.batches[0].arrays
-    views = [array[name] if name else array for array in arrays for name in array.dtype.names or [None]]
+    views = [
+        array[name] if name else array for array in arrays for name in array.dtype.names or [None]
+    ]
     return [view for view in views if view.dtype.kind in "iub" and view.size]
 
 

@@ -15,7 +15,7 @@ import pytest
 import tabrl
 from tabrl import InputError, QLearning, learn
 from tabrl.cli.main import run
-from tabrl.learning import batch, ledger
+from tabrl.learning.runner import batch, scheduler
 
 LAKE = tabrl.MDP.from_gymnasium("FrozenLake-v1", discount=0.9)
 SOURCES = {"model": lambda: LAKE, "environment": lambda: gymnasium.make("FrozenLake-v1")}
@@ -106,7 +106,7 @@ def test_threads_turns_and_watching_change_nothing(watched, threads, cached, pre
 
 
 def test_only_runs_that_got_equally_far_are_shown(press, monkeypatch):
-    monkeypatch.setattr(ledger, "BATCH_BYTES", 1)
+    monkeypatch.setattr(scheduler, "BATCH_BYTES", 1)
     job = {"steps": 1000, "seed": 0, "threads": 1, "checkpoints": 1}
     press(70)
     part = interrupted(LAKE, QLearning(), runs=9, **job)

@@ -10,9 +10,10 @@ from hypothesis import given, strategies as st
 from recorded import close
 
 import tabrl
-from tabrl import MDP, InputError, QLearning, learn, primitives, problems
-from tabrl.learning import batch, curves
+from tabrl import MDP, InputError, QLearning, learn, problems
+from tabrl._jit import primitives
 from tabrl.learning.methods import METHODS
+from tabrl.learning.runner import batch, curves
 
 CLIFF = problems.cliff_walking()
 LOOP = MDP.from_arrays([[[1.0]]], [1.0], discount=0.9)
@@ -34,7 +35,8 @@ def table(rows, unit="reward", **options):
 @pytest.mark.parametrize("name", EPISODIC)
 def test_a_cut_episode_is_never_scored_as_an_ended_one(name):
     result = learn(LOOP, EPISODIC[name](), steps=3_000_000, max_episode_steps=5, seed=0)
-    averages_from_the_start = "monte-carlo" in name  # its error falls only as steps^-0.26; ended, it would be 4.1
+    # Its error falls only as steps^-0.26; ended, it would be 4.1.
+    averages_from_the_start = "monte-carlo" in name
     assert result.values[0] == pytest.approx(10, abs=0.3 if averages_from_the_start else 1e-3)
 
 
@@ -62,14 +64,19 @@ def test_differential_methods_near_the_best_gain(method):
     assert result.gain == pytest.approx(2.7, abs=0.15)
 
 
-@pytest.mark.parametrize("method", [QLearning(), tabrl.DynaQ(), tabrl.ModelBased(), tabrl.SarsaLambda()])
+@pytest.mark.parametrize(
+    "method", [QLearning(), tabrl.DynaQ(), tabrl.ModelBased(), tabrl.SarsaLambda()]
+)
 def test_a_run_depends_on_the_seed_and_its_number_alone(method):
     lake = MDP.from_gymnasium("FrozenLake-v1", discount=0.9)
     many = learn(lake, method, episodes=300, runs=70, seed=3, threads=1)
     for other, rows in [
         (learn(lake, method, episodes=300, runs=70, seed=3, threads=3), slice(None)),
         (learn(lake, method, episodes=300, runs=2, first_run=5, seed=3), slice(5, 7)),
-        (learn(lake, method, episodes=300, runs=3, seed=3, checkpoints=7, watch=lambda *_: None), slice(3)),
+        (
+            learn(lake, method, episodes=300, runs=3, seed=3, checkpoints=7, watch=lambda *_: None),
+            slice(3),
+        ),
         (learn(lake, method, episodes=300, seed=3), 0),
     ]:
         np.testing.assert_array_equal(other.q, many.q[rows])
@@ -102,7 +109,10 @@ def test_outcomes_are_drawn_by_their_probabilities(weights):
     p = np.array(weights) / sum(weights)
     mdp = table([(0, 0, 1, chance, i) for i, chance in enumerate(p)], start=0, terminal=[1])
     drawn = learn(mdp, tabrl.TD(), episodes=20_000, seed=len(weights)).returns.astype(int)
-    assert (abs(np.bincount(drawn, minlength=len(p)) / 20_000 - p) <= 5 * np.sqrt(p * (1 - p) / 20_000) + 1e-4).all()
+    assert (
+        abs(np.bincount(drawn, minlength=len(p)) / 20_000 - p)
+        <= 5 * np.sqrt(p * (1 - p) / 20_000) + 1e-4
+    ).all()
 
 
 @pytest.mark.parametrize(
@@ -110,7 +120,10 @@ def test_outcomes_are_drawn_by_their_probabilities(weights):
     [
         (tabrl.Linear(1e-3, 1e-4), lambda k: 1e-3 - 9e-4 * k / 9999),
         (tabrl.Linear(1e-3, 0, over=100), lambda k: np.maximum(1e-3 - 1e-5 * k, 0)),
-        (tabrl.Exponential(1e-3, 1e-5, over=5000), lambda k: 1e-3 * 0.01 ** np.minimum(k / 5000, 1)),
+        (
+            tabrl.Exponential(1e-3, 1e-5, over=5000),
+            lambda k: 1e-3 * 0.01 ** np.minimum(k / 5000, 1),
+        ),
         (tabrl.PerEpisode(scale=0.1, floor=1e-4), lambda k: np.maximum(0.1 / (k + 1), 1e-4)),
         (tabrl.PerVisit(0.6, scale=0.01), lambda k: 0.01 / (k + 1) ** 0.6),
     ],
@@ -124,7 +137,12 @@ def test_schedules_follow_their_formulas(schedule, rate, unit):
 
 def test_a_policy_that_loops_neither_hangs_nor_goes_unreported():
     stuck = learn(CLIFF, tabrl.Sarsa(), policy=lambda _: "up", episodes=3)
-    assert (stuck.steps, stuck.cut_episodes, stuck.never_ends, stuck.start_value) == (30_000, 3, True, -np.inf)
+    assert (stuck.steps, stuck.cut_episodes, stuck.never_ends, stuck.start_value) == (
+        30_000,
+        3,
+        True,
+        -np.inf,
+    )
     assert "never ends" in repr(stuck)
 
 
@@ -146,7 +164,9 @@ def test_long_curves_are_means_of_the_full_ones(monkeypatch, budget):
     assert short.returns.shape[1] <= 16
     for returns, points, episodes in zip(full.returns, short.returns, full.episodes):
         assert np.isnan(returns[episodes:]).all()
-        parts = np.split(returns[:episodes], range(short.episodes_per_point, episodes, short.episodes_per_point))
+        parts = np.split(
+            returns[:episodes], range(short.episodes_per_point, episodes, short.episodes_per_point)
+        )
         close(points[: len(parts)], [part.mean() for part in parts])
         assert np.isnan(points[len(parts) :]).all()
 
@@ -160,7 +180,11 @@ def test_an_interrupt_stops_an_endless_job(threads):
 
 
 def test_dyna_q_and_the_default_are_right_on_a_stochastic_model():
-    mdp = table([(0, "safe", 1, 1.0, 1), (0, "bet", 1, 0.1, 6), (0, "bet", 2, 0.9, 0)], start=0, terminal=[1, 2])
+    mdp = table(
+        [(0, "safe", 1, 1.0, 1), (0, "bet", 1, 0.1, 6), (0, "bet", 2, 0.9, 0)],
+        start=0,
+        terminal=[1, 2],
+    )
     dyna = learn(mdp, tabrl.DynaQ(epsilon=1, alpha=tabrl.PerVisit(0.8)), episodes=40_000, seed=0)
     close(dyna.q[0], [1, 0.6], 0.04)
     counted = learn(mdp, tabrl.ModelBased(optimism=30), episodes=40_000, seed=0)
@@ -168,16 +192,25 @@ def test_dyna_q_and_the_default_are_right_on_a_stochastic_model():
     assert counted.policy[0] == "safe"
 
 
-@pytest.mark.parametrize("settings", [{"exploring_starts": True}, {"batch": 20_000, "epsilon": 0.2}])
+@pytest.mark.parametrize(
+    "settings", [{"exploring_starts": True}, {"batch": 20_000, "epsilon": 0.2}]
+)
 def test_monte_carlo_control_nears_the_best_blackjack_policy(settings):
-    result = learn(problems.blackjack(), tabrl.MonteCarloControl(**settings), episodes=500_000, seed=0)
+    result = learn(
+        problems.blackjack(), tabrl.MonteCarloControl(**settings), episodes=500_000, seed=0
+    )
     assert result.start_value > -0.046556 - (0.1 if "batch" in settings else 0.005)
 
 
-@pytest.mark.parametrize("method", [tabrl.TD(), tabrl.ExpectedSarsa(), tabrl.TreeBackup(), tabrl.NStepSarsa(n=2)])
+@pytest.mark.parametrize(
+    "method", [tabrl.TD(), tabrl.ExpectedSarsa(), tabrl.TreeBackup(), tabrl.NStepSarsa(n=2)]
+)
 def test_off_policy_methods_find_the_values_of_the_target(method):
     grid = problems.gridworld_4x4()
-    target = 0.5 * tabrl.solve(grid).policy.probabilities + 0.5 * tabrl.Policy.uniform(grid).probabilities
+    target = (
+        0.5 * tabrl.solve(grid).policy.probabilities
+        + 0.5 * tabrl.Policy.uniform(grid).probabilities
+    )
     result = learn(grid, method, policy=target, behavior="uniform", steps=1_000_000, seed=0)
     close(result.values, tabrl.evaluate(grid, target).values, 0.04)
 
@@ -190,7 +223,10 @@ def test_a_result_saves_loads_prints_and_plots(tmp_path):
     assert [policy[3, 0] for policy in loaded.policies] == ["up"] * 3
     close(result.plot().lines[0].get_ydata(), result.returns.mean(axis=0))
     single = learn(CLIFF, QLearning(epsilon=0.1), episodes=500, seed=0)
-    assert tabrl.evaluate(CLIFF, single.save(tmp_path / "policy.csv"), horizon=20).start_value == single.start_value
+    assert (
+        tabrl.evaluate(CLIFF, single.save(tmp_path / "policy.csv"), horizon=20).start_value
+        == single.start_value
+    )
 
 
 @pytest.mark.parametrize(
@@ -207,13 +243,22 @@ def test_a_result_saves_loads_prints_and_plots(tmp_path):
         (lambda: learn(CLIFF, passes=3), "replays a log"),
         (lambda: learn(CLIFF, tabrl.TD()), "Pass policy="),
         (lambda: learn(CLIFF, QLearning(), policy="uniform"), "behavior="),
-        (lambda: learn(CLIFF, tabrl.Sarsa(), behavior="uniform"), "only about the policy that acts"),
-        (lambda: learn(CLIFF, tabrl.TD(), policy="uniform", behavior=lambda _: "up"), "cannot cover"),
+        (
+            lambda: learn(CLIFF, tabrl.Sarsa(), behavior="uniform"),
+            "only about the policy that acts",
+        ),
+        (
+            lambda: learn(CLIFF, tabrl.TD(), policy="uniform", behavior=lambda _: "up"),
+            "cannot cover",
+        ),
         (lambda: learn(CLIFF, tabrl.DifferentialSarsa()), "tasks that never end"),
         (lambda: learn(CLIFF, QLearning(initial=[1, 2])), "initial must be"),
         (lambda: learn(CLIFF, tabrl.Reinforce(features=np.ones(3))), "features must be"),
         (lambda: learn(CLIFF, QLearning(), runs=10**9), "memory"),
-        (lambda: learn(CLIFF, tabrl.MonteCarloControl(), episodes=1, max_episode_steps=10**12), "max_episode_steps"),
+        (
+            lambda: learn(CLIFF, tabrl.MonteCarloControl(), episodes=1, max_episode_steps=10**12),
+            "max_episode_steps",
+        ),
     ],
 )
 def test_bad_input_is_refused_with_a_reason(call, message):
@@ -237,7 +282,10 @@ def test_runs_that_take_turns_give_the_same_numbers(monkeypatch, method, budget)
 def test_a_greedy_learner_always_takes_a_best_action_however_many_there_are(seed, actions):
     """Each action pays its own mean, which a step size of 1 copies into its value."""
     rng = np.random.default_rng(seed)
-    q, means = rng.integers(3, size=actions).astype(float), rng.integers(2, size=actions) - np.arange(actions) / 2**20
+    q, means = (
+        rng.integers(3, size=actions).astype(float),
+        rng.integers(2, size=actions) - np.arange(actions) / 2**20,
+    )
     method = QLearning(alpha=1, epsilon=0, initial=np.array([q, q]))
     for paid in learn(bandit(means.tolist()), method, episodes=20, seed=seed).returns:
         taken = means.tolist().index(paid)
@@ -246,13 +294,21 @@ def test_a_greedy_learner_always_takes_a_best_action_however_many_there_are(seed
 
 
 @given(
-    st.integers(0, 2**64 - 1), st.lists(st.sampled_from([-1.5, 0.0, 2.0]), min_size=1, max_size=8), st.integers(0, 7)
+    st.integers(0, 2**64 - 1),
+    st.lists(st.sampled_from([-1.5, 0.0, 2.0]), min_size=1, max_size=8),
+    st.integers(0, 7),
 )
 def test_the_compiled_primitives_equal_their_definitions(bits, values, changed):
-    arguments = np.uint64(bits), np.array([9, *values, 9.0]), *map(np.uint64, (1, len(values), changed % len(values)))
+    arguments = (
+        np.uint64(bits),
+        np.array([9, *values, 9.0]),
+        *map(np.uint64, (1, len(values), changed % len(values))),
+    )
     assert both_primitives(*arguments) == both_primitives.py_func(*arguments)
 
 
 @numba.njit
 def both_primitives(bits, values, first, count, changed):
-    return primitives.folded_product(bits, ~bits), primitives.top_of_few(values, first, count, changed, 0.0)
+    return primitives.folded_product(bits, ~bits), primitives.top_of_few(
+        values, first, count, changed, 0.0
+    )

@@ -12,11 +12,16 @@ from tabrl import InputError, Policy, QLearning, learn
 class Cart(gymnasium.Env):
     """Move right along three cells. Action 0 would pay most, but is never legal."""
 
-    observation_space = spaces.Dict(cell=spaces.Discrete(4), battery=spaces.Box(0, 1, (1,), np.int64))
+    observation_space = spaces.Dict(
+        cell=spaces.Discrete(4), battery=spaces.Box(0, 1, (1,), np.int64)
+    )
     action_space = spaces.Discrete(3)
 
     def __init__(self, first=(0, 1, 1), later=(0, 1, 1), pay=1):
-        self.masks, self.pay = [{} if mask is None else {"action_mask": mask} for mask in (first, later)], pay
+        self.masks, self.pay = (
+            [{} if mask is None else {"action_mask": mask} for mask in (first, later)],
+            pay,
+        )
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -26,7 +31,13 @@ class Cart(gymnasium.Env):
     def step(self, action):
         self.cell += 1
         reward = self.pay * [9, 1, 2][int(np.dot(action, (1, 0)) if np.ndim(action) else action)]
-        return {"cell": self.cell, "battery": np.array([1])}, reward, self.cell == 3, False, self.masks[1]
+        return (
+            {"cell": self.cell, "battery": np.array([1])},
+            reward,
+            self.cell == 3,
+            False,
+            self.masks[1],
+        )
 
 
 def train(env, episodes=50, **options):
@@ -35,7 +46,11 @@ def train(env, episodes=50, **options):
 
 def test_a_saved_policy_checks_the_keys_and_form_of_an_observation(tmp_path):
     policy = Policy.load(train(Cart()).save(tmp_path / "cart.tabrl"))
-    assert policy.act({"battery": [1], "cell": 1}) == policy.act({"cell": 1, "battery": np.array([1.0])}) == 2
+    assert (
+        policy.act({"battery": [1], "cell": 1})
+        == policy.act({"cell": 1, "battery": np.array([1.0])})
+        == 2
+    )
     assert policy.get({"battery": [0], "cell": 1}, "unmet") == "unmet"
     with pytest.raises(InputError, match="keys 'battery', 'cell', not 'battery', 'position'"):
         policy.get({"battery": [1], "position": 1})

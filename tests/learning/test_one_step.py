@@ -5,7 +5,19 @@ import itertools
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
-from recorded import ACTIONS, GAMMA, STATES, Case, Move, cases, close, ended_cases, make_case, returns, seeds
+from recorded import (
+    ACTIONS,
+    GAMMA,
+    STATES,
+    Case,
+    Move,
+    cases,
+    close,
+    ended_cases,
+    make_case,
+    returns,
+    seeds,
+)
 
 import tabrl
 from tabrl import MDP
@@ -13,8 +25,15 @@ from tabrl import MDP
 
 def deterministic_task(seed, states=5):
     rng = np.random.default_rng(seed)
-    following, reward = rng.integers(states, size=(states, ACTIONS)), rng.normal(size=(states, ACTIONS))
-    return following, reward, MDP.from_arrays(np.eye(states)[following], reward, discount=GAMMA, layout="state-first")
+    following, reward = (
+        rng.integers(states, size=(states, ACTIONS)),
+        rng.normal(size=(states, ACTIONS)),
+    )
+    return (
+        following,
+        reward,
+        MDP.from_arrays(np.eye(states)[following], reward, discount=GAMMA, layout="state-first"),
+    )
 
 
 @given(cases)
@@ -39,7 +58,10 @@ def test_sarsa_follows_its_equation(case):
 @given(cases, st.booleans())
 def test_expected_sarsa_with_a_greedy_target_is_q_learning(case, tied):
     settings = {"alpha": 0.3, "initial": 1.0 if tied else case.q}
-    close(case.replay(tabrl.ExpectedSarsa(epsilon=0, **settings)).q, case.replay(tabrl.QLearning(**settings)).q)
+    close(
+        case.replay(tabrl.ExpectedSarsa(epsilon=0, **settings)).q,
+        case.replay(tabrl.QLearning(**settings)).q,
+    )
 
 
 @given(cases)
@@ -47,8 +69,17 @@ def test_sarsas_target_averages_to_expected_sarsas(case):
     def target(method, next_action, **options):
         """The first step's target, which a step size of 1 writes into a pair that no later step updates."""
         probe = [Move(0, 0, 1.5, 1, False), Move(1, next_action, 0.0, 0, True)]
-        rest = [[Move(s, a, 0.0, 0, True)] for s in range(STATES) for a in range(ACTIONS) if (s, a) != (0, 0)]
-        return case._replace(episodes=[probe, *rest]).replay(method(alpha=1, initial=case.q), **options).q[0, 0]
+        rest = [
+            [Move(s, a, 0.0, 0, True)]
+            for s in range(STATES)
+            for a in range(ACTIONS)
+            if (s, a) != (0, 0)
+        ]
+        return (
+            case._replace(episodes=[probe, *rest])
+            .replay(method(alpha=1, initial=case.q), **options)
+            .q[0, 0]
+        )
 
     sampled = [target(tabrl.Sarsa, action) for action in range(ACTIONS)]
     close(case.pi[1] @ sampled, target(tabrl.ExpectedSarsa, 0, policy=case.pi))
@@ -57,12 +88,17 @@ def test_sarsas_target_averages_to_expected_sarsas(case):
 @given(cases)
 def test_double_q_is_its_equation_for_some_tosses_of_the_coin(case):
     """From equal tables the first target is Q-learning's, and swapping every toss swaps the tables."""
-    moves = [Move(s, a, s - a, (s + a) % 2, False) for s, a in [(0, 0), (0, 1), (1, 0), (1, 1), (0, 0), (0, 1)]]
+    moves = [
+        Move(s, a, s - a, (s + a) % 2, False)
+        for s, a in [(0, 0), (0, 1), (1, 0), (1, 1), (0, 0), (0, 1)]
+    ]
 
     def tables(tosses):
         q = np.stack([case.q[:2]] * 2)
         for (s, a, r, following, _), i in zip(moves, tosses):
-            q[i, s, a] += 0.5 * (r + GAMMA * q[1 - i, following, q[i, following].argmax()] - q[i, s, a])
+            q[i, s, a] += 0.5 * (
+                r + GAMMA * q[1 - i, following, q[i, following].argmax()] - q[i, s, a]
+            )
         return q
 
     learned = Case([[move] for move in moves], *case[1:]).replay(
@@ -78,7 +114,11 @@ def test_double_q_is_its_equation_for_some_tosses_of_the_coin(case):
 @given(seeds)
 def test_q_learning_over_all_pairs_is_value_iteration_in_place(seed):
     following, reward, mdp = deterministic_task(seed, STATES)
-    sweep = [[Move(s, a, reward[s, a], following[s, a], False)] for s in range(STATES) for a in range(ACTIONS)]
+    sweep = [
+        [Move(s, a, reward[s, a], following[s, a], False)]
+        for s in range(STATES)
+        for a in range(ACTIONS)
+    ]
     case = make_case(seed)._replace(episodes=sweep)
     q = case.q.copy()
     for [(s, a, r, after, _)] in sweep * 3:
@@ -91,7 +131,9 @@ def test_q_learning_over_all_pairs_is_value_iteration_in_place(seed):
 def test_optimism_is_kept_in_a_deterministic_task(seed):
     *_, mdp = deterministic_task(seed)
     best = tabrl.solve(mdp, tol=1e-12).q
-    learned = tabrl.learn(mdp, tabrl.QLearning(alpha=0.5, epsilon=0.2, initial=best + 1), steps=300, seed=seed)
+    learned = tabrl.learn(
+        mdp, tabrl.QLearning(alpha=0.5, epsilon=0.2, initial=best + 1), steps=300, seed=seed
+    )
     assert (learned.q >= best - 1e-9).all()
     assert (learned.q < best + 1).any()
 
@@ -122,8 +164,12 @@ def test_n_step_td_follows_its_equation(case, n, off_policy):
     for episode in case.episodes:
         for t, move in enumerate(episode):
             window = episode[t : t + n]
-            ratio = np.prod([case.pi[s, a] / case.b[s, a] for s, a, *_ in window]) if off_policy else 1
-            v[move.s] += min(0.1 * ratio, 1) * (returns(window, tail=v[window[-1].next])[0] - v[move.s])
+            ratio = (
+                np.prod([case.pi[s, a] / case.b[s, a] for s, a, *_ in window]) if off_policy else 1
+            )
+            v[move.s] += min(0.1 * ratio, 1) * (
+                returns(window, tail=v[window[-1].next])[0] - v[move.s]
+            )
     policy = case.pi if off_policy else None
     close(case.replay(tabrl.NStepTD(n=n, alpha=0.1, initial=case.v), policy=policy).values, v)
     if n == 1:
@@ -135,11 +181,19 @@ def test_off_policy_n_step_sarsa_follows_its_equation(case, n, expected):
     q = case.q.copy()
     for episode in case.episodes:
         for t, (s, a, *_) in enumerate(episode):
-            later, last = episode[t + 1 : t + n + (not expected)], episode[min(t + n, len(episode) - 1)]
+            later, last = (
+                episode[t + 1 : t + n + (not expected)],
+                episode[min(t + n, len(episode) - 1)],
+            )
             tail = case.pi[last.s] @ q[last.s] if expected else q[last.s, last.a]
             ratio = np.prod([case.pi[m.s, m.a] / case.b[m.s, m.a] for m in later])
             q[s, a] += min(0.1 * ratio, 1) * (returns(episode[t : t + n], tail=tail)[0] - q[s, a])
-    close(case.replay(tabrl.NStepSarsa(n=n, expected=expected, alpha=0.1, initial=case.q), policy=case.pi).q, q)
+    close(
+        case.replay(
+            tabrl.NStepSarsa(n=n, expected=expected, alpha=0.1, initial=case.q), policy=case.pi
+        ).q,
+        q,
+    )
 
 
 @given(ended_cases)
@@ -152,18 +206,26 @@ def test_n_steps_past_the_end_are_every_visit_monte_carlo(case):
 @given(cases, st.integers(2, 6))
 def test_greedy_tree_backup_is_the_cut_return(case, n):
     settings = {"n": n, "alpha": 0.3, "initial": case.q}
-    close(case.replay(tabrl.TreeBackup(**settings)).q, case.replay(tabrl.NStepQLearning(**settings)).q)
+    close(
+        case.replay(tabrl.TreeBackup(**settings)).q, case.replay(tabrl.NStepQLearning(**settings)).q
+    )
 
 
 @given(seeds, st.integers(1, 4))
 def test_n_step_returns_shrink_the_error(seed, n):
     """One action and certain moves, so that the return that a step size of 1 writes is its own expectation."""
     rng, size = np.random.default_rng(seed), 6
-    ring, reward, v = np.roll(np.eye(size), 1, axis=1)[:, None], rng.normal(size=size), rng.normal(size=size) * 10
+    ring, reward, v = (
+        np.roll(np.eye(size), 1, axis=1)[:, None],
+        rng.normal(size=size),
+        rng.normal(size=size) * 10,
+    )
     mdp = MDP.from_arrays(ring, reward, discount=GAMMA, layout="state-first")
     true = tabrl.solve(mdp, tol=1e-12).values
     for s in range(size):
-        target = tabrl.learn(mdp.with_start(s), tabrl.NStepTD(n=n, alpha=1, initial=v), steps=n).values[s]
+        target = tabrl.learn(
+            mdp.with_start(s), tabrl.NStepTD(n=n, alpha=1, initial=v), steps=n
+        ).values[s]
         assert abs(target - true[s]) <= GAMMA**n * np.abs(v - true).max() + 1e-9
 
 
@@ -173,21 +235,34 @@ def test_only_corrected_n_step_q_learning_finds_the_optimum(correction, limit):
     actions = {"start": ["go"], "choice": ["win", "lose"], "end": []}
     mdp = MDP.from_function("start", actions.get, lambda _, action: moves[action], discount=1)
     method = tabrl.NStepQLearning(n=2, correction=correction, alpha=tabrl.PerVisit(0.9), epsilon=1)
-    assert tabrl.learn(mdp, method, episodes=20_000, seed=0).values[0] == pytest.approx(limit, abs=0.05)
+    assert tabrl.learn(mdp, method, episodes=20_000, seed=0).values[0] == pytest.approx(
+        limit, abs=0.05
+    )
 
 
 def test_differential_sarsa_keeps_its_invariant():
     result = tabrl.learn(
-        tabrl.problems.access_control(), tabrl.DifferentialSarsa(alpha=0.1, beta=0.02, initial=1), steps=5000, seed=0
+        tabrl.problems.access_control(),
+        tabrl.DifferentialSarsa(alpha=0.1, beta=0.02, initial=1),
+        steps=5000,
+        seed=0,
     )
     assert result.gain > 1
-    assert result.gain - 0.2 * result.pair_values.sum() == pytest.approx(-0.2 * len(result.pairs), abs=1e-10)
+    assert result.gain - 0.2 * result.pair_values.sum() == pytest.approx(
+        -0.2 * len(result.pairs), abs=1e-10
+    )
 
 
-@pytest.mark.parametrize("method", [tabrl.NStepTD(), tabrl.NStepSarsa(), tabrl.NStepSarsa(expected=True)])
+@pytest.mark.parametrize(
+    "method", [tabrl.NStepTD(), tabrl.NStepSarsa(), tabrl.NStepSarsa(expected=True)]
+)
 def test_large_importance_ratios_do_not_make_the_values_explode(method):
     grid = tabrl.problems.gridworld_5x5()
     best = tabrl.solve(grid)
     close(
-        tabrl.learn(grid, method, policy=best.policy, behavior="uniform", steps=10**6, seed=0).values, best.values, 0.01
+        tabrl.learn(
+            grid, method, policy=best.policy, behavior="uniform", steps=10**6, seed=0
+        ).values,
+        best.values,
+        0.01,
     )

@@ -10,7 +10,7 @@ import pytest
 import tabrl
 from tabrl import MDP
 from tabrl.cli.main import run
-from tabrl.learning.sources.model import ModelSource
+from tabrl.learning.sources.mdp import ModelSource
 
 CLIFF = tabrl.problems.cliff_walking()
 

@@ -46,13 +46,23 @@ def check_resuming(source, method, tmp_path, stop, **budget):
 
 
 @pytest.mark.parametrize("source", SOURCES)
-@pytest.mark.parametrize(("stop", "budget"), [(1, {"steps": 50}), (1501, {"steps": 4000}), (30, {"episodes": 60})])
+@pytest.mark.parametrize(
+    ("stop", "budget"), [(1, {"steps": 50}), (1501, {"steps": 4000}), (30, {"episodes": 60})]
+)
 def test_a_run_resumes_on_every_source(source, stop, budget, tmp_path):
     check_resuming(SOURCES[source], QLearning(), tmp_path, stop, runs=2, **budget)
 
 
 @pytest.mark.parametrize(
-    "method", [tabrl.ModelBased, tabrl.DynaQ, tabrl.SarsaLambda, tabrl.NStepSarsa, tabrl.Reinforce, tabrl.ActorCritic]
+    "method",
+    [
+        tabrl.ModelBased,
+        tabrl.DynaQ,
+        tabrl.SarsaLambda,
+        tabrl.NStepSarsa,
+        tabrl.Reinforce,
+        tabrl.ActorCritic,
+    ],
 )
 def test_every_kind_of_learner_resumes(method, tmp_path):
     check_resuming(lambda: LAKE, method(), tmp_path, 1003, steps=9000, runs=40)
@@ -74,7 +84,10 @@ def test_a_finished_run_can_be_made_longer():
     longer = learn(LAKE, method, steps=20_000, resume=learn(LAKE, method, steps=101, seed=0))
     assert_same(longer, learn(LAKE, method, steps=20_000, seed=0))
     case = make_case(0)
-    assert_same(case.replay(tabrl.TD(), passes=5, resume=case.replay(tabrl.TD())), case.replay(tabrl.TD(), passes=5))
+    assert_same(
+        case.replay(tabrl.TD(), passes=5, resume=case.replay(tabrl.TD())),
+        case.replay(tabrl.TD(), passes=5),
+    )
     stretched = learn(LAKE, QLearning(), steps=200, resume=learn(LAKE, QLearning(), steps=100))
     assert "differs from an unbroken run" in repr(stretched)
     assert not longer.notes
@@ -92,40 +105,65 @@ def test_a_finished_run_can_be_made_longer():
     ],
 )
 def test_only_the_same_job_is_resumed(changes, message):
-    job = {"source": LAKE, "method": QLearning(), "steps": 200, "resume": learn(LAKE, QLearning(), steps=100, seed=0)}
+    job = {
+        "source": LAKE,
+        "method": QLearning(),
+        "steps": 200,
+        "resume": learn(LAKE, QLearning(), steps=100, seed=0),
+    }
     with pytest.raises(InputError, match=message):
         learn(**job | changes)
 
 
 def test_a_policy_says_so_in_a_state_that_it_never_saw(tmp_path):
-    result = learn(gymnasium.make("FrozenLake8x8-v1"), QLearning(), discount=0.9, steps=12, runs=20, seed=0)
+    result = learn(
+        gymnasium.make("FrozenLake8x8-v1"), QLearning(), discount=0.9, steps=12, runs=20, seed=0
+    )
     assert result.visited.any(axis=0).sum() > result.visited[0].sum()
     policy = tabrl.Policy.load(result.save(tmp_path / "run.tabrl"))
     for state in range(64):
-        assert policy.get(state, "fallback") in (range(4) if result.visited[0, state] else ["fallback"])
+        assert policy.get(state, "fallback") in (
+            range(4) if result.visited[0, state] else ["fallback"]
+        )
     with pytest.raises(InputError, match="never saw a decision in state 62"):
         policy(np.int64(62))
-    assert tabrl.rollout(gymnasium.make("FrozenLake8x8-v1"), policy, discount=1, episodes=50, seed=0).unseen_states
+    assert tabrl.rollout(
+        gymnasium.make("FrozenLake8x8-v1"), policy, discount=1, episodes=50, seed=0
+    ).unseen_states
 
 
 def test_the_interval_of_roll_outs_covers_the_exact_value():
     best = tabrl.solve(LAKE)
-    intervals = np.array([tabrl.rollout(LAKE, best.policy, episodes=500, seed=seed).interval for seed in range(400)])
-    assert 0.92 < np.mean((intervals[:, 0] < best.start_value) & (best.start_value < intervals[:, 1])) < 0.98
-    live = tabrl.rollout(gymnasium.make("FrozenLake-v1"), best.policy, discount=0.9, episodes=2000, seed=0)
+    intervals = np.array(
+        [tabrl.rollout(LAKE, best.policy, episodes=500, seed=seed).interval for seed in range(400)]
+    )
+    assert (
+        0.92
+        < np.mean((intervals[:, 0] < best.start_value) & (best.start_value < intervals[:, 1]))
+        < 0.98
+    )
+    live = tabrl.rollout(
+        gymnasium.make("FrozenLake-v1"), best.policy, discount=0.9, episodes=2000, seed=0
+    )
     close(live.value, best.start_value, 0.01)
 
 
 def test_the_command_line_stops_resumes_and_rolls_out(tmp_path, capsys):
     def printed(*more):
-        command = "learn gym:FrozenLake-v1 q-learning --live --discount 0.9 --steps 5000 --seed 0 --json"
+        command = (
+            "learn gym:FrozenLake-v1 q-learning --live --discount 0.9 --steps 5000 --seed 0 --json"
+        )
         assert run([*command.split(), *map(str, more)]) == 0
         return json.loads(capsys.readouterr().out)
 
     assert printed("--stop-after", 2000, "--out", tmp_path / "run.tabrl")["steps"] == 2000
     resumed = printed("--resume", tmp_path / "run.tabrl", "--rollouts", 100)
     assert resumed == printed("--rollouts", 100)
-    assert resumed["rollouts"]["interval"][0] <= resumed["rollouts"]["value"] <= resumed["rollouts"]["interval"][1]
+    assert (
+        resumed["rollouts"]["interval"][0]
+        <= resumed["rollouts"]["value"]
+        <= resumed["rollouts"]["interval"][1]
+    )
 
 
 @pytest.mark.parametrize("source", ["model", "tuples"])

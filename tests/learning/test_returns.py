@@ -5,13 +5,25 @@ import itertools
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
-from recorded import ACTIONS, GAMMA, STATES, Move, cases, close, ended_cases, make_case, returns, seeds
+from recorded import (
+    ACTIONS,
+    GAMMA,
+    STATES,
+    Move,
+    cases,
+    close,
+    ended_cases,
+    make_case,
+    returns,
+    seeds,
+)
 
 import tabrl
 from tabrl import LambdaReturn, MonteCarloPrediction, TDLambda
 
 lambdas = st.sampled_from([0, 0.05, 0.5, 0.9, 1])
-long_cases = seeds.map(lambda seed: make_case(seed, longest=120))  # long enough for the traces to start afresh
+# Long enough for the traces to start afresh.
+long_cases = seeds.map(lambda seed: make_case(seed, longest=120))
 
 
 def weighted_returns(case, of, visit):
@@ -30,12 +42,20 @@ def weighted_returns(case, of, visit):
 @given(case=ended_cases, visit=st.sampled_from(["first", "every"]))
 def test_monte_carlo_is_a_mean_of_returns(case, of, visit):
     def learned(case, policy=None, **settings):
-        result = case.replay(MonteCarloPrediction(of=of, visit=visit, initial=5, **settings), policy=policy)
+        result = case.replay(
+            MonteCarloPrediction(of=of, visit=visit, initial=5, **settings), policy=policy
+        )
         return result.values if of == "v" else result.q
 
-    plain, ordinary, weighted = learned(case), learned(case, case.pi, importance="ordinary"), learned(case, case.pi)
+    plain, ordinary, weighted = (
+        learned(case),
+        learned(case, case.pi, importance="ordinary"),
+        learned(case, case.pi),
+    )
     for key, (W, G) in weighted_returns(case, of, visit).items():
-        close([plain[key], ordinary[key], weighted[key]], [G.mean(), (W * G).mean(), W @ G / W.sum()])
+        close(
+            [plain[key], ordinary[key], weighted[key]], [G.mean(), (W * G).mean(), W @ G / W.sum()]
+        )
     close(learned(case, case.b), plain)
     close(learned(case, case.b, importance="ordinary"), plain)
 
@@ -50,7 +70,9 @@ def test_one_episode_gives_its_own_return_to_the_weighted_estimate(case):
 @given(ended_cases)
 def test_first_visits_are_all_visits_if_nothing_repeats(case):
     once = case._replace(episodes=case.episodes[:1])
-    close(*(once.replay(MonteCarloPrediction(of="q", visit=visit)).q for visit in ("first", "every")))
+    close(
+        *(once.replay(MonteCarloPrediction(of="q", visit=visit)).q for visit in ("first", "every"))
+    )
 
 
 @given(ended_cases)
@@ -59,11 +81,16 @@ def test_ordinary_importance_sampling_is_unbiased_over_all_trajectories(case):
         episode = [Move(s, a, reward[s, a], s + 1, s == 1) for s, a in enumerate(actions)]
         others = [[Move(s, a, 0.0, 0, True)] for s, a in [(0, 0), (0, 1), (1, 0), (1, 1)]]
         method = MonteCarloPrediction(importance="ordinary")
-        return 3 * case._replace(episodes=[episode, *others]).replay(method, policy=case.pi).values[0]
+        return (
+            3 * case._replace(episodes=[episode, *others]).replay(method, policy=case.pi).values[0]
+        )
 
     def expectation(reward):
         paths = itertools.product(range(ACTIONS), repeat=2)
-        return sum(case.b[0, first] * case.b[1, second] * estimate(reward, (first, second)) for first, second in paths)
+        return sum(
+            case.b[0, first] * case.b[1, second] * estimate(reward, (first, second))
+            for first, second in paths
+        )
 
     close(expectation(np.array([[1, 1], [0, 0]])), 1)
     close(expectation(case.q), case.pi[0] @ case.q[0] + GAMMA * case.pi[1] @ case.q[1])
@@ -71,7 +98,9 @@ def test_ordinary_importance_sampling_is_unbiased_over_all_trajectories(case):
 
 def test_weights_of_long_episodes_do_not_overflow():
     episode = [Move(0, 0, 1.0, 0, False)] * 999 + [Move(0, 0, 1.0, 0, True)]
-    case = make_case(0)._replace(episodes=[episode, [Move(0, 1, 0.0, 0, True)]], b=np.array([[1 / 25, 24 / 25]]))
+    case = make_case(0)._replace(
+        episodes=[episode, [Move(0, 1, 0.0, 0, True)]], b=np.array([[1 / 25, 24 / 25]])
+    )
     close(case.replay(MonteCarloPrediction(), discount=1, policy={0: 0}).values[0], 1000)
     assert 999 < case.replay(tabrl.OffPolicyMonteCarlo(), discount=1).q[0, 0] <= 1000
 
@@ -81,7 +110,9 @@ def test_off_policy_control_follows_its_steps(case):
     q, total = case.q.copy(), np.zeros_like(case.q)
     for episode in case.episodes:
         W = 1.0
-        for (s, a, *_), G in reversed(list(zip(episode, returns(episode, tail=q[episode[-1].next].max())))):
+        for (s, a, *_), G in reversed(
+            list(zip(episode, returns(episode, tail=q[episode[-1].next].max())))
+        ):
             total[s, a] += W
             q[s, a] += W / total[s, a] * (G - q[s, a])
             if not (W := W * (q[s].argmax() == a) / case.b[s, a]):
@@ -89,7 +120,9 @@ def test_off_policy_control_follows_its_steps(case):
     close(case.replay(tabrl.OffPolicyMonteCarlo(initial=case.q)).q, q)
 
 
-@pytest.mark.parametrize(("on_cut", "value"), [("bootstrap", 10), ("keep", (1 - 0.9**5) / 0.1), ("drop", 0)])
+@pytest.mark.parametrize(
+    ("on_cut", "value"), [("bootstrap", 10), ("keep", (1 - 0.9**5) / 0.1), ("drop", 0)]
+)
 def test_the_three_readings_of_a_cut_episode(on_cut, value):
     loop = tabrl.MDP.from_arrays([[[1.0]]], [1.0], discount=0.9)
     method = MonteCarloPrediction(alpha=0.5, on_cut=on_cut)
@@ -129,14 +162,19 @@ def test_control_with_traces_is_the_backward_view_over_every_pair(seed, lam, tra
 @given(case=cases)
 def test_traces_that_vanish_at_once_give_td(case, trace):
     settings = {"alpha": 0.3, "initial": case.v}
-    close(case.replay(TDLambda(lam=0, trace=trace, **settings)).values, case.replay(tabrl.TD(**settings)).values)
+    close(
+        case.replay(TDLambda(lam=0, trace=trace, **settings)).values,
+        case.replay(tabrl.TD(**settings)).values,
+    )
 
 
 @given(cases)
 def test_the_lambda_return_at_0_is_the_td_target(case):
     v = case.v.copy()
     for episode in case.episodes:
-        for move, target in [(move, move.r + (not move.ends) * GAMMA * v[move.next]) for move in episode]:
+        for move, target in [
+            (move, move.r + (not move.ends) * GAMMA * v[move.next]) for move in episode
+        ]:
             v[move.s] += 0.3 * (target - v[move.s])
     close(case.replay(LambdaReturn(lam=0, alpha=0.3, initial=case.v)).values, v)
 
@@ -154,7 +192,12 @@ def test_the_monte_carlo_error_is_the_sum_of_td_errors(case):
     episode, v = case.episodes[0], case.v.copy()
     for move, G in zip(episode, returns(episode)):
         v[move.s] += G - case.v[move.s]
-    close(case._replace(episodes=[episode]).replay(TDLambda(lam=1, offline=True, alpha=1, initial=case.v)).values, v)
+    close(
+        case._replace(episodes=[episode])
+        .replay(TDLambda(lam=1, offline=True, alpha=1, initial=case.v))
+        .values,
+        v,
+    )
 
 
 @given(long_cases, lambdas)

@@ -33,21 +33,31 @@ def by_hand(q, step):
     best = -np.inf
     for pair in range(*q.span(step.next_state)):
         best = max(best, q.get(pair))
-    q.put(step, q.get(step.pair) + q.step_size(step) * (step.reward + step.discount * best - q.get(step.pair)))
+    q.put(
+        step,
+        q.get(step.pair)
+        + q.step_size(step) * (step.reward + step.discount * best - q.get(step.pair)),
+    )
 
 
 @pytest.mark.parametrize(
-    ("update", "method"), [(mixed, tabrl.ExpectedSarsa), (sarsa, tabrl.Sarsa), (by_hand, tabrl.QLearning)]
+    ("update", "method"),
+    [(mixed, tabrl.ExpectedSarsa), (sarsa, tabrl.Sarsa), (by_hand, tabrl.QLearning)],
 )
 def test_a_rule_equals_the_method_that_it_spells_out(update, method):
-    close(learn(CLIFF, Rule(update, **SETTINGS), **BUDGET).q, learn(CLIFF, method(**SETTINGS), **BUDGET).q)
+    close(
+        learn(CLIFF, Rule(update, **SETTINGS), **BUDGET).q,
+        learn(CLIFF, method(**SETTINGS), **BUDGET).q,
+    )
 
 
 def test_parameters_go_by_name_by_order_or_in_a_grid():
     greedy = learn(CLIFF, tabrl.QLearning(**SETTINGS), **BUDGET)
     for parameters in 0, (0,), {"caution": 0}:
         close(learn(CLIFF, Rule(mixed, parameters=parameters, **SETTINGS), **BUDGET).q, greedy.q)
-    study = tabrl.compare(CLIFF, {"own": Rule(mixed, **SETTINGS)}, grid={"caution": [0, 0.5]}, **BUDGET)
+    study = tabrl.compare(
+        CLIFF, {"own": Rule(mixed, **SETTINGS)}, grid={"caution": [0, 0.5]}, **BUDGET
+    )
     close(study.trial("own", caution=0).scores("return"), greedy.returns.mean(axis=1))
     with pytest.raises(InputError, match="Did you mean 'caution'"):
         Rule(mixed, parameters={"cuation": 0})
@@ -82,5 +92,7 @@ def test_a_rule_that_cannot_compile_is_blamed_by_line():
         target = step.reward
         q.move(step, target + q.largest(step.next_state))
 
-    with pytest.raises(InputError, match=f"line {wrong.__code__.co_firstlineno + 2}: wrong.*largest"):
+    with pytest.raises(
+        InputError, match=f"line {wrong.__code__.co_firstlineno + 2}: wrong.*largest"
+    ):
         learn(CLIFF, Rule(wrong), episodes=1)

@@ -27,7 +27,13 @@ class Board(gymnasium.Env):
         assert not self.cells[action - 10], "an illegal move"
         reward = float(self.cells.sum() == action - 10)
         self.cells[action - 10] = 1
-        return self.cells, reward, self.cells.all(), self.cells.all(), {"action_mask": 1 - self.cells}
+        return (
+            self.cells,
+            reward,
+            self.cells.all(),
+            self.cells.all(),
+            {"action_mask": 1 - self.cells},
+        )
 
 
 def empty_board(rng):
@@ -43,15 +49,23 @@ def is_free(state, action):
     return not state[0] >> action & 1
 
 
-BOARD = Simulator(empty_board, fill, ["a", "b", "c", "d"], legal=is_free, discount=1, compiled=False)
+BOARD = Simulator(
+    empty_board, fill, ["a", "b", "c", "d"], legal=is_free, discount=1, compiled=False
+)
 
 
-@pytest.mark.parametrize("method", [QLearning(), tabrl.ModelBased(), tabrl.ActorCritic(), tabrl.DynaQ()])
+@pytest.mark.parametrize(
+    "method", [QLearning(), tabrl.ModelBased(), tabrl.ActorCritic(), tabrl.DynaQ()]
+)
 def test_no_learner_picks_an_illegal_action(method):
     live = learn(Board(), method, episodes=1000, discount=1, runs=2, seed=0)
     assert live.returns[:, -100:].mean() > 3
     for board in live.policy:
-        assert not any(board[action - 10] for action in live.actions.items[:] if live.policy.act(board) == action)
+        assert not any(
+            board[action - 10]
+            for action in live.actions.items[:]
+            if live.policy.act(board) == action
+        )
     simulated = learn(BOARD, method, episodes=1000, seed=0)
     assert simulated.lengths.max() == 4
     assert simulated.policy.indices[0] == 0
@@ -61,7 +75,9 @@ def test_a_live_environment_gives_the_values_of_its_table():
     env = gymnasium.make("Taxi-v4")
     result = learn(env, steps=30_000, discount=0.99, seed=0)
     assert result.q.shape == (500, 6)
-    assert tabrl.evaluate(MDP.from_gymnasium(env, discount=0.99), result.policy).start_value == pytest.approx(6.327464)
+    assert tabrl.evaluate(
+        MDP.from_gymnasium(env, discount=0.99), result.policy
+    ).start_value == pytest.approx(6.327464)
 
 
 def test_live_runs_are_seeded_one_by_one():
@@ -89,7 +105,9 @@ class Loop(gymnasium.Env):
 
 
 def test_a_live_truncation_bootstraps():
-    result = learn(gymnasium.wrappers.TimeLimit(Loop(), 5), QLearning(alpha=0.5), episodes=200, discount=0.9)
+    result = learn(
+        gymnasium.wrappers.TimeLimit(Loop(), 5), QLearning(alpha=0.5), episodes=200, discount=0.9
+    )
     assert result.values[result.states.index((6, ((1, 2),)))] == pytest.approx(10)
     assert result.cut_episodes == 200
     assert result.policy(Loop().reset()[0]).tolist() == [0, 0]
@@ -113,10 +131,16 @@ def changed(base, **parts):
     [
         (lambda: gymnasium.make("MountainCar-v0"), "DiscretizeObservation"),
         (lambda: gymnasium.make_vec("FrozenLake-v1", 2), "vector environment"),
-        (lambda: changed(Loop, step=lambda self, _: (self.reset()[0], np.nan, False, False, {})), "NaN"),
+        (
+            lambda: changed(Loop, step=lambda self, _: (self.reset()[0], np.nan, False, False, {})),
+            "NaN",
+        ),
         (lambda: changed(Board, observation_space=spaces.MultiBinary(3)), "outside its"),
         (
-            lambda: changed(Board, step=lambda self, _: (self.cells, 0, False, False, {"action_mask": [1, 0, 0, 0]})),
+            lambda: changed(
+                Board,
+                step=lambda self, _: (self.cells, 0, False, False, {"action_mask": [1, 0, 0, 0]}),
+            ),
             "masks",
         ),
     ],
@@ -137,13 +161,20 @@ def wander(state, action, rng):
 
 
 WANDER = Simulator(
-    origin, wander, 2, legal=lambda state, action: action == 1 or state[1] > -3, discount=0.9, in_costs=True
+    origin,
+    wander,
+    2,
+    legal=lambda state, action: action == 1 or state[1] > -3,
+    discount=0.9,
+    in_costs=True,
 )
 
 
 def test_a_compiled_simulator_equals_the_plain_one_while_its_tables_grow():
     fast = learn(WANDER, QLearning(), steps=20_000, runs=2, seed=0)
-    plain = learn(dataclasses.replace(WANDER, compiled=False), QLearning(), steps=20_000, runs=2, seed=0)
+    plain = learn(
+        dataclasses.replace(WANDER, compiled=False), QLearning(), steps=20_000, runs=2, seed=0
+    )
     assert 5000 < len(fast.states) < 40_000
     assert fast.states == plain.states
     close(fast.q, plain.q)
@@ -153,15 +184,21 @@ def test_a_compiled_simulator_equals_the_plain_one_while_its_tables_grow():
 
 def test_a_growing_table_learns_what_a_whole_one_does():
     size = 3000
-    corridor = Simulator(origin, lambda s, a, _: ((s[0] + 1, 0), s[0] % 7, s[0] == size - 1), 1, compiled=False)
-    mdp = MDP.from_function(0, lambda s: [0] * (s < size), lambda s, a: [(1, s + 1, s % 7)], discount=0.9)
+    corridor = Simulator(
+        origin, lambda s, a, _: ((s[0] + 1, 0), s[0] % 7, s[0] == size - 1), 1, compiled=False
+    )
+    mdp = MDP.from_function(
+        0, lambda s: [0] * (s < size), lambda s, a: [(1, s + 1, s % 7)], discount=0.9
+    )
     for method in (tabrl.TDLambda(initial=2), tabrl.MonteCarloPrediction()):
         grown = learn(corridor, method, policy="uniform", episodes=3, discount=0.9)
         close(grown.values, learn(mdp, method, episodes=3).values)
 
 
 def test_a_compiled_simulator_follows_a_policy_and_logs_it():
-    log = tabrl.collect(WANDER, lambda state: 1 if state[1] < 0 else {0: 0.25, 1: 0.75}, steps=5000, seed=0).to_frame()
+    log = tabrl.collect(
+        WANDER, lambda state: 1 if state[1] < 0 else {0: 0.25, 1: 0.75}, steps=5000, seed=0
+    ).to_frame()
     assert set(log["behavior_prob"]) == {0.25, 0.75, 1}
     assert log.filter(pl.col("behavior_prob") < 1)["action"].mean() == pytest.approx(0.75, abs=0.03)
 
@@ -173,16 +210,22 @@ def test_a_simulator_that_cannot_compile_is_blamed_by_line():
         following = (state[0] + 1, 0)
         return following, prices[action], True
 
-    with pytest.raises(InputError, match=f"line {step.__code__.co_firstlineno + 2}: step.*compiled=False"):
+    with pytest.raises(
+        InputError, match=f"line {step.__code__.co_firstlineno + 2}: step.*compiled=False"
+    ):
         learn(Simulator(origin, step, 1), discount=1)
-    assert learn(Simulator(origin, step, 1, compiled=False), QLearning(), episodes=1, discount=1).returns == [1]
+    assert learn(
+        Simulator(origin, step, 1, compiled=False), QLearning(), episodes=1, discount=1
+    ).returns == [1]
     with pytest.raises(InputError, match="step must return"):
         learn(Simulator(origin, lambda s, a, rng: ((s[0] / 2, 0), 1.0, False), 1), discount=1)
 
 
 def test_batch_td_and_batch_monte_carlo_differ_as_in_the_book():
     rows = [(0, "A", 0), (0, "B", 0), *((i, "B", 1) for i in range(1, 7)), (7, "B", 0)]
-    log = tabrl.Log.from_table(pl.DataFrame(rows, ["episode", "state", "reward"], orient="row").with_columns(action=0))
+    log = tabrl.Log.from_table(
+        pl.DataFrame(rows, ["episode", "state", "reward"], orient="row").with_columns(action=0)
+    )
     close(learn(log, tabrl.TD(), discount=1).values[:2], [0.75, 0.75], 1e-8)
     close(learn(log, tabrl.MonteCarloPrediction(), discount=1).values[:2], [0, 0.75])
 

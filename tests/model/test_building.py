@@ -6,7 +6,7 @@ from scipy import sparse
 
 import tabrl
 from tabrl import MDP, InputError
-from tabrl.model import build
+from tabrl.model.build import assemble
 
 
 def dense(mdp):
@@ -32,8 +32,12 @@ def test_all_constructors_agree(seed, n, m):
     models = [
         MDP.from_arrays(P, R, discount=0.9, layout="state-first"),
         MDP.from_arrays(P, R[..., None].repeat(n, 2), discount=0.9, layout="state-first"),
-        MDP.from_arrays(list(map(sparse.csr_matrix, P.swapaxes(0, 1))), R, discount=0.9, layout="action-first"),
-        MDP.from_arrays(P, -np.nan_to_num(R), legal=legal, discount=0.9, layout="state-first", in_costs=True),
+        MDP.from_arrays(
+            list(map(sparse.csr_matrix, P.swapaxes(0, 1))), R, discount=0.9, layout="action-first"
+        ),
+        MDP.from_arrays(
+            P, -np.nan_to_num(R), legal=legal, discount=0.9, layout="state-first", in_costs=True
+        ),
         MDP.from_pairs(s, a, sparse.coo_array(P[s, a]), R[s, a], discount=0.9),
         MDP.from_function(
             0,
@@ -50,7 +54,7 @@ def test_all_constructors_agree(seed, n, m):
 
 
 def test_threads_copy_what_one_thread_does_and_leave_the_input_alone(monkeypatch):
-    monkeypatch.setattr(build, "OUTCOMES_PER_THREAD", 10)
+    monkeypatch.setattr(assemble, "OUTCOMES_PER_THREAD", 10)
     P, R = random_arrays(n=30)
     matrix = sparse.csr_array(P.reshape(60, 30) * 0.999999)
     mdp = MDP.from_pairs(*np.divmod(np.arange(60), 2), matrix, R.ravel(), discount=0.9)
@@ -80,7 +84,10 @@ def test_a_bad_row_is_named(row, message):
 
 def test_counts_and_float32_are_rescaled():
     P, R = random_arrays()
-    for mdp in MDP.from_arrays(7 * P, R, discount=1, normalize=True), MDP.from_arrays(P.astype("f4"), R, discount=1):
+    for mdp in (
+        MDP.from_arrays(7 * P, R, discount=1, normalize=True),
+        MDP.from_arrays(P.astype("f4"), R, discount=1),
+    ):
         np.testing.assert_allclose(dense(mdp)[0].sum(axis=2), 1, rtol=1e-15)
 
 
@@ -110,7 +117,9 @@ def test_only_a_state_that_loops_for_nothing_under_every_action_is_terminal():
     mdp = MDP.from_pairs([0, 1, 2, 0], [0, 0, 0, 1], P, [0, 0, 1, 0], discount=0.9)
     assert mdp.terminal == [1]
     assert mdp.start.tolist() == [0.5, 0, 0.5]
-    noisy = MDP.from_function(0, lambda _: ["a"], lambda *_: [(0.5, 0, 1), (0.5, 0, -1)], discount=0.9)
+    noisy = MDP.from_function(
+        0, lambda _: ["a"], lambda *_: [(0.5, 0, 1), (0.5, 0, -1)], discount=0.9
+    )
     assert noisy.terminal == []
 
 
@@ -151,7 +160,9 @@ def test_bad_functions_are_explained(outcomes, message):
 
 def test_a_misspelt_terminal_state_is_refused():
     with pytest.raises(InputError, match="terminal names 'ned'"):
-        MDP.from_function("end", lambda _: ["go"], lambda *_: [(1, "end", 1)], terminal="ned", discount=0.9)
+        MDP.from_function(
+            "end", lambda _: ["go"], lambda *_: [(1, "end", 1)], terminal="ned", discount=0.9
+        )
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tabrl"])
@@ -180,7 +191,10 @@ def test_gymnasium_values(name, settings, values):
 
 
 class Offset(gymnasium.Env):
-    observation_space, action_space = gymnasium.spaces.Discrete(2, start=5), gymnasium.spaces.Discrete(1, start=-1)
+    observation_space, action_space = (
+        gymnasium.spaces.Discrete(2, start=5),
+        gymnasium.spaces.Discrete(1, start=-1),
+    )
 
     def __init__(self, pays):
         self.P, self.pays, self.resets = {5: {-1: [(1.0, 6, 2.0, True)]}}, pays, 0
@@ -214,6 +228,14 @@ def test_an_unfaithful_table_is_refused(make):
 
 def test_icu_sepsis_gives_its_published_returns(outside_data):
     data = np.load(outside_data / "icu_sepsis" / "dynamics.npz")
-    mdp = MDP.from_arrays(data["tx_mat"], data["r_mat"], discount=1, start=data["d_0"], terminal=[713, 714, 715])
-    found = [tabrl.evaluate(mdp, "uniform"), tabrl.evaluate(mdp, data["expert_policy"]), tabrl.solve(mdp)]
-    assert [one.start_value for one in found] == pytest.approx([0.7800709046, 0.7818448903, 0.8751416996], abs=1e-6)
+    mdp = MDP.from_arrays(
+        data["tx_mat"], data["r_mat"], discount=1, start=data["d_0"], terminal=[713, 714, 715]
+    )
+    found = [
+        tabrl.evaluate(mdp, "uniform"),
+        tabrl.evaluate(mdp, data["expert_policy"]),
+        tabrl.solve(mdp),
+    ]
+    assert [one.start_value for one in found] == pytest.approx(
+        [0.7800709046, 0.7818448903, 0.8751416996], abs=1e-6
+    )

@@ -22,14 +22,20 @@ def changed(name, *changes):
 
 def test_a_missing_row_is_suspected_and_rescaling_is_not_offered(shell):
     message = shell.error("solve missing_stay.csv --discount 0.9")
-    assert all(part in message for part in ("line 2", "0.98 is missing", "staying put", "'dry' to 'dry'"))
+    assert all(
+        part in message for part in ("line 2", "0.98 is missing", "staying put", "'dry' to 'dry'")
+    )
     assert "normalize" not in message
     mended = changed("missing_stay.csv", ("oil,pump", "dry,drill,dry,0.98,0\noil,pump"))
-    assert shell.json(f"solve {mended} --discount 0.9")["values"]["dry"] == pytest.approx(15.254, abs=5e-4)
+    assert shell.json(f"solve {mended} --discount 0.9")["values"]["dry"] == pytest.approx(
+        15.254, abs=5e-4
+    )
     assert "scaled up" in MDP.from_table("missing_stay.csv", discount=0.9, normalize=True).notes[0]
 
 
-@pytest.mark.parametrize(("row", "advice"), [([0.5, 0.25], "0.25 is missing. Correct"), ([0.5, 0.75], "0.25 too much")])
+@pytest.mark.parametrize(
+    ("row", "advice"), [([0.5, 0.25], "0.25 is missing. Correct"), ([0.5, 0.75], "0.25 too much")]
+)
 def test_a_slip_in_a_probability_is_no_count(row, advice):
     with pytest.raises(InputError, match=advice) as caught:
         MDP.from_pairs([0, 1], [0, 0], [row, [0, 1]], [1, 1], discount=0.9)
@@ -68,7 +74,12 @@ def test_an_action_of_one_step_only_is_not_taken_for_one_of_all_steps(shell, hea
 
 def test_rows_are_pooled_only_on_request(shell):
     assert "--columns step=" in shell.error("solve by_year.csv --horizon 2")
-    assert shell.json("solve by_year.csv --horizon 2 --start ok --columns step= --normalize")["start_value"] == 400
+    assert (
+        shell.json("solve by_year.csv --horizon 2 --start ok --columns step= --normalize")[
+            "start_value"
+        ]
+        == 400
+    )
 
 
 @pytest.mark.parametrize("normalize", ["", "--normalize"])
@@ -81,11 +92,19 @@ def test_durations_are_refused_by_name(shell, header, normalize):
 
 
 def test_a_duration_can_be_named_ignored_or_the_cost(shell):
-    assert shell.json("solve duration.csv --average --columns duration=")["policy"]["down"] == "patch"
+    assert (
+        shell.json("solve duration.csv --average --columns duration=")["policy"]["down"] == "patch"
+    )
     model = changed("duration.csv", ("duration (weeks)", "kesto"))
-    assert "'kesto' says how long" in shell.error(f"solve {model} --average --columns duration=kesto")
+    assert "'kesto' says how long" in shell.error(
+        f"solve {model} --average --columns duration=kesto"
+    )
     model = changed("duration.csv", ("cost,duration (weeks)", "price,duration"))
-    assert MDP.from_table(model, discount=0.9, columns={"duration": "cost"}).reward.tolist() == [-4, -1, -8]
+    assert MDP.from_table(model, discount=0.9, columns={"duration": "cost"}).reward.tolist() == [
+        -4,
+        -1,
+        -8,
+    ]
 
 
 def test_columns_that_change_nothing_are_only_named(shell):
@@ -104,7 +123,9 @@ def test_columns_that_change_nothing_are_only_named(shell):
 
 def test_unused_columns_are_named_for_every_kind_of_table(shell):
     model = changed("maintenance.csv", ("cost\n", "cost,downtime,,\n"), (",1800\n", ",1800,3,x,\n"))
-    assert MDP.from_table(model, discount=0.9).notes[0].endswith("'downtime' and 1 without a header.")
+    assert (
+        MDP.from_table(model, discount=0.9).notes[0].endswith("'downtime' and 1 without a header.")
+    )
     assert MDP.from_table("maintenance.csv", discount=0.9).notes == ()
     Path("rule.csv").write_text("state,action,owner\nworn,run,x\npoor,run,y\n")
     assert "'owner'" in repr(tabrl.Policy.load("rule.csv"))
@@ -142,7 +163,9 @@ def workbook(edit, **options):
 )
 def test_a_formula_that_was_never_calculated_is_not_0(shell, edit, cell, options):
     message = shell.error(workbook(edit, **options))
-    assert all(part in message for part in (f"cell {cell}", "never been calculated", "Open", "save"))
+    assert all(
+        part in message for part in (f"cell {cell}", "never been calculated", "Open", "save")
+    )
 
 
 def test_a_formula_with_its_value_is_read(shell):
@@ -151,5 +174,8 @@ def test_a_formula_with_its_value_is_read(shell):
 
 
 def test_a_formula_that_a_spreadsheet_found_to_be_0_is_read(shell, monkeypatch):
-    monkeypatch.setattr(xlsxwriter.Workbook, "_write_calc_pr", lambda book: None)  # which asks for a calculation
-    assert shell.json(workbook(lambda sheet: sheet.write("E2", "=5-5")))["start_value"] == pytest.approx(2)
+    # Which asks for a calculation.
+    monkeypatch.setattr(xlsxwriter.Workbook, "_write_calc_pr", lambda book: None)
+    assert shell.json(workbook(lambda sheet: sheet.write("E2", "=5-5")))[
+        "start_value"
+    ] == pytest.approx(2)

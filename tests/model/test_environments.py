@@ -22,7 +22,13 @@ class Coin(gymnasium.Env):
 
     observation_space, action_space = spaces.Discrete(3), spaces.Discrete(1)
 
-    def __init__(self, says=0.5, does=0.5, draw=lambda env: env.np_random.random(), on_reset=lambda env, seed: None):
+    def __init__(
+        self,
+        says=0.5,
+        does=0.5,
+        draw=lambda env: env.np_random.random(),
+        on_reset=lambda env, seed: None,
+    ):
         self.P = {0: {0: [(says, 1, 1.0, True), (1 - says, 2, 0.0, True)]}}
         self.does, self.draw, self.on_reset = does, draw, on_reset
         self.rng = np.random.default_rng()
@@ -43,13 +49,18 @@ def train(env, **options):
 
 @pytest.mark.parametrize("does", [0.05, 0.45])
 def test_a_table_with_the_wrong_chances_is_refused(does):
-    with pytest.raises(InputError, match=r"state 0 gave an ending with reward 1 in .* says 0\.5\. Learn on the live"):
+    with pytest.raises(
+        InputError,
+        match=r"state 0 gave an ending with reward 1 in .* says 0\.5\. Learn on the live",
+    ):
         MDP.from_gymnasium(Coin(does=does), discount=1)
 
 
 @pytest.mark.parametrize("chance", [0.5, 0.001, 1 / 3, 1])
 def test_a_table_with_the_right_chances_is_read(chance):
-    assert tabrl.solve(MDP.from_gymnasium(Coin(chance, chance), discount=1)).start_value == pytest.approx(chance)
+    assert tabrl.solve(
+        MDP.from_gymnasium(Coin(chance, chance), discount=1)
+    ).start_value == pytest.approx(chance)
 
 
 class Ring(gymnasium.Env):
@@ -73,7 +84,9 @@ class Ring(gymnasium.Env):
 
 
 def test_a_small_difference_that_all_states_share_is_found():
-    assert tabrl.solve(MDP.from_gymnasium(Ring(0.1), discount=0.5)).start_value == pytest.approx(1.8)
+    assert tabrl.solve(MDP.from_gymnasium(Ring(0.1), discount=0.5)).start_value == pytest.approx(
+        1.8
+    )
     with pytest.raises(InputError, match=r"says 0\.9"):
         MDP.from_gymnasium(Ring(0.13), discount=0.5)
 
@@ -83,7 +96,9 @@ def test_a_table_that_cannot_be_checked_can_be_taken_on_trust():
     env.feed = (line for line in "no copy")
     with pytest.raises(InputError, match=r"cannot be copied.*get_wrapper_attr"):
         MDP.from_gymnasium(env, discount=1)
-    assert tabrl.solve(MDP.from_gymnasium(env.get_wrapper_attr("P"), discount=1)).start_value == pytest.approx(0.5)
+    assert tabrl.solve(
+        MDP.from_gymnasium(env.get_wrapper_attr("P"), discount=1)
+    ).start_value == pytest.approx(0.5)
 
 
 def test_checking_a_table_leaves_the_global_generator_alone():
@@ -131,7 +146,9 @@ def test_a_table_on_a_wrapper_is_read_and_its_start_is_estimated():
         MDP.from_gymnasium(gymnasium.wrappers.ClipReward(Tabled(Deal()), 0, 1), discount=1)
 
 
-@pytest.mark.parametrize(("declared", "is_true"), [([0.75, 0.25], True), ([0.5, 0.5], False), ([1, 0], False)])
+@pytest.mark.parametrize(
+    ("declared", "is_true"), [([0.75, 0.25], True), ([0.5, 0.5], False), ([1, 0], False)]
+)
 def test_a_declared_start_is_used_only_if_it_is_true(declared, is_true):
     env = Tabled(Deal())
     env.initial_state_distrib = declared
@@ -142,13 +159,19 @@ def test_a_declared_start_is_used_only_if_it_is_true(declared, is_true):
 
 def test_a_table_by_itself_is_read(shell):
     P = gymnasium.make("FrozenLake-v1").unwrapped.P
-    assert tabrl.solve(MDP.from_gymnasium(P, discount=0.99, start=0)).start_value == pytest.approx(0.542026, abs=1e-6)
-    Path("mine.py").write_text("P = {'in': {'stay': [(1, 'in', 1, False)], 'go': [(1, 'out', 3, True)]}}")
+    assert tabrl.solve(MDP.from_gymnasium(P, discount=0.99, start=0)).start_value == pytest.approx(
+        0.542026, abs=1e-6
+    )
+    Path("mine.py").write_text(
+        "P = {'in': {'stay': [(1, 'in', 1, False)], 'go': [(1, 'out', 3, True)]}}"
+    )
     found = shell.json("solve mine.py:P --discount 0.5")
     assert (found["policy"], found["start_value"]) == ({"in": "go"}, pytest.approx(3))
 
 
-@pytest.mark.parametrize("P", [{}, {0: 1}, {0: {0: [(1, 0, 1)]}}, {0: {0: [(1, 0, [1, 2], False)]}}, [[[1.0]]]])
+@pytest.mark.parametrize(
+    "P", [{}, {0: 1}, {0: {0: [(1, 0, 1)]}}, {0: {0: [(1, 0, [1, 2], False)]}}, [[[1.0]]]]
+)
 def test_a_table_of_another_form_is_explained(P):
     with pytest.raises(InputError, match="must list"):
         MDP.from_gymnasium(P, discount=0.9)
@@ -156,7 +179,9 @@ def test_a_table_of_another_form_is_explained(P):
 
 def test_the_command_line_refuses_a_false_table_and_learns_live(shell):
     source = Path(__file__).read_text("utf-8")
-    Path("coins.py").write_text(f"{source}\nfalse = Coin(does=0.05, draw=lambda _: GLOBAL.rand())", "utf-8")
+    Path("coins.py").write_text(
+        f"{source}\nfalse = Coin(does=0.05, draw=lambda _: GLOBAL.rand())", "utf-8"
+    )
     assert "says 0.5" in shell.error("solve coins.py:false --discount 1")
     found = shell.json("learn coins.py:false q-learning --episodes 5000 --discount 1")
     assert found["values"]["0"] == pytest.approx(0.05, abs=0.1)
@@ -196,7 +221,9 @@ def test_a_result_says_so_exactly_if_its_seed_does_not_repeat_it(draw, on_reset,
 
 
 def test_a_plain_simulator_is_watched_too():
-    task = tabrl.Simulator(lambda _: (0,), lambda *_: ((0,), GLOBAL.rand(), True), 1, compiled=False)
+    task = tabrl.Simulator(
+        lambda _: (0,), lambda *_: ((0,), GLOBAL.rand(), True), 1, compiled=False
+    )
     assert "NumPy's global generator" in repr(train(task))
 
 
@@ -240,14 +267,21 @@ def test_only_legal_combinations_are_taken(sizes, mask, in_info):
     assert env.taken == {(0, 0), (0, 1)}
 
 
-@pytest.mark.parametrize(("mask", "message"), [([1, 0, 1, 1], "end to end, or each combination"), ([1, 1], "4 flags")])
+@pytest.mark.parametrize(
+    ("mask", "message"), [([1, 0, 1, 1], "end to end, or each combination"), ([1, 1], "4 flags")]
+)
 def test_a_mask_with_two_readings_or_none_is_refused(mask, message):
     with pytest.raises(InputError, match=message):
         train(Switches(spaces.MultiDiscrete([2, 2]), mask, in_info=True))
 
 
 @pytest.mark.parametrize(
-    "space", [spaces.MultiDiscrete([2, 3], np.int32), spaces.MultiDiscrete([[2, 2], [1, 2]]), spaces.MultiBinary(2)]
+    "space",
+    [
+        spaces.MultiDiscrete([2, 3], np.int32),
+        spaces.MultiDiscrete([[2, 2], [1, 2]]),
+        spaces.MultiBinary(2),
+    ],
 )
 def test_a_policy_acts_with_a_member_of_the_action_space(space, tmp_path):
     env = Switches(space)
@@ -295,7 +329,9 @@ def test_the_advice_for_an_environment_that_does_not_fit_works():
 def test_an_environment_of_the_old_gym_is_told_how_to_convert(monkeypatch):
     monkeypatch.setitem(sys.modules, "gym", types.ModuleType("gym"))
     old = type("Env", (), {"__module__": "gym.core", "unwrapped": types.SimpleNamespace(P={})})()
-    with pytest.raises(InputError, match=r"old gym.*shimmy\.GymV26CompatibilityV0.*env\.unwrapped\.P"):
+    with pytest.raises(
+        InputError, match=r"old gym.*shimmy\.GymV26CompatibilityV0.*env\.unwrapped\.P"
+    ):
         MDP.from_gymnasium(old, discount=1)
     with pytest.raises(InputError, match="shimmy"):
         train(old)

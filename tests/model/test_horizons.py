@@ -19,7 +19,12 @@ BEST = tabrl.solve(FARM, horizon=5)  # grow twice, then reap 3 three times
 
 @pytest.mark.parametrize("form", ["solution", "policy", "list", "frame", ".csv", ".tabrl"])
 def test_each_form_is_followed_to_its_horizon(form, tmp_path):
-    forms = {"solution": BEST, "policy": BEST.policy, "list": list(map(dict, BEST.policy)), "frame": BEST.to_frame()}
+    forms = {
+        "solution": BEST,
+        "policy": BEST.policy,
+        "list": list(map(dict, BEST.policy)),
+        "frame": BEST.to_frame(),
+    }
     policy = forms[form] if form in forms else BEST.save(tmp_path / f"best{form}")
     score = tabrl.rollout(FARM, policy, episodes=3)
     assert (score.returns.tolist(), score.cut_episodes) == ([9, 9, 9], 0)
@@ -42,7 +47,9 @@ def test_an_episode_may_be_shorter_than_the_horizon_but_not_longer():
 def test_a_random_policy_logs_the_chances_of_its_own_step():
     policy = [dict.fromkeys(FARM.states, {"grow": p, "reap": 1 - p}) for p in (0.25, 0.9)]  # noqa: RUF024
     log = tabrl.collect(FARM, policy, episodes=3000, seed=0).to_frame()
-    grown = log.filter(pl.col("action") == "grow").group_by("behavior_prob").len().sort("behavior_prob")
+    grown = (
+        log.filter(pl.col("action") == "grow").group_by("behavior_prob").len().sort("behavior_prob")
+    )
     assert grown["behavior_prob"].to_list() == [0.25, 0.9]
     assert grown["len"].to_numpy() / 3000 == pytest.approx([0.25, 0.9], abs=0.03)
 
@@ -58,5 +65,7 @@ def test_a_live_environment_earns_the_value_within_its_time_limit():
 def test_the_command_line_collects_by_step(shell):
     FARM.save("farm.csv")
     shell.text("solve farm.csv --horizon 5 --out best.csv")
-    assert shell.json("collect farm.csv best.csv --start 1 --episodes 2 --out log.csv")["steps"] == 10
+    assert (
+        shell.json("collect farm.csv best.csv --start 1 --episodes 2 --out log.csv")["steps"] == 10
+    )
     assert pl.read_csv("log.csv")["reward"].sum() == 18

@@ -55,12 +55,17 @@ def test_rewards_given_as_terminal_are_not_dropped():
 
 def test_functions_take_series_too():
     start, terminal = pd.Series({2: 0.75, 0: 0.25}), pd.Series({3: True, 1: False})
-    mdp = MDP.from_function(start, lambda _: [0], lambda s, _: [(1, s + 1, 1)], terminal=terminal, discount=1)
+    mdp = MDP.from_function(
+        start, lambda _: [0], lambda s, _: [(1, s + 1, 1)], terminal=terminal, discount=1
+    )
     assert tabrl.solve(mdp).start_value == pytest.approx(0.75 * 1 + 0.25 * 3)
 
 
 def rows_of(mdp):
-    return sorted((str(s), str(a), str(to), round(p, 9), round(r, 9)) for s, a, to, p, r, _ in mdp.to_frame().rows())
+    return sorted(
+        (str(s), str(a), str(to), round(p, 9), round(r, 9))
+        for s, a, to, p, r, _ in mdp.to_frame().rows()
+    )
 
 
 @settings(max_examples=25)
@@ -71,7 +76,11 @@ def test_the_order_of_labels_makes_no_difference(seed, shape, are_numbers):
     actions = [f"a{j}" for j in range(m)]
     if are_numbers:
         states, actions = list(range(n)), list(range(10, 10 + m))
-    P, R, paid = rng.dirichlet(np.ones(n), (n, m)), rng.normal(size=(n, m)), rng.normal(size=(n, m, n))
+    P, R, paid = (
+        rng.dirichlet(np.ones(n), (n, m)),
+        rng.normal(size=(n, m)),
+        rng.normal(size=(n, m, n)),
+    )
     named = {"states": states, "actions": actions, "layout": "state-first", "discount": 0.9}
 
     by_list = {"layout": "action-first" if are_numbers else None, "discount": 0.9}
@@ -84,7 +93,10 @@ def test_the_order_of_labels_makes_no_difference(seed, shape, are_numbers):
         return {a: mixed(pd.DataFrame(array[:, j], states, states)) for j, a in enumerate(actions)}
 
     pairs = pd.MultiIndex.from_product([states, actions])
-    by_pair, rewards = pd.DataFrame(P.reshape(-1, n), pairs, states), pd.DataFrame(R, states, actions)
+    by_pair, rewards = (
+        pd.DataFrame(P.reshape(-1, n), pairs, states),
+        pd.DataFrame(R, states, actions),
+    )
     s_idx, a_idx = (pd.Series(index, pairs) for index in np.divmod(np.arange(n * m), m))
     expected = rows_of(MDP.from_arrays(P, R, **named))
     for mdp in (
@@ -97,7 +109,13 @@ def test_the_order_of_labels_makes_no_difference(seed, shape, are_numbers):
         MDP.from_arrays(P, mixed(rewards), **named),
         MDP.from_arrays(P, rewards, layout="state-first", discount=0.9),
         MDP.from_pairs(
-            s_idx, mixed(a_idx), mixed(by_pair), mixed(rewards.stack()), states=states, actions=actions, discount=0.9
+            s_idx,
+            mixed(a_idx),
+            mixed(by_pair),
+            mixed(rewards.stack()),
+            states=states,
+            actions=actions,
+            discount=0.9,
         ),
     ):
         assert rows_of(mdp) == expected
@@ -114,7 +132,10 @@ def test_cross_tables_lack_what_never_happens():
     def crossed(rows, index):
         return rows.pivot_table("probability", index, "next_state", "sum", 0)
 
-    for P in crossed(rows, ["state", "action"]), {a: crossed(own, "state") for a, own in rows.groupby("action")}:
+    for P in (
+        crossed(rows, ["state", "action"]),
+        {a: crossed(own, "state") for a, own in rows.groupby("action")},
+    ):
         for R in cost, cost.unstack():
             mdp = MDP.from_arrays(P, R, discount=0.95, in_costs=True, start=SHARES)
             assert tabrl.solve(mdp, tol=1e-10).start_value == pytest.approx(1454.370032, abs=1e-6)
@@ -122,7 +143,10 @@ def test_cross_tables_lack_what_never_happens():
 
 @pytest.mark.parametrize("library", [pd, pl])
 def test_a_matrix_with_only_a_header_has_its_rows_in_that_order(library):
-    stay, leave = library.DataFrame({"a": [1, 0], "b": [0, 1]}), library.DataFrame({"b": [0, 0], "a": [1, 1]})
+    stay, leave = (
+        library.DataFrame({"a": [1, 0], "b": [0, 1]}),
+        library.DataFrame({"b": [0, 0], "a": [1, 1]}),
+    )
     fall = library.DataFrame({"b": [1.0, 0.5], "a": [0.0, 0.5]})
     mdp = MDP.from_arrays([stay, leave, fall], pd.Series({"b": 2, "a": 1}), discount=0.9)
     assert mdp.outcomes("b", 2) == [(1, "b", 2, False)]

@@ -8,14 +8,17 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from tabrl import MDP, InputError, machine
-from tabrl.model import functions
+from tabrl import MDP, InputError
+from tabrl._core import resources
+from tabrl.model.build import from_function
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's processes")
 
 
 def printed_by(script):
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, timeout=120
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()
 
@@ -72,23 +75,27 @@ except tabrl.InputError as error:
     ],
 )
 def test_a_containers_limit_is_found(tmp_path, membership, files):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {"proc/self/cgroup": membership}
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()} | {
+        "proc/self/cgroup": membership
+    }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert list(machine.cgroup_limits(tmp_path)) == [5000]
+    assert list(resources.cgroup_limits(tmp_path)) == [5000]
 
 
 @pytest.fixture
 def small_container(monkeypatch):
-    monkeypatch.setattr(machine, "_lasting_limits", lambda: [machine._Limit(8 * 10**9, "this container allows")])
-    machine.total_memory.cache_clear()
+    monkeypatch.setattr(
+        resources, "_lasting_limits", lambda: [resources._Limit(8 * 10**9, "this container allows")]
+    )
+    resources.total_memory.cache_clear()
     yield
-    machine.total_memory.cache_clear()
+    resources.total_memory.cache_clear()
 
 
 def test_a_model_that_cannot_fit_is_refused_before_it_is_explored(small_container, monkeypatch):
-    monkeypatch.setattr(functions, "FIRST_FORECAST", 100_000)
+    monkeypatch.setattr(from_function, "FIRST_FORECAST", 100_000)
     calls = count()
 
     def outcomes(*_):
@@ -101,7 +108,7 @@ def test_a_model_that_cannot_fit_is_refused_before_it_is_explored(small_containe
 
 
 def test_a_model_that_is_large_only_at_first_is_built(small_container, monkeypatch):
-    monkeypatch.setattr(functions, "FIRST_FORECAST", 10_000)
+    monkeypatch.setattr(from_function, "FIRST_FORECAST", 10_000)
 
     def outcomes(state, _):
         return [(1, 0, 1)] if state else [(1 / 30_000, state, 1) for state in range(30_000)]
@@ -119,7 +126,7 @@ def test_a_model_that_is_large_only_at_first_is_built(small_container, monkeypat
     ],
 )
 def test_endless_functions_are_refused(monkeypatch, actions, outcomes, what):
-    monkeypatch.setattr(functions, "MOST_BRANCHES", 5000)
+    monkeypatch.setattr(from_function, "MOST_BRANCHES", 5000)
     with pytest.raises(InputError, match=f"limit of 5,000 {what}"):
         MDP.from_function(0, actions, outcomes, discount=0.9, max_states=10)
 
@@ -141,14 +148,18 @@ def test_a_deep_experiment_file_is_refused(shell, line, depth):
 
 
 def test_a_deep_schedule_is_refused(shell):
-    assert "limit of 20 levels" in shell.error(f"learn random-walk sarsa:alpha={'linear(' * 1000}1{')' * 1000}")
+    assert "limit of 20 levels" in shell.error(
+        f"learn random-walk sarsa:alpha={'linear(' * 1000}1{')' * 1000}"
+    )
 
 
 @pytest.mark.parametrize("line", [1, 16])
 def test_a_vast_line_is_refused(shell, line):
     lines = Path("maintenance.csv").read_text().splitlines()
     Path("model.csv").write_text("\n".join([*lines[: line - 1], "x" * 30_000_000]))
-    assert f"line {line}: the line is longer than the limit of 1,048,576" in shell.error("solve model.csv --average")
+    assert f"line {line}: the line is longer than the limit of 1,048,576" in shell.error(
+        "solve model.csv --average"
+    )
 
 
 def test_a_vast_cell_is_not_called_empty(shell):

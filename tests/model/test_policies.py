@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tabrl import InputError, Policy, problems
-from tabrl.model.policy_forms import as_policy
+from tabrl.model.policies.as_policy import as_policy
 
 RULE = {0: "right", 1: "left", 2: "right"}
 
@@ -56,8 +56,13 @@ def test_a_partial_policy_is_uniform_elsewhere(pairs):
 
 
 def test_acting_follows_the_probabilities(pairs):
-    policy, rng = as_policy(RULE | {0: {"left": 0.2, "right": 0.8}}, pairs), np.random.default_rng(0)
-    assert np.mean([policy.act(0, rng) == "left" for _ in range(2000)]) == pytest.approx(0.2, abs=0.04)
+    policy, rng = (
+        as_policy(RULE | {0: {"left": 0.2, "right": 0.8}}, pairs),
+        np.random.default_rng(0),
+    )
+    assert np.mean([policy.act(0, rng) == "left" for _ in range(2000)]) == pytest.approx(
+        0.2, abs=0.04
+    )
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tabrl"])

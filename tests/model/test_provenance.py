@@ -42,7 +42,10 @@ def test_where_a_file_does_not_say_the_start_itself_tells():
 
 def test_an_ending_that_was_not_declared_beside_others_is_remembered():
     marked = TRAP.with_columns(terminated=pl.col("action") == "road")
-    for mdp in MDP.from_table(TRAP, discount=1, terminal="goal"), MDP.from_table(marked, discount=1):
+    for mdp in (
+        MDP.from_table(TRAP, discount=1, terminal="goal"),
+        MDP.from_table(marked, discount=1),
+    ):
         assert [mdp.states[s] for s in mdp.with_start("home").absorbing] == ["lost"]
     assert MDP.from_table(TRAP, discount=1).absorbing is None
     assert MDP.from_table(TRAP, discount=1, terminal=["goal", "lost"]).absorbing is None
@@ -60,12 +63,16 @@ def test_the_shortest_time_limit_is_remembered():
 def test_how_a_model_was_given_is_told_but_does_not_stop_a_run_from_resuming():
     lake = MDP.from_gymnasium("FrozenLake-v1", discount=0.9)
     part = tabrl.learn(replace(lake, time_limit=None), tabrl.QLearning(), steps=200, stop_after=50)
-    whole = tabrl.learn(replace(lake, notes=("Read with care.",)), tabrl.QLearning(), steps=200, resume=part)
+    whole = tabrl.learn(
+        replace(lake, notes=("Read with care.",)), tabrl.QLearning(), steps=200, resume=part
+    )
     assert "Read with care." in whole.notes
 
 
 def test_all_of_it_is_saved_and_notes_are_printed(tmp_path):
-    mdp = replace(MDP.from_table(TRAP, discount=1, terminal="goal"), time_limit=7, notes=("Read with care.",))
+    mdp = replace(
+        MDP.from_table(TRAP, discount=1, terminal="goal"), time_limit=7, notes=("Read with care.",)
+    )
     back = tabrl.load(mdp.save(tmp_path / "model.tabrl"))
     assert (back.start_given, back.absorbing.tolist(), back.time_limit) == (False, [1], 7)
     assert "Read with care." in repr(back)

@@ -9,8 +9,8 @@ from hypothesis import given, strategies as st
 
 import tabrl
 from tabrl import MDP, InputError, Log, Policy
-from tabrl.bins import bin_label
-from tabrl.labels import Labels, text_of
+from tabrl._core.bins import bin_label
+from tabrl._core.labels import Labels, text_of
 
 
 def patients(seed, rows=5000):
@@ -91,7 +91,12 @@ def test_a_binned_policy_is_evaluated_on_a_model_of_raw_states():
 
 def test_vectors_and_next_states_share_the_bins():
     path = np.random.default_rng(0).normal(size=(201, 2))
-    arrays = {"observations": path[:-1], "next_observations": path[1:], "a": [0] * 200, "r": [1] * 200}
+    arrays = {
+        "observations": path[:-1],
+        "next_observations": path[1:],
+        "a": [0] * 200,
+        "r": [1] * 200,
+    }
     log = Log.from_table(arrays, bins=[0])
     assert len(log.states) == 4
     assert log.next_state.tolist() == [log.states.index(point) for point in path[1:]]

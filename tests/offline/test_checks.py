@@ -103,7 +103,12 @@ def test_a_logging_policy_that_changed_is_a_blend_and_another_baseline_can_be_na
     rng = np.random.default_rng(0)
     share = np.repeat([0.1, 0.9], 4000)
     new = rng.random(8000) < share
-    columns = {"s": 0, "a": 1 * new, "r": rng.normal(new), "propensity": np.where(new, share, 1 - share)}
+    columns = {
+        "s": 0,
+        "a": 1 * new,
+        "r": rng.normal(new),
+        "propensity": np.where(new, share, 1 - share),
+    }
     pl.DataFrame(columns | {"terminated": True}).write_csv("log.csv")
     for name, chance in ("candidate", 0.7), ("today", 0.9):
         rows = {"state": 0, "action": [0, 1], "probability": [1 - chance, chance]}
@@ -240,8 +245,12 @@ def test_candidates_by_name_and_by_position(shell, tmp_path):
     assert named.to_frame()["policy"].to_list() == list(case.targets)
 
     log.save("log.csv")
-    pl.DataFrame({"state": range(200), "action": case.targets["optimal"].argmax(1)}).write_csv("best.csv")
-    found = shell.json("estimate log.csv best.csv uniform --discount 1 --plot both.png")["estimates"]
+    pl.DataFrame({"state": range(200), "action": case.targets["optimal"].argmax(1)}).write_csv(
+        "best.csv"
+    )
+    found = shell.json("estimate log.csv best.csv uniform --discount 1 --plot both.png")[
+        "estimates"
+    ]
     assert list(found) == ["best.csv", "uniform"] and found["best.csv"]["confidence"] == 0.975
     assert found["best.csv"]["value"] == pytest.approx(named["optimal"].value)
 
@@ -250,6 +259,8 @@ def test_a_policy_for_each_step_needs_that_horizon():
     case = cases.upgrade_trial()
     plan = [{0: int(step == 1), 1: 0} for step in range(12)]
     truth = case.value(np.array([np.eye(2)[[int(step == 1), 0]] for step in range(12)]))
-    assert covers(tabrl.estimate(case.draw(0), plan, discount=0.99, confidence=0.999).interval, truth)
+    assert covers(
+        tabrl.estimate(case.draw(0), plan, discount=0.99, confidence=0.999).interval, truth
+    )
     with pytest.raises(InputError, match=r"12 steps.*horizon of 6"):
         tabrl.estimate(case.draw(0), tabrl.improve(case.draw(1), discount=1), discount=1, horizon=6)

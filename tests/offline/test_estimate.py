@@ -9,7 +9,9 @@ import tabrl
 from tabrl import MDP, InputError, Log, problems
 
 
-def log_of(rows, columns="episode state action reward next_state terminated behavior_prob", **options):
+def log_of(
+    rows, columns="episode state action reward next_state terminated behavior_prob", **options
+):
     return Log.from_table(pl.DataFrame(rows, columns.split(), orient="row"), **options)
 
 
@@ -21,7 +23,12 @@ def random_model(seed, discount):
     rng = np.random.default_rng(seed)
     moves, rewards = rng.dirichlet(np.ones(5), (5, 3)), rng.normal(size=(5, 3))
     mdp = MDP.from_arrays(
-        moves, rewards, discount=discount, layout="state-first", terminal=[4], terminal_reward="ignored"
+        moves,
+        rewards,
+        discount=discount,
+        layout="state-first",
+        terminal=[4],
+        terminal_reward="ignored",
     )
     return mdp, rng.dirichlet(np.ones(3), 5)
 
@@ -32,12 +39,16 @@ def test_importance_sampling_worked_out_in_full():
         (0, "b", "x", 4.0, "end", True, 0.25),
         (1, "a", "y", 2.0, "end", True, 0.5),
     ]
-    found = tabrl.estimate(log_of(rows), {"a": {"x": 0.75, "y": 0.25}, "b": "x"}, discount=0.5).estimators
+    found = tabrl.estimate(
+        log_of(rows), {"a": {"x": 0.75, "y": 0.25}, "b": "x"}, discount=0.5
+    ).estimators
     # The weights are 1.5 then 6 in the first episode, which returns 3, and 0.5 in the second, which returns 2.
     assert found["ordinary-is"] == pytest.approx((6 * 3 + 0.5 * 2) / 2)
     assert found["weighted-is"] == pytest.approx((6 * 3 + 0.5 * 2) / 6.5)
     assert found["per-decision-is"] == pytest.approx((1.5 * 1 + 6 * 0.5 * 4 + 0.5 * 2) / 2)
-    assert found["weighted-per-decision-is"] == pytest.approx((1.5 * 1 + 0.5 * 2) / 2 + 0.5 * 6 * 4 / 6.5)
+    assert found["weighted-per-decision-is"] == pytest.approx(
+        (1.5 * 1 + 0.5 * 2) / 2 + 0.5 * 6 * 4 / 6.5
+    )
     assert found["model"] == pytest.approx(0.75 * 3 + 0.25 * 2)
 
 
@@ -45,9 +56,13 @@ def test_importance_sampling_worked_out_in_full():
 def test_identities(seed, discount):
     mdp, policy = random_model(seed, discount)
     log = tabrl.collect(mdp, "uniform", episodes=150, seed=seed)
-    mean_return = log.to_frame().select((pl.col("reward") * discount ** pl.col("step")).sum()).item() / 150
+    mean_return = (
+        log.to_frame().select((pl.col("reward") * discount ** pl.col("step")).sum()).item() / 150
+    )
     on_policy = tabrl.estimate(log, "uniform", discount=discount)
-    assert [x for name, x in on_policy.estimators.items() if name.endswith("-is")] == pytest.approx([mean_return] * 4)
+    assert [x for name, x in on_policy.estimators.items() if name.endswith("-is")] == pytest.approx(
+        [mean_return] * 4
+    )
     assert on_policy.episode_weights.effective == pytest.approx(150)
 
     result = tabrl.estimate(log, policy, discount=discount)
@@ -55,8 +70,12 @@ def test_identities(seed, discount):
     fitted = tabrl.evaluate(MDP.from_log(log, discount=discount), policy, tol=1e-10)
     assert result.estimators["model"] == pytest.approx(fitted.start_value, abs=1e-7)
 
-    costs = tabrl.estimate(replace(log, reward=3 * log.reward, in_costs=True), policy, discount=discount)
-    assert costs.difference_interval[::-1] == pytest.approx(-3 * np.array(result.difference_interval))
+    costs = tabrl.estimate(
+        replace(log, reward=3 * log.reward, in_costs=True), policy, discount=discount
+    )
+    assert costs.difference_interval[::-1] == pytest.approx(
+        -3 * np.array(result.difference_interval)
+    )
     assert costs.verdict == result.verdict
 
 
@@ -65,9 +84,14 @@ def test_every_estimator_is_consistent_with_and_without_cuts(discount, limit):
     mdp, policy = random_model(1, discount)
     policy = 0.3 * policy + 0.7 / 3
     log = tabrl.collect(mdp, "uniform", episodes=100_000, seed=0, max_episode_steps=limit)
-    result, truth = tabrl.estimate(log, policy, discount=discount), tabrl.evaluate(mdp, policy).start_value
+    result, truth = (
+        tabrl.estimate(log, policy, discount=discount),
+        tabrl.evaluate(mdp, policy).start_value,
+    )
     assert list(result.estimators.values()) == pytest.approx([truth] * 8, abs=0.04)
-    assert result.logged_value == pytest.approx(tabrl.evaluate(mdp, "uniform").start_value, abs=0.04)
+    assert result.logged_value == pytest.approx(
+        tabrl.evaluate(mdp, "uniform").start_value, abs=0.04
+    )
 
 
 @pytest.mark.parametrize("behavior", [None, "counts"])
@@ -78,7 +102,10 @@ def test_intervals_cover_and_the_logging_policy_is_a_tie(behavior, limit):
     hits = []
     for seed in range(100):
         log = tabrl.collect(mdp, "uniform", episodes=200, seed=seed, max_episode_steps=limit)
-        new, same = (tabrl.estimate(log, each, discount=0.9, behavior=behavior) for each in (policy, "uniform"))
+        new, same = (
+            tabrl.estimate(log, each, discount=0.9, behavior=behavior)
+            for each in (policy, "uniform")
+        )
         hits.append(
             [
                 covers(new.interval, truth),
@@ -96,14 +123,22 @@ STEPS = st.tuples(st.integers(0, 3), st.integers(0, 1), st.sampled_from([0.0, 1.
 @settings(max_examples=150)
 @given(
     st.lists(
-        st.tuples(st.lists(STEPS, min_size=1, max_size=5), st.integers(0, 4), st.booleans()), min_size=1, max_size=10
+        st.tuples(st.lists(STEPS, min_size=1, max_size=5), st.integers(0, 4), st.booleans()),
+        min_size=1,
+        max_size=10,
     ),
     st.lists(st.integers(0, 2), min_size=5, max_size=5),
     st.sampled_from([0.0, 0.9, 1.0]),
 )
 def test_any_tiny_log_gives_numbers_inside_their_intervals(episodes, policy, discount):
     rows = [
-        (e, *step, end if t == len(steps) - 1 else steps[t + 1][0], ends and t == len(steps) - 1, 0.5)
+        (
+            e,
+            *step,
+            end if t == len(steps) - 1 else steps[t + 1][0],
+            ends and t == len(steps) - 1,
+            0.5,
+        )
         for e, (steps, end, ends) in enumerate(episodes)
         for t, step in enumerate(steps)
     ]
@@ -116,7 +151,9 @@ def test_any_tiny_log_gives_numbers_inside_their_intervals(episodes, policy, dis
         return
     for result in results:
         assert np.isfinite([x for x in result.estimators.values() if x is not None]).all()
-        assert covers(result.interval, result.value) and covers(result.difference_interval, result.difference)
+        assert covers(result.interval, result.value) and covers(
+            result.difference_interval, result.difference
+        )
         assert "nan" not in str(result)
 
 
@@ -124,7 +161,8 @@ def test_blackjack_off_policy():
     mdp = problems.blackjack().with_start((13, 2, True))
     target = {state: "stick" if state[0] >= 20 else "hit" for state in mdp.states}
     results = [
-        tabrl.estimate(tabrl.collect(mdp, "uniform", episodes=1000, seed=s), target, discount=1) for s in range(150)
+        tabrl.estimate(tabrl.collect(mdp, "uniform", episodes=1000, seed=s), target, discount=1)
+        for s in range(150)
     ]
 
     def squared_error(name):
@@ -151,7 +189,9 @@ def test_long_episodes_with_extreme_ratios_stay_finite(logged, target):
     rows = [(e, t, "x", float(e), t + 1, t == 999, logged) for e in range(3) for t in range(1000)]
     policy = {t: {"x": target, "y": 1 - target} for t in range(1000)}
     result = tabrl.estimate(log_of(rows), policy, discount=1, value_range=(0, 2000))
-    assert np.isfinite([*result.estimators.values(), *result.interval, result.episode_weights.mean]).all()
+    assert np.isfinite(
+        [*result.estimators.values(), *result.interval, result.episode_weights.mean]
+    ).all()
     assert result.estimators["weighted-is"] == pytest.approx(1000)
     assert result.estimators["weighted-per-decision-is"] == pytest.approx(1000)
     assert result.episode_weights.effective == pytest.approx(3)
@@ -163,10 +203,17 @@ def rare_cliff(share):
     mdp = MDP.from_function(
         {"usual": 1 - share, "edge": share},
         lambda state: list(chance),
-        lambda state, action: [(chance[action], state, 1, True), (1 - chance[action], state, 0, True)],
+        lambda state, action: [
+            (chance[action], state, 1, True),
+            (1 - chance[action], state, 0, True),
+        ],
         discount=1,
     )
-    return mdp, {state: {"safe": 0.5, "bold": 0.5} for state in mdp.states}, {"usual": "bold", "edge": "leap"}
+    return (
+        mdp,
+        {state: {"safe": 0.5, "bold": 0.5} for state in mdp.states},
+        {"usual": "bold", "edge": "leap"},
+    )
 
 
 @pytest.mark.parametrize("source", ["log", "counts", "policy"])
@@ -207,7 +254,9 @@ def test_states_beyond_every_cut_widen_the_interval():
 
 def test_a_loop_cut_every_five_steps_is_worth_ten():
     log = log_of([(e, "s", "x", 1.0, "s", False, 1.0) for e in range(20) for _ in range(5)])
-    assert list(tabrl.estimate(log, {"s": "x"}, discount=0.9).estimators.values()) == pytest.approx([10] * 8)
+    assert list(tabrl.estimate(log, {"s": "x"}, discount=0.9).estimators.values()) == pytest.approx(
+        [10] * 8
+    )
     with pytest.raises(InputError, match=r"never ends.*'s'"):
         tabrl.estimate(log, {"s": "x"}, discount=1)
 
@@ -215,13 +264,17 @@ def test_a_loop_cut_every_five_steps_is_worth_ten():
 def test_a_policy_that_waits_for_ever_earns_nothing():
     moves = {"wait": [(1, "s", 0)], "go": [(1, "s", 1, True)]}
     mdp = MDP.from_function("s", lambda _: list(moves), lambda _, action: moves[action], discount=1)
-    result = tabrl.estimate(tabrl.collect(mdp, "uniform", episodes=200, seed=0), {"s": "wait"}, discount=1)
+    result = tabrl.estimate(
+        tabrl.collect(mdp, "uniform", episodes=200, seed=0), {"s": "wait"}, discount=1
+    )
     assert (result.value, result.verdict) == (0, "worse")
 
 
 def test_a_logging_policy_that_changes_with_the_step_keeps_its_own_value():
     rows = [(e, "s", "xy"[t > 0], float(t == 0), "s", False) for e in range(40) for t in range(20)]
-    result = tabrl.estimate(log_of(rows, "episode state action reward next_state terminated"), {"s": "x"}, discount=0.5)
+    result = tabrl.estimate(
+        log_of(rows, "episode state action reward next_state terminated"), {"s": "x"}, discount=0.5
+    )
     assert result.logged_value == pytest.approx(1, abs=1e-3)
 
 
@@ -230,7 +283,10 @@ def test_probabilities_that_the_counts_refute_are_not_trusted():
     log = tabrl.collect(mdp, logging, episodes=5000, seed=0)
     wrong = replace(log, behavior_prob=np.where(log.pair % 2, 0.9, 0.1))
     result = tabrl.estimate(wrong, lambda state: "bold", discount=1)
-    assert result.interval == tabrl.estimate(log, lambda state: "bold", discount=1, behavior="counts").interval
+    assert (
+        result.interval
+        == tabrl.estimate(log, lambda state: "bold", discount=1, behavior="counts").interval
+    )
     assert "do not fit the log" in str(result)
 
 
@@ -242,7 +298,10 @@ def test_a_log_without_episodes_needs_a_start():
         tabrl.estimate(bag, policy, discount=0.9)
     result = tabrl.estimate(bag, policy, discount=0.9, start=2)
     assert covers(result.interval, tabrl.evaluate(mdp, policy).values[2])
-    assert [name for name, x in result.estimators.items() if x is not None] == ["model", "marginal-doubly-robust"]
+    assert [name for name, x in result.estimators.items() if x is not None] == [
+        "model",
+        "marginal-doubly-robust",
+    ]
 
 
 def test_an_array_follows_the_numbers_of_the_states_even_if_the_log_skips_some():
@@ -258,14 +317,25 @@ def test_a_hundred_thousand_states_stay_sparse():
 
 
 def test_a_long_corridor_is_solved_although_it_mixes_slowly():
-    log = log_of([(e, t, "x", float(t == 2999), t + 1, t == 2999, 1.0) for e in range(8) for t in range(3000)])
-    assert tabrl.estimate(log, "uniform", discount=0.999).value == pytest.approx(0.999**2999, rel=1e-3)
+    log = log_of(
+        [
+            (e, t, "x", float(t == 2999), t + 1, t == 2999, 1.0)
+            for e in range(8)
+            for t in range(3000)
+        ]
+    )
+    assert tabrl.estimate(log, "uniform", discount=0.999).value == pytest.approx(
+        0.999**2999, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"policy": {"Usual": "bold", "edge": "safe"}}, "no action for 1.*'usual'.*Did you mean 'Usual'"),
+        (
+            {"policy": {"Usual": "bold", "edge": "safe"}},
+            "no action for 1.*'usual'.*Did you mean 'Usual'",
+        ),
         ({"behavior": {"usual": "bold", "edge": "bold"}}, "never takes"),
         ({"policy": []}, "no action for 2"),
         ({"discount": 1.5}, "discount"),
@@ -278,7 +348,8 @@ def test_bad_arguments_are_named(arguments, message):
     mdp, logging, target = rare_cliff(0.5)
     with pytest.raises(InputError, match=message):
         tabrl.estimate(
-            tabrl.collect(mdp, logging, episodes=50, seed=0), **{"policy": target, "discount": 1} | arguments
+            tabrl.collect(mdp, logging, episodes=50, seed=0),
+            **{"policy": target, "discount": 1} | arguments,
         )
 
 
@@ -298,5 +369,7 @@ def test_a_function_that_draws_at_random_is_refused():
     log, rng = tabrl.collect(mdp, logging, episodes=50, seed=0), np.random.default_rng(0)
     with pytest.raises(InputError, match="different answers"):
         tabrl.estimate(log, lambda state: rng.integers(3), discount=0.9)
-    by_function, by_array = (tabrl.estimate(log, policy, discount=0.9) for policy in (lambda state: 1, [1] * 5))
+    by_function, by_array = (
+        tabrl.estimate(log, policy, discount=0.9) for policy in (lambda state: 1, [1] * 5)
+    )
     assert by_function.value == by_array.value

@@ -58,7 +58,9 @@ def test_a_given_logging_policy_fills_in_what_the_log_lacks():
 
 
 def gains(case, logs, **options):
-    results = [tabrl.improve(case.draw(seed), discount=case.discount, **options) for seed in range(logs)]
+    results = [
+        tabrl.improve(case.draw(seed), discount=case.discount, **options) for seed in range(logs)
+    ]
     return np.array([case.earned(result) for result in results]) - case.logged_value
 
 

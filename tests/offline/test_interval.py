@@ -86,7 +86,9 @@ def coverage(results, truth, **changes):
 def misfit(results, truth, **changes):
     """The mean squared error in units of the budget's variance, which should not exceed 1."""
     budgets = (replace(one.error_budget, quantile=1, **changes) for one in results)
-    return np.mean([((one.difference - truth) / own.half_width) ** 2 for one, own in zip(results, budgets)])
+    return np.mean(
+        [((one.difference - truth) / own.half_width) ** 2 for one, own in zip(results, budgets)]
+    )
 
 
 def test_every_term_is_tested():
@@ -102,7 +104,9 @@ def test_the_interval_fails_without(term):
     options = {"discount": case.discount, "value_range": value_range}
     results = [tabrl.estimate(case.draw(seed), policy, **options) for seed in range(100)]
     gain = case.value(policy) - case.logged_value
-    assert all(one.error_budget.around(one.difference) == one.difference_interval for one in results)
+    assert all(
+        one.error_budget.around(one.difference) == one.difference_interval for one in results
+    )
     assert coverage(results, gain) >= 0.93
     without = {term: 0.0}
     if term == "sampling_variance":
@@ -123,7 +127,12 @@ def test_the_interval_fails_without_the_shared_fits_of_a_policy():
     results = []
     for seed in range(150):
         rng = np.random.default_rng(seed)
-        rows = {"s": 0, "a": rng.integers(2, size=400), "r": rng.normal(size=400), "propensity": 0.5}
+        rows = {
+            "s": 0,
+            "a": rng.integers(2, size=400),
+            "r": rng.normal(size=400),
+            "propensity": 0.5,
+        }
         log = tabrl.Log.from_table(pl.DataFrame(rows), one_step=True)
         evidence = Evidence.of(log, None, EstimateOptions(1.0, None, 0.95, None))
         search = Search.of(evidence, min_visits=1)

@@ -15,7 +15,9 @@ def read(tmp_path, text):
 
 @pytest.fixture(scope="module")
 def log():
-    return tabrl.collect(tabrl.problems.gridworld_4x4(), "uniform", episodes=40, max_episode_steps=9, seed=0)
+    return tabrl.collect(
+        tabrl.problems.gridworld_4x4(), "uniform", episodes=40, max_episode_steps=9, seed=0
+    )
 
 
 def numbers(estimate):
@@ -79,7 +81,9 @@ def test_a_time_limit_in_a_new_state_is_no_ending(tmp_path):
 def test_without_next_states_a_time_limit_moves_one_step_earlier_for_all(log):
     frame, shorter = log.to_frame(), Log.from_table(log.to_frame().drop("next_state"))
     columns = ["episode", "state", "action", "terminated"]
-    assert shorter.to_frame().select(columns).equals(frame.filter(pl.col("step") < 8).select(columns))
+    assert (
+        shorter.to_frame().select(columns).equals(frame.filter(pl.col("step") < 8).select(columns))
+    )
     assert "left out" in shorter.notes[0]
 
 

@@ -16,22 +16,32 @@ def customers(churn):
         warms = {"call": 0.5, "wait": 0.1}[action] + 0.4 * (state == "warm")
         margin = {"cool": 2, "warm": 10}[state] - 3 * (action == "call")
         yield leaves, state, margin, True
-        yield from [((1 - leaves) * warms, "warm", margin), ((1 - leaves) * (1 - warms), "cool", margin)]
+        yield from [
+            ((1 - leaves) * warms, "warm", margin),
+            ((1 - leaves) * (1 - warms), "cool", margin),
+        ]
 
     return MDP.from_function("cool", lambda _: ["wait", "call"], outcomes, discount=DISCOUNT)
 
 
 def export(mdp, seed, *, staggered, count=3000):
-    frame = tabrl.collect(mdp, "uniform", episodes=count, max_episode_steps=MONTHS, seed=seed).to_frame()
+    frame = tabrl.collect(
+        mdp, "uniform", episodes=count, max_episode_steps=MONTHS, seed=seed
+    ).to_frame()
     joined = np.random.default_rng(seed).integers(MONTHS if staggered else 1, size=count)
-    frame = frame.with_columns(step=pl.col("step") + joined[frame["episode"]]).filter(pl.col("step") < MONTHS)
+    frame = frame.with_columns(step=pl.col("step") + joined[frame["episode"]]).filter(
+        pl.col("step") < MONTHS
+    )
     return frame.select("episode", "step", "state", "action", "reward", "terminated").sample(
         fraction=1, shuffle=True, seed=0
     )
 
 
 def check_unbiased(estimates, value, difference):
-    for found, truth in ([e.value for e in estimates], value), ([e.difference for e in estimates], difference):
+    for found, truth in (
+        ([e.value for e in estimates], value),
+        ([e.difference for e in estimates], difference),
+    ):
         assert abs(np.mean(found) - truth) < 3.5 * np.std(found, ddof=1) / np.sqrt(len(found))
     assert np.mean([e.interval[0] < value < e.interval[1] for e in estimates]) >= 0.85
 
@@ -51,9 +61,13 @@ def test_customers_who_join_at_different_times(dropped, churn):
 @pytest.mark.parametrize("churn", [0, 1])
 def test_episodes_that_end_at_a_fixed_step_are_valued_over_that_horizon(policy, churn):
     mdp = customers(churn)
-    value, logged = (tabrl.evaluate(mdp, each, horizon=MONTHS).start_value for each in (policy, "uniform"))
+    value, logged = (
+        tabrl.evaluate(mdp, each, horizon=MONTHS).start_value for each in (policy, "uniform")
+    )
     logs = (export(mdp, seed, staggered=False, count=1000).drop("terminated") for seed in range(30))
-    estimates = [tabrl.estimate(log, policy, discount=DISCOUNT, endings="terminated") for log in logs]
+    estimates = [
+        tabrl.estimate(log, policy, discount=DISCOUNT, endings="terminated") for log in logs
+    ]
     assert {e.horizon for e in estimates} == {MONTHS} and "over 6 steps" in repr(estimates[0])
     check_unbiased(estimates, value, value - logged)
 
@@ -61,7 +75,9 @@ def test_episodes_that_end_at_a_fixed_step_are_valued_over_that_horizon(policy, 
 def test_a_horizon_takes_a_start_and_improves():
     mdp = customers(0)
     log = Log.from_table(export(mdp, 0, staggered=False), horizon=MONTHS)
-    low, high = tabrl.estimate(log, KIND, discount=DISCOUNT, start="warm", confidence=0.999).interval
+    low, high = tabrl.estimate(
+        log, KIND, discount=DISCOUNT, start="warm", confidence=0.999
+    ).interval
     assert low < tabrl.evaluate(mdp, KIND, horizon=MONTHS).value("warm") < high
     assert tabrl.improve(log, discount=DISCOUNT).verdict == "better"
 
@@ -107,7 +123,10 @@ def test_other_columns_say_nothing_of_the_order(values, dropped):
 
 
 def test_episodes_that_end_by_themselves_have_no_horizon():
-    logs = (tabrl.collect(customers(1), "uniform", episodes=count, seed=count) for count in range(10, 500, 20))
+    logs = (
+        tabrl.collect(customers(1), "uniform", episodes=count, seed=count)
+        for count in range(10, 500, 20)
+    )
     assert {tabrl.estimate(log, KIND, discount=DISCOUNT).horizon for log in logs} == {None}
 
 
@@ -116,16 +135,27 @@ def test_a_column_that_contradicts_the_order_of_the_rows_is_named():
     months = frame.with_columns(month=pl.format("2024-0{}", pl.col("step") + 1)).drop("step")
     with pytest.raises(InputError, match="'month' looks like one"):
         Log.from_table(months)
-    for log in Log.from_table(months, columns={"step": "month"}), Log.from_table(months.sort("month")):
+    for log in (
+        Log.from_table(months, columns={"step": "month"}),
+        Log.from_table(months.sort("month")),
+    ):
         assert log.episodes == pytest.approx(Log.from_table(frame).episodes, rel=0.05)
 
     by_time = frame.sort("step").rename({"episode": "customer_id"}).drop("step")
     with pytest.raises(InputError, match="'customer_id' looks like one"):
         Log.from_table(by_time)
-    whole = tabrl.collect(customers(1), "uniform", episodes=50, seed=0).to_frame().drop("next_state", "step")
+    whole = (
+        tabrl.collect(customers(1), "uniform", episodes=50, seed=0)
+        .to_frame()
+        .drop("next_state", "step")
+    )
     assert Log.from_table(whole.rename({"episode": "customer_id"})).episodes == 50
 
 
 def test_an_action_in_another_case_is_not_taken_as_untried():
     with pytest.raises(InputError, match="spells 'call'"):
-        tabrl.estimate(export(customers(1), 0, staggered=True, count=50), KIND | {"warm": "Call"}, discount=DISCOUNT)
+        tabrl.estimate(
+            export(customers(1), 0, staggered=True, count=50),
+            KIND | {"warm": "Call"},
+            discount=DISCOUNT,
+        )

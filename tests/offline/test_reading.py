@@ -273,7 +273,9 @@ def test_rows_that_hold_the_action_before_their_state(shell):
     log = Log.from_table("action_before.csv", action_before=True)
     best = tabrl.solve(MDP.from_log(log, discount=1))
     assert (best.policy["middle"], best.start_value) == ("push", 8)
-    assert shell.json("improve action_before.csv --discount 1 --action-before")["policy"]["middle"] == {"push": 1}
+    assert shell.json("improve action_before.csv --discount 1 --action-before")["policy"][
+        "middle"
+    ] == {"push": 1}
     assert shell.json("improve action_before.csv --discount 1 --no-action-before")["steps"] == 60
 
     # Empty cells in the first rows, or in the last, leave only one reading.

@@ -14,7 +14,13 @@ from tabrl import MDP
 from tabrl.cli.main import run
 
 TABLES = Path(__file__).parent / "tables"
-METHODS = [None, "value-iteration", "policy-iteration", "modified-policy-iteration", "linear-program"]
+METHODS = [
+    None,
+    "value-iteration",
+    "policy-iteration",
+    "modified-policy-iteration",
+    "linear-program",
+]
 
 
 @pytest.mark.parametrize("places", [10_000, 100_000])
@@ -28,21 +34,29 @@ def test_a_queue_with_a_quadratic_cost(places):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("penalty", [1e9, 1e12, 1e15])
 def test_a_forbidden_state_blurs_no_other(method, penalty):
-    table = pl.read_csv(TABLES / "forbidden_state.csv").with_columns(pl.col("cost").replace(1e9, penalty))
+    table = pl.read_csv(TABLES / "forbidden_state.csv").with_columns(
+        pl.col("cost").replace(1e9, penalty)
+    )
     mdp = MDP.from_table(table, discount=0.95, start="good")
     solution = tabrl.solve(mdp, method)
     assert solution.start_value == pytest.approx(867.579909, rel=1e-6)
     assert solution.optimal_actions("worn") == ("service",)
     assert solution.to_frame()["gap"][1] == pytest.approx(218.328, rel=1e-5)
-    assert tabrl.evaluate(mdp, solution.policy, method).start_value == pytest.approx(867.579909, rel=1e-6)
+    assert tabrl.evaluate(mdp, solution.policy, method).start_value == pytest.approx(
+        867.579909, rel=1e-6
+    )
     assert "867.5" in repr(solution)
 
 
-@pytest.mark.parametrize("criterion", [{}, {"horizon": 300}, {"average": True}, {"temperature": 0.5}])
+@pytest.mark.parametrize(
+    "criterion", [{}, {"horizon": 300}, {"average": True}, {"temperature": 0.5}]
+)
 def test_an_absorbing_penalty_that_no_good_action_enters_changes_nothing(criterion):
     plain = hard_models.queue(50, 0.999)
     extra = pl.DataFrame(
-        [(49, 3, 50, 1.0, 0.0, False), (50, 0, 50, 1.0, 1e12, False)], plain.to_frame().schema, orient="row"
+        [(49, 3, 50, 1.0, 0.0, False), (50, 0, 50, 1.0, 1e12, False)],
+        plain.to_frame().schema,
+        orient="row",
     )
     with_trap = MDP.from_table(pl.concat([plain.to_frame(), extra]), discount=0.999, start=0)
     expected, found = (tabrl.solve(mdp, **criterion) for mdp in (plain, with_trap))
@@ -56,9 +70,17 @@ def outside_model(folder, name):
     state = np.repeat(np.arange(len(counts)), counts)
     action = np.arange(len(state)) - np.repeat(np.cumsum(counts) - counts, counts)
     offsets = np.append(0, np.cumsum(arrays["row_length"]))
-    P = sp.csr_array((arrays["probability"], arrays["next_state"], offsets), shape=(len(state), len(counts)))
-    options = {"start": int(arrays["start"]), "terminal": arrays["terminal"], "in_costs": bool(arrays["in_costs"])}
-    return MDP.from_pairs(state, action, P, arrays["reward"], discount=1, **options), float(arrays["reference"])
+    P = sp.csr_array(
+        (arrays["probability"], arrays["next_state"], offsets), shape=(len(state), len(counts))
+    )
+    options = {
+        "start": int(arrays["start"]),
+        "terminal": arrays["terminal"],
+        "in_costs": bool(arrays["in_costs"]),
+    }
+    return MDP.from_pairs(state, action, P, arrays["reward"], discount=1, **options), float(
+        arrays["reference"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,7 +106,9 @@ def test_a_rare_outcome_is_proven_to_its_own_digits(tol):
     n = 200
     s = np.arange(n + 1)
     successors = np.stack([np.minimum(s + 1, n), np.maximum(s - 1, 0)], 1)[:, None]
-    mdp = hard_models.model(successors, np.array([0.25, 0.75]), 0.25 * (s == n - 1)[:, None], terminal=[0, n])
+    mdp = hard_models.model(
+        successors, np.array([0.25, 0.75]), 0.25 * (s == n - 1)[:, None], terminal=[0, n]
+    )
     solution = tabrl.solve(mdp, tol=tol)
     exact = np.array([(3**state - 1) / (3**n - 1) for state in range(n)] + [0])
     assert (np.abs(solution.values - exact) <= solution.error_bounds + 1e-16 * exact).all()
@@ -105,7 +129,9 @@ def test_a_value_of_zero_is_exactly_zero(method):
         ("busy", "sell", "idle", 0.5, 30.0),
         ("busy", "sell", "busy", 0.5, 1.0),
     ]
-    table = pl.DataFrame(rows, ["state", "action", "next_state", "probability", "reward"], orient="row")
+    table = pl.DataFrame(
+        rows, ["state", "action", "next_state", "probability", "reward"], orient="row"
+    )
     solution = tabrl.solve(MDP.from_table(table, discount=0.9), method, warm_start=[50.0, 50.0])
     assert (solution.value("idle"), solution.error_bounds[0]) == (0, 0)
 
@@ -115,7 +141,9 @@ def test_digits_are_printed_only_as_far_as_they_are_proven():
     rough = tabrl.solve(mdp, "value-iteration", tol=1e-2)
     printed = rough.describe().facts["start cost"]
     assert printed == round(printed) and abs(printed - 867.579909) <= 10 * rough.start_error_bound
-    cancelling = hard_models.model(np.array([[[1]], [[2]], [[3]], [[3]]]), 1, [[0.1], [0.2], [-0.3], [0]])
+    cancelling = hard_models.model(
+        np.array([[[1]], [[2]], [[3]], [[3]]]), 1, [[0.1], [0.2], [-0.3], [0]]
+    )
     assert tabrl.solve(cancelling).describe().rows[0][2] == 0
 
 
@@ -140,7 +168,22 @@ def test_average_reward_where_the_better_class_is_dear_or_slow_to_reach(penalty,
 
 
 def test_the_command_gives_each_state_its_bound(capsys):
-    assert run(["solve", str(TABLES / "forbidden_state.csv"), "--discount", "0.95", "--start", "good", "--json"]) == 0
+    assert (
+        run(
+            [
+                "solve",
+                str(TABLES / "forbidden_state.csv"),
+                "--discount",
+                "0.95",
+                "--start",
+                "good",
+                "--json",
+            ]
+        )
+        == 0
+    )
     result = json.loads(capsys.readouterr().out)
     assert result["start_value"] == pytest.approx(867.579909)
-    assert result["error_bounds"]["good"] < 1e-4 and result["error_bound"] == max(result["error_bounds"].values())
+    assert result["error_bounds"]["good"] < 1e-4 and result["error_bound"] == max(
+        result["error_bounds"].values()
+    )

@@ -12,7 +12,13 @@ from tabrl import MDP
 from tabrl.cli.main import run
 
 TABLES = Path(__file__).parent / "tables"
-METHODS = [None, "value-iteration", "policy-iteration", "modified-policy-iteration", "linear-program"]
+METHODS = [
+    None,
+    "value-iteration",
+    "policy-iteration",
+    "modified-policy-iteration",
+    "linear-program",
+]
 
 
 def dead_end(start="home"):
@@ -22,7 +28,11 @@ def dead_end(start="home"):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_dead_end_is_named_and_the_rest_is_solved(method):
     solution = tabrl.solve(dead_end(), method, history=True)
-    assert (solution.policy["home"], solution.start_value, solution.value("stuck")) == ("road", 5, np.inf)
+    assert (solution.policy["home"], solution.start_value, solution.value("stuck")) == (
+        "road",
+        5,
+        np.inf,
+    )
     assert solution.dead_ends == ["stuck"] and "state 'stuck'" in repr(solution)
     assert solution.optimal_actions("home") == ("road",) and solution.error_bound < 1e-5
     assert tabrl.solve(dead_end(), method, warm_start=solution).start_value == 5
@@ -30,9 +40,13 @@ def test_a_dead_end_is_named_and_the_rest_is_solved(method):
 
 def test_only_a_start_that_was_given_must_have_a_value():
     assert tabrl.solve(dead_end(start=None)).start_value == np.inf
-    with pytest.raises(tabrl.InputError, match="From the start, state 'stuck', no policy surely ends"):
+    with pytest.raises(
+        tabrl.InputError, match="From the start, state 'stuck', no policy surely ends"
+    ):
         tabrl.solve(dead_end(start={"home": 0.9, "stuck": 0.1}))
-    with pytest.raises(tabrl.InputError, match="From the start, state 'home', the policy may never end"):
+    with pytest.raises(
+        tabrl.InputError, match="From the start, state 'home', the policy may never end"
+    ):
         tabrl.evaluate(dead_end(), {"home": "ford"})
     assert tabrl.evaluate(dead_end(), {"home": "road"}).dead_ends == ["stuck"]
 
@@ -48,7 +62,15 @@ def test_a_dead_end_is_not_drawn_as_a_cost_of_zero():
 
 
 def test_an_ending_that_was_not_named_is_pointed_out(capsys):
-    arguments = [str(TABLES / "free_trap.csv"), "--discount", "1", "--start", "home", "--terminal", "goal"]
+    arguments = [
+        str(TABLES / "free_trap.csv"),
+        "--discount",
+        "1",
+        "--start",
+        "home",
+        "--terminal",
+        "goal",
+    ]
     assert run(["solve", *arguments, "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert (result["start_value"], result["policy"]["home"]) == (1, "cliff")
@@ -62,7 +84,10 @@ def test_a_time_limit_is_told_with_what_it_costs(capsys):
     printed = capsys.readouterr().out
     lake = MDP.from_gymnasium("FrozenLake8x8-v1", discount=1)
     earned = tabrl.evaluate(lake, tabrl.solve(lake).policy, horizon=200).start_value
-    assert all(part in printed for part in ("stops at 200 steps", f"{earned:.6f}", "--horizon 200", "0.913220"))
+    assert all(
+        part in printed
+        for part in ("stops at 200 steps", f"{earned:.6f}", "--horizon 200", "0.913220")
+    )
     assert not tabrl.solve(lake, horizon=200).notes
     assert not tabrl.solve(MDP.from_gymnasium("Taxi-v4", discount=1)).notes
 
@@ -77,5 +102,9 @@ def test_a_fitted_model_lends_its_horizon_and_its_log():
     mdp = replace(tabrl.problems.cliff_walking(), horizon=3, fitted_to="log")
     solution = tabrl.solve(mdp)
     assert (solution.start_value, tabrl.evaluate(mdp, solution.policy[0]).start_value) == (-3, -3)
-    assert {step.fitted_to for step in solution.policy} == set(solution.to_frame()["fitted_to"]) == {"log"}
+    assert (
+        {step.fitted_to for step in solution.policy}
+        == set(solution.to_frame()["fitted_to"])
+        == {"log"}
+    )
     assert tabrl.solve(mdp, horizon=5).start_value == -5

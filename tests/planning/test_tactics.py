@@ -26,7 +26,10 @@ def test_no_tactic_changes_an_answer(name):
         method = tabrl.Adaptive(small=0, dense=16, block=200, without=tactic or ())
         found = tabrl.solve(mdp, method, **criterion)
         assert tactic not in found.tactics
-        assert (np.abs(headline(found) - headline(reference)) <= found.error_bounds + reference.error_bounds).all()
+        assert (
+            np.abs(headline(found) - headline(reference))
+            <= found.error_bounds + reference.error_bounds
+        ).all()
         assert (found.error_bounds <= 1e-6 * np.abs(headline(reference))).all()
 
 
@@ -57,7 +60,9 @@ def test_ctrl_c_stops_a_long_solve(method):
         while True:
             tabrl.solve(mdp, {method!r})
     """
-    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
         try:
             assert process.stdout.readline() == b"solving\n"
             process.send_signal(signal.SIGINT)

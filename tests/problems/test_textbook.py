@@ -34,7 +34,9 @@ def test_tables_of_values(exact, name):
         close(under(mdp).values, exact[name]["v_random"])
 
 
-@pytest.mark.parametrize(("p", "zero_stake"), [(0.25, False), (0.4, False), (0.4, True), (0.55, False)])
+@pytest.mark.parametrize(
+    ("p", "zero_stake"), [(0.25, False), (0.4, False), (0.4, True), (0.55, False)]
+)
 def test_gambler(exact, p, zero_stake):
     solution = tabrl.solve(problems.gambler(p, zero_stake=zero_stake), tol=5e-7)
     close(solution.values[1:-1], exact["gambler"][str(p)]["v_capital_1_to_99"])
@@ -46,12 +48,20 @@ def test_blackjack(exact, naturals):
     mdp, book = problems.blackjack(naturals=naturals), exact["blackjack"]
     timid = under(mdp, lambda state: "stick" if state[0] >= 20 else "hit")
     for name, result in ("optimal", best(mdp)), ("stick_on_20", timid):
-        close(result.start_value, book["game_value"][f"{name}_{'with' if naturals else 'without'}_natural_rule"])
+        close(
+            result.start_value,
+            book["game_value"][f"{name}_{'with' if naturals else 'without'}_natural_rule"],
+        )
         for ace, table in (False, "no_usable_ace"), (True, "usable_ace"):
-            close(list(map(result.value, product(range(12, 22), range(1, 11), [ace]))), book[f"v_{name}"][table])
+            close(
+                list(map(result.value, product(range(12, 22), range(1, 11), [ace]))),
+                book[f"v_{name}"][table],
+            )
 
 
-@pytest.mark.parametrize(("instant", "gains"), [(True, (2.747642, 1.698242)), (False, (2.673192, 1.657338))])
+@pytest.mark.parametrize(
+    ("instant", "gains"), [(True, (2.747642, 1.698242)), (False, (2.673192, 1.657338))]
+)
 def test_access_control(instant, gains):
     mdp = problems.access_control(instant=instant)
     close([best(mdp, average=True).start_value, under(mdp, average=True).start_value], gains)
@@ -83,11 +93,15 @@ def test_closed_forms():
 
 
 def test_a_slippery_map_is_frozen_lake():
-    lake = problems.gridworld("S...\n.H.H\n...H\nH..G", step_reward=0, rewards={"G": 1, "H": 0}, slip=2 / 3)
+    lake = problems.gridworld(
+        "S...\n.H.H\n...H\nH..G", step_reward=0, rewards={"G": 1, "H": 0}, slip=2 / 3
+    )
     close(best(lake.with_discount(0.99)).start_value, 0.542026)
 
 
-@pytest.mark.parametrize(("text", "message"), [("", "empty"), ("S.\nG", "Row 1"), ("S?G", "'.'"), (".CG", "one S")])
+@pytest.mark.parametrize(
+    ("text", "message"), [("", "empty"), ("S.\nG", "Row 1"), ("S?G", "'.'"), (".CG", "one S")]
+)
 def test_a_bad_map_is_explained(text, message):
     with pytest.raises(tabrl.InputError, match=message):
         problems.gridworld(text)

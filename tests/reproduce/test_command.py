@@ -29,7 +29,9 @@ def test_a_chart_is_drawn(tmp_path):
 def test_a_wrong_solver_fails_the_command(monkeypatch, capsys):
     solve = tabrl.solve
     monkeypatch.setattr(
-        tabrl, "solve", lambda mdp, **options: replace(s := solve(mdp, **options), values=s.values + 1e-5)
+        tabrl,
+        "solve",
+        lambda mdp, **options: replace(s := solve(mdp, **options), values=s.values + 1e-5),
     )
     assert run(["reproduce", "gridworld-5x5"]) == 1
     assert "checks FAILED:\n  gridworld-5x5: optimal values" in capsys.readouterr().out
@@ -64,5 +66,7 @@ def test_a_misspelt_name_gets_a_suggestion(capsys):
 
 def test_listing_imports_nothing_heavy():
     code = "import sys; from tabrl.cli.main import run; run(['reproduce']); assert 'numpy' not in sys.modules"
-    listed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    listed = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout
     assert [line.split()[0] for line in listed.splitlines()] == list(EXPERIMENTS)

@@ -22,7 +22,11 @@ def test_the_answers_are_those_of_the_independent_programs(outside_data):
             for key in ours:
                 compare(ours[key], theirs[key])
         else:
-            assert ours == ([theirs["mean"], theirs["sd"], theirs["runs"]] if isinstance(theirs, dict) else theirs)
+            assert ours == (
+                [theirs["mean"], theirs["sd"], theirs["runs"]]
+                if isinstance(theirs, dict)
+                else theirs
+            )
 
     reference = json.loads((outside_data.parent / "textbook.json").read_bytes())
     for name, answers in ANSWERS.items():

@@ -19,11 +19,15 @@ def passes(kind, *arguments, **options):
 def test_one_wrong_entry_fails_a_table(expected, data):
     measured = np.array(expected) + 5e-7
     assert passes("near", measured, expected)
-    measured[data.draw(st.integers(0, len(expected) - 1))] += data.draw(st.sampled_from([2e-6, -2e-6, np.nan, np.inf]))
+    measured[data.draw(st.integers(0, len(expected) - 1))] += data.draw(
+        st.sampled_from([2e-6, -2e-6, np.nan, np.inf])
+    )
     assert not passes("near", measured, expected)
 
 
-@pytest.mark.parametrize(("offset", "passed"), [(0.99, True), (-0.99, True), (1.01, False), (-1.01, False)])
+@pytest.mark.parametrize(
+    ("offset", "passed"), [(0.99, True), (-0.99, True), (1.01, False), (-1.01, False)]
+)
 def test_a_mean_gets_four_standard_errors_of_the_difference(offset, passed):
     allowed = 4 * 3 * math.sqrt(1 / 100 + 1 / 400)
     assert passes("mean", np.full(100, 10 + offset * allowed), (10, 3, 400)) == passed

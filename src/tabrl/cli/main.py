@@ -9,9 +9,10 @@ from pathlib import Path
 from cyclopts import App, CycloptsError, Parameter
 
 import tabrl
-from tabrl import progress
+from tabrl._core import progress
+from tabrl._core.validation import check_choice
 from tabrl.cli.messages import as_flags
-from tabrl.errors import Error, InputError, check_choice
+from tabrl.errors import Error, InputError
 
 COMMANDS = {
     "solve": "Find the best policy of a model.",
@@ -41,14 +42,15 @@ app = App(
 )
 for position, (name, purpose) in enumerate(COMMANDS.items()):
     function = "list_all" if name == "list" else name
-    app.command(f"tabrl.cli.{name}:{function}", name=name, help=purpose, sort_key=position)
+    app.command(f"tabrl.cli.commands.{name}:{function}", name=name, help=purpose, sort_key=position)
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit code."""
     progress.always_notify = True
     try:
-        if arguments and not arguments[0].startswith("-"):  # cyclopts would import every command to say this
+        # Cyclopts would import every command to say this.
+        if arguments and not arguments[0].startswith("-"):
             check_choice("The command", arguments[0], COMMANDS)
         code = app(list(arguments))
         sys.stdout.flush()
@@ -68,7 +70,10 @@ def run(arguments: Sequence[str]) -> int:
         if isinstance(error, MemoryError):
             return _fail("Error: This machine ran out of memory.", FAILED)
         if isinstance(error, Error):
-            return _fail(f"Error: {as_flags(str(error))}", BAD_INPUT if isinstance(error, InputError) else FAILED)
+            return _fail(
+                f"Error: {as_flags(str(error))}",
+                BAD_INPUT if isinstance(error, InputError) else FAILED,
+            )
         raise
     return code if isinstance(code, int) else 0
 
@@ -80,12 +85,19 @@ def _fail(message: str, code: int) -> int:
 
 def _in_users_code(error: BaseException) -> str | None:
     """Describe an error that passed through one of the user's Python files, at the last line there that it passed."""
-    from tabrl.cli.scripts import user_files
+    from tabrl.cli.options.scripts import user_files
 
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename) in user_files]
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(frame.filename) in user_files
+    ]
     if not frames:
         return None
     kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
     return " ".join(
-        [f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}: {kind}{error}", *getattr(error, "__notes__", ())]
+        [
+            f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}: {kind}{error}",
+            *getattr(error, "__notes__", ()),
+        ]
     )

@@ -15,7 +15,10 @@ _AS_FLAGS = [
     (r"\bbins=\[0, 1, 5\]", "--bins 0,1,5"),
     (r"\bvalue_range=", "--value-range"),
     (r"\bcolumns=\{'step': \['year', 'month'\]\}", "--columns step=year+month"),
-    (r"\bcolumns=\{'state': \['state', 'step'\], 'next_state': None\}", "--columns state=state+step,next_state="),
+    (
+        r"\bcolumns=\{'state': \['state', 'step'\], 'next_state': None\}",
+        "--columns state=state+step,next_state=",
+    ),
     (r"\bcolumns=\{'(\w+)': None\}", r"--columns \1="),
     (r"\bcolumns=\{'(\w+)': ('[^']*')\}", r"--columns \1=\2"),
     (r"\bterminal_reward='(\w+)'", r"--terminal-reward \1"),

@@ -12,16 +12,22 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, Token
 
-from tabrl.cli.files import path_of
+from tabrl._core.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES
+from tabrl._core.validation import check_count
 from tabrl.cli.messages import as_flags
-from tabrl.errors import InputError, check_count, listing
-from tabrl.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES
+from tabrl.cli.options.files import path_of
+from tabrl.errors import InputError, listing
 
 ROWS = 40
-Json = Annotated[bool, Parameter(help="Print one JSON object in place of the table.", show_default=False)]
-Discount = Annotated[float | None, Parameter(help="The discount per step, from 0 to 1. Built-in problems have one.")]
+Json = Annotated[
+    bool, Parameter(help="Print one JSON object in place of the table.", show_default=False)
+]
+Discount = Annotated[
+    float | None, Parameter(help="The discount per step, from 0 to 1. Built-in problems have one.")
+]
 Plot = Annotated[Path | None, Parameter(help="Draw the result in a .png, .svg or .pdf file.")]
-Count = Annotated[float | None, Parameter(metavar="N")]  # a float, so that 1e6 is read; the library checks it
+# A float, so that 1e6 is read; the library checks it.
+Count = Annotated[float | None, Parameter(metavar="N")]
 
 
 def _whole(_: type, tokens: Sequence[Token]) -> int:
@@ -37,11 +43,15 @@ def _whole(_: type, tokens: Sequence[Token]) -> int:
 
 WHOLE = Parameter(converter=_whole)
 Rows = Annotated[int, WHOLE, Parameter(help="The most rows of the table to print.")]
-Threads = Annotated[int | None, WHOLE, Parameter(help="The most threads to use. The default is one for each core.")]
+Threads = Annotated[
+    int | None, WHOLE, Parameter(help="The most threads to use. The default is one for each core.")
+]
 
 
 def check_out(
-    out: Path | None, *inputs: str | Path | None, suffixes: tuple[str, ...] = (*TABLE_SUFFIXES, ARCHIVE_SUFFIX)
+    out: Path | None,
+    *inputs: str | Path | None,
+    suffixes: tuple[str, ...] = (*TABLE_SUFFIXES, ARCHIVE_SUFFIX),
 ) -> None:
     """Refuse, before any work is done, to write over one of the command's inputs or to an unknown kind of file."""
     if out is None:
@@ -49,7 +59,9 @@ def check_out(
     target = path_of(out)
     for given in filter(None, inputs):
         if target.exists() and os.path.exists(source := path_of(given)) and target.samefile(source):  # noqa: PTH110
-            raise InputError(f"Writing {out} would overwrite the input {given}. Choose another name.")
+            raise InputError(
+                f"Writing {out} would overwrite the input {given}. Choose another name."
+            )
     if suffixes and target.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {out}: its name must end in {listing(suffixes)}.")
 
@@ -110,7 +122,7 @@ def _jsonable(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return _jsonable(value.tolist())
     if isinstance(value, Mapping):
-        from tabrl.labels import text_of
+        from tabrl._core.labels import text_of
 
         return {text_of(key): _jsonable(item) for key, item in value.items()}
     return list(map(_jsonable, value)) if isinstance(value, list | tuple | range) else str(value)

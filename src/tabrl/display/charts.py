@@ -8,14 +8,21 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
-from tabrl.arrays import Floats, Integers
+from tabrl._core.arrays import Floats, Integers
 from tabrl.display.style import EMPTY, literal
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
 
-HEADINGS: dict[str, tuple[float, float]] = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
+HEADINGS: dict[str, tuple[float, float]] = {
+    "up": (-1, 0),
+    "right": (0, 1),
+    "down": (1, 0),
+    "left": (0, -1),
+}
 HEADINGS |= {
-    f"{v}-{h}": (0.8 * HEADINGS[v][0], 0.8 * HEADINGS[h][1]) for v in ("up", "down") for h in ("left", "right")
+    f"{v}-{h}": (0.8 * HEADINGS[v][0], 0.8 * HEADINGS[h][1])
+    for v in ("up", "down")
+    for h in ("left", "right")
 }
 MOST_TICKS = 25
 MOST_NUMBERS = 14  # cells along a side, for a number to fit in each
@@ -51,7 +58,9 @@ class Chart(NamedTuple):
         )
         width = len(self.columns) + 1
         rows = range(0, len(self.rows), -(-len(self.rows) // MOST_TICKS))
-        columns = range(0, len(self.columns), -(-len(self.columns) * len(self.blocks) // MOST_TICKS))
+        columns = range(
+            0, len(self.columns), -(-len(self.columns) * len(self.blocks) // MOST_TICKS)
+        )
         ax.set_yticks(rows, [literal(self.rows[i], 20) for i in rows])
         ax.set_xticks(
             [block * width + j for block in range(len(self.blocks)) for j in columns],
@@ -59,30 +68,72 @@ class Chart(NamedTuple):
         )
         ax.tick_params(length=0, labelsize="small")
         ax.spines[:].set_visible(False)
-        plain = ("row", "column") if self.is_grid else ("first part of the state", "second part of the state")
+        plain = (
+            ("row", "column")
+            if self.is_grid
+            else ("first part of the state", "second part of the state")
+        )
         ylabel, xlabel, *others = map(literal, self.names or plain)
-        ax.set(xlabel=xlabel + f", in a block for each {' and '.join(others)}" * bool(others), ylabel=ylabel)
+        ax.set(
+            xlabel=xlabel + f", in a block for each {' and '.join(others)}" * bool(others),
+            ylabel=ylabel,
+        )
         for block, parts in enumerate(self.blocks):
             if parts:
-                middle, title = block * width + width / 2 - 1, ", ".join(literal(part, 20) for part in parts)
-                ax.text(middle, 1.01, title, transform=ax.get_xaxis_transform(), ha="center", va="bottom")
+                middle, title = (
+                    block * width + width / 2 - 1,
+                    ", ".join(literal(part, 20) for part in parts),
+                )
+                ax.text(
+                    middle,
+                    1.01,
+                    title,
+                    transform=ax.get_xaxis_transform(),
+                    ha="center",
+                    va="bottom",
+                )
         return image
 
     def write(self, ax: Axes, state: int, text: str, ink: Any, drop: float = 0) -> None:
         size = min(9, 150 / max(self.shape))
-        ax.text(self.column[state], self.row[state] + drop, text, color=ink, size=size, ha="center", va="center")
+        ax.text(
+            self.column[state],
+            self.row[state] + drop,
+            text,
+            color=ink,
+            size=size,
+            ha="center",
+            va="center",
+        )
 
-    def mark_moves(self, ax: Axes, pairs: Pairs, policy: Policy | None, ink: Any, lift: float = 0) -> None:
+    def mark_moves(
+        self, ax: Axes, pairs: Pairs, policy: Policy | None, ink: Any, lift: float = 0
+    ) -> None:
         """Put a square on terminal cells, and an arrow for each move that a policy makes, as long as it is likely."""
         ends = np.flatnonzero(~pairs.live & (self.row >= 0))
         area = max(4, (90 / max(self.shape)) ** 2)
-        ax.scatter(self.column[ends], self.row[ends] - lift, area, marker="s", facecolors="none", edgecolors=ink[ends])
+        ax.scatter(
+            self.column[ends],
+            self.row[ends] - lift,
+            area,
+            marker="s",
+            facecolors="none",
+            edgecolors=ink[ends],
+        )
         if policy is None or max(self.shape) > MOST_MARKS or not len(taken := policy.taken):
             return
         state, likeliest = pairs.state[taken], pairs.reduce(np.maximum, policy.weights)
-        headings = np.array([HEADINGS[action] for action in pairs.actions], float)[pairs.action[taken]]
+        headings = np.array([HEADINGS[action] for action in pairs.actions], float)[
+            pairs.action[taken]
+        ]
         is_sure = policy.mix is None
-        down, right = headings.T * policy.weights[taken] / likeliest[state] * (0.6 - lift) / (1 if is_sure else 1.6)
+        down, right = (
+            headings.T
+            * policy.weights[taken]
+            / likeliest[state]
+            * (0.6 - lift)
+            / (1 if is_sure else 1.6)
+        )
         ax.quiver(
             self.column[state],
             self.row[state] - lift,
@@ -102,7 +153,11 @@ class Chart(NamedTuple):
 def chart_of(pairs: Pairs) -> Chart | None:
     """Lay out the states, if all live ones are tuples of one length and they fill a fair share of a chart."""
     labels = pairs.states.items
-    if isinstance(labels, range) or not len(pairs) or not isinstance(model := labels[pairs.state[0]], tuple):
+    if (
+        isinstance(labels, range)
+        or not len(pairs)
+        or not isinstance(model := labels[pairs.state[0]], tuple)
+    ):
         return None
     on = np.array([isinstance(label, tuple) and len(label) == len(model) for label in labels])
     if len(model) < 2 or (pairs.live & ~on).any():

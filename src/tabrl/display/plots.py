@@ -11,14 +11,14 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
+from tabrl._core.labels import text_of
 from tabrl.display.charts import MOST_NUMBERS, chart_of
 from tabrl.display.style import COLOURS, EMPTY, SCALE, axes, finish, line_style, literal
 from tabrl.errors import InputError
-from tabrl.labels import text_of
 from tabrl.model.pairs import Pairs
+from tabrl.model.policies.as_policy import as_policy
 from tabrl.model.policy import Policy
-from tabrl.model.policy_forms import as_policy
 
 MOST_BARS = 30
 MOST_POINTS = 5000  # more would only overlap, and make the plot slow
@@ -31,7 +31,9 @@ def plot_curves(
     ax, lines = axes(ax), []
     for position, (name, (mean, low, high)) in enumerate(curves.items()):
         style = line_style(position)
-        lines += ax.plot(x, mean, label=literal(name), linewidth=1.4, marker="o" if len(x) < 3 else "", **style)
+        lines += ax.plot(
+            x, mean, label=literal(name), linewidth=1.4, marker="o" if len(x) < 3 else "", **style
+        )
         if low is not None:
             ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
     if len(curves) > 1 or any(curves):
@@ -40,12 +42,17 @@ def plot_curves(
     return finish(ax, xlabel, ylabel)
 
 
-def plot_convergence(errors: Mapping[Any, Any], ax: Axes | None = None, *, ylabel: str = "largest change") -> Axes:
+def plot_convergence(
+    errors: Mapping[Any, Any], ax: Axes | None = None, *, ylabel: str = "largest change"
+) -> Axes:
     """Draw ``{name: error after each iteration}`` on a logarithmic scale. Errors of 0 or ∞ are left out.
 
     A solution or evaluation made with ``history=True`` stands for the largest change of a value in each iteration.
     """
-    errors = {name: _changes(given) if hasattr(given, "history") else given for name, given in errors.items()}
+    errors = {
+        name: _changes(given) if hasattr(given, "history") else given
+        for name, given in errors.items()
+    }
     longest = max(map(len, errors.values()), default=0)
     table = np.full((len(errors), longest), np.nan)
     for row, history in zip(table, errors.values()):
@@ -61,7 +68,9 @@ def plot_convergence(errors: Mapping[Any, Any], ax: Axes | None = None, *, ylabe
     return ax
 
 
-def plot_values(pairs: Pairs, values: Any, policy: Any = None, ax: Axes | None = None, label: str = "value") -> Axes:
+def plot_values(
+    pairs: Pairs, values: Any, policy: Any = None, ax: Axes | None = None, label: str = "value"
+) -> Axes:
     """Draw (states,) values, and with them a policy's actions.
 
     A grid becomes a map with arrows, other states with several parts a heat map, a few named states bars, and
@@ -69,7 +78,9 @@ def plot_values(pairs: Pairs, values: Any, policy: Any = None, ax: Axes | None =
     """
     values = np.asarray(values, np.float64)
     if values.shape != (len(pairs.states),):
-        raise InputError(f"A plot needs one value for each of {len(pairs.states):,} states, not shape {values.shape}.")
+        raise InputError(
+            f"A plot needs one value for each of {len(pairs.states):,} states, not shape {values.shape}."
+        )
     policy = None if policy is None else as_policy(policy, pairs)
     ax, chart = axes(ax), chart_of(pairs)
     if chart is None:
@@ -128,17 +139,35 @@ class _Key(NamedTuple):
             level[pairs.live] = np.array(actions)[level[pairs.live].astype(np.int64)]
             return _Key(level, ScalarMappable(Normalize(min(actions), max(actions)), "cividis"), [])
         few = len(used) <= len(COLOURS)
-        own = used if len(pairs.actions) <= len(COLOURS) else range(len(used))  # so that two policies share colours
-        colours = ListedColormap([COLOURS[a] for a in own] or COLOURS[:1]) if few else colormaps["cividis"]
-        scale = ScalarMappable(Normalize(-0.5, max(len(used), 1) - 0.5), colours.with_extremes(bad=EMPTY))
-        return _Key(level, scale, [literal(action, 30) for action in actions] if len(used) <= MOST_BARS else [])
+        # So that two policies share colours.
+        own = used if len(pairs.actions) <= len(COLOURS) else range(len(used))
+        colours = (
+            ListedColormap([COLOURS[a] for a in own] or COLOURS[:1])
+            if few
+            else colormaps["cividis"]
+        )
+        scale = ScalarMappable(
+            Normalize(-0.5, max(len(used), 1) - 0.5), colours.with_extremes(bad=EMPTY)
+        )
+        return _Key(
+            level,
+            scale,
+            [literal(action, 30) for action in actions] if len(used) <= MOST_BARS else [],
+        )
 
     def explain(self, ax: Axes) -> None:
         if not self.names:
             ax.figure.colorbar(self.scale, cax=ax.inset_axes((1.02, 0, 0.03, 1)), label="action")
             return
         patches = [Patch(color=colour) for colour in self.scale.to_rgba(np.arange(len(self.names)))]
-        ax.legend(patches, self.names, title="action", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        ax.legend(
+            patches,
+            self.names,
+            title="action",
+            frameon=False,
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+        )
 
 
 def _plot_list(ax: Axes, pairs: Pairs, values: Floats, policy: Policy | None, label: str) -> Axes:
@@ -149,7 +178,12 @@ def _plot_list(ax: Axes, pairs: Pairs, values: Floats, policy: Policy | None, la
         colours = key.scale.to_rgba(key.level[shown])
         key.explain(ax)
     if len(shown) <= MOST_BARS and not all(isinstance(pairs.states[s], int | float) for s in shown):
-        outline: Any = {"edgecolor": colours, "linewidth": 3, "clip_on": False, "zorder": 3}  # so that a bar of 0 shows
+        outline: Any = {
+            "edgecolor": colours,
+            "linewidth": 3,
+            "clip_on": False,
+            "zorder": 3,
+        }  # so that a bar of 0 shows
         ax.barh(range(len(shown)), _finite(values[shown]), 0.7, color=colours, **outline)
         for row in np.flatnonzero(np.isinf(values[shown])).tolist():
             ax.text(
@@ -180,12 +214,16 @@ def _brief(value: float) -> str:
 def _positions(ax: Axes, pairs: Pairs, shown: Any) -> tuple[Any, str]:
     """Place some states along the x axis, by value if they are numbers, and return their places and its name."""
     labels = [pairs.states[s] for s in shown]
-    ax.xaxis.set_major_locator(MaxNLocator(integer=not any(isinstance(label, float) for label in labels)))
+    ax.xaxis.set_major_locator(
+        MaxNLocator(integer=not any(isinstance(label, float) for label in labels))
+    )
     if all(isinstance(label, int | float) for label in labels):
         return labels, "state"
     if len(shown) > MOST_BARS:
         return shown, "state, by position"
-    ax.set_xticks(range(len(shown)), [literal(label, 30) for label in labels], rotation=45, ha="right")
+    ax.set_xticks(
+        range(len(shown)), [literal(label, 30) for label in labels], rotation=45, ha="right"
+    )
     return range(len(shown)), "state"
 
 

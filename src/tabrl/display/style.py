@@ -6,11 +6,21 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 
-from tabrl.labels import text_of
-from tabrl.paths import PathLike, atomic_path
-from tabrl.summary import cell
+from tabrl._core.labels import text_of
+from tabrl._core.paths import PathLike, atomic_path
+from tabrl._core.summary import cell
 
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#F0E442")  # Okabe and Ito
+# Okabe and Ito.
+COLOURS = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#D55E00",
+    "#CC79A7",
+    "#56B4E9",
+    "#000000",
+    "#F0E442",
+)
 DASHES = ("-", "--", ":", "-.")  # for when the colours run out
 SCALE = "viridis"
 EMPTY = "#DDDDDD"
@@ -38,7 +48,10 @@ def literal(label: Any, most: int = 60) -> str:
 
 
 def line_style(position: int) -> dict[str, Any]:
-    return {"color": COLOURS[position % len(COLOURS)], "linestyle": DASHES[position // len(COLOURS) % len(DASHES)]}
+    return {
+        "color": COLOURS[position % len(COLOURS)],
+        "linestyle": DASHES[position // len(COLOURS) % len(DASHES)],
+    }
 
 
 def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
@@ -54,5 +67,8 @@ def look_past_the_start(ax: Axes, bands: Any) -> None:
         low, high = np.nanmin(later), np.nanmax(later)
         if 0 < 3 * (high - low) < np.nanmax(bands) - np.nanmin(bands):
             room = high - low
-            low, high = max(np.nanmin(bands), low - room / 4), min(np.nanmax(bands), high + room / 4)
+            low, high = (
+                max(np.nanmin(bands), low - room / 4),
+                min(np.nanmax(bands), high + room / 4),
+            )
             ax.set_ylim(low - room / 20, high + room / 20)

@@ -13,23 +13,24 @@ import numba
 import numpy as np
 
 import tabrl
-from tabrl.errors import InputError, check_count
-from tabrl.experiments.folder import Folder
-from tabrl.experiments.gauge import Gauge, make_gauge
+from tabrl._core.fingerprint import fingerprint, own_code
+from tabrl._core.paths import PathLike
+from tabrl._core.progress import progress
+from tabrl._core.resources import check_memory, thread_count
+from tabrl._core.validation import check_count
+from tabrl.errors import InputError
+from tabrl.experiments.evaluator import Evaluator, make_evaluator
+from tabrl.experiments.grid import Grid, Variant, expand
 from tabrl.experiments.measures import MEASURES, headline_scores, score_of
-from tabrl.experiments.parts import NOTES, Arrays, Part, execute, runs_per_part
 from tabrl.experiments.reuse import are_still_true
+from tabrl.experiments.store import Folder
 from tabrl.experiments.study import Study
+from tabrl.experiments.tasks import NOTES, Arrays, Part, execute, runs_per_part
 from tabrl.experiments.trial import Trial, best_trials, make_trial
-from tabrl.experiments.variants import Grid, Variant, expand
-from tabrl.fingerprint import fingerprint, own_code
-from tabrl.learning.job import Job, make_job
-from tabrl.learning.result import Learned
-from tabrl.machine import check_memory, thread_count
+from tabrl.learning.results import Learned
+from tabrl.learning.runner.config import RunConfig, make_config
 from tabrl.model.mdp import MDP
-from tabrl.model.policy_forms import as_policy
-from tabrl.paths import PathLike
-from tabrl.progress import progress
+from tabrl.model.policies.as_policy import as_policy
 
 CURVE_BYTES = 2**27  # above which the curves of single runs are not kept unasked
 MOST_MAPS, MOST_MAPPED_STATES = 6, 10_000
@@ -85,40 +86,70 @@ def compare(
         overwrite: Replace whatever other study or files of the same names are in ``out``.
         title: Heads the summary and the report.
     """
-    variants, runs, threads = expand(methods, grid), check_count("runs", runs), thread_count(threads)
+    variants, runs, threads = (
+        expand(methods, grid),
+        check_count("runs", runs),
+        thread_count(threads),
+    )
     if executor is not None and not isinstance(executor, Executor):
-        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}. Dask has get_executor().")
+        raise InputError(
+            f"executor must be a concurrent.futures.Executor, not {executor!r}. Dask has get_executor()."
+        )
     if isinstance(source, MDP) and discount is not None:
         source = source.with_discount(discount)  # once, rather than in each part
     policy, behavior = (_read(each, source) for each in (policy, behavior))
-    options: dict[str, Any] = {"episodes": episodes, "steps": steps, "passes": passes, "discount": discount}
-    options |= {"max_episode_steps": max_episode_steps, "policy": policy, "behavior": behavior, "seed": seed}
-    jobs = [make_job(source, variant.method, checkpoints=checkpoints, **options) for variant in variants]
-    job, (gauge, notes) = jobs[0], make_gauge(jobs, model, measures)
-    score = _selection(gauge, select)
+    options: dict[str, Any] = {
+        "episodes": episodes,
+        "steps": steps,
+        "passes": passes,
+        "discount": discount,
+    }
+    options |= {
+        "max_episode_steps": max_episode_steps,
+        "policy": policy,
+        "behavior": behavior,
+        "seed": seed,
+    }
+    jobs = [
+        make_config(source, variant.method, checkpoints=checkpoints, **options)
+        for variant in variants
+    ]
+    job, (evaluator, notes) = jobs[0], make_evaluator(jobs, model, measures)
+    score = _selection(evaluator, select)
     options |= {"seed": job.seed, "checkpoints": job.checkpoints.tolist()}
     if isinstance(source, tabrl.Log):
         options["passes"] = job.budget // len(source)
 
-    headline = headline_scores(gauge.measures, score)
-    run_bytes = 8 * len(gauge.measures)
+    headline = headline_scores(evaluator.measures, score)
+    run_bytes = 8 * len(evaluator.measures)
     trials = len(variants) + len(headline) * len({v.name for v in variants if v.settings})
     curve_bytes = runs * len(job.checkpoints) * run_bytes
     keep_curves = trials * curve_bytes <= CURVE_BYTES if keep_curves is None else keep_curves
     needed = curve_bytes * (2 + trials * keep_curves) + 6 * trials * runs * run_bytes
-    check_memory(needed, f"A study of {trials * runs:,} runs", "Use fewer runs, checkpoints or measures.")
+    check_memory(
+        needed, f"A study of {trials * runs:,} runs", "Use fewer runs, checkpoints or measures."
+    )
 
     versions = {"tabrl": tabrl.__version__, "python": platform.python_version()}
     versions |= {"numpy": np.__version__, "numba": numba.__version__}
-    common = fingerprint(source, options, gauge, own_code(), versions)
+    common = fingerprint(source, options, evaluator, own_code(), versions)
     wholes = [
         Part(
-            source, v.method, options, gauge, job.source.in_threads, own_code(), fingerprint(common, v.method), range(0)
+            source,
+            v.method,
+            options,
+            evaluator,
+            job.source.in_threads,
+            own_code(),
+            fingerprint(common, v.method),
+            range(0),
         )
         for v in variants
     ]
     keys = [whole.key for whole in wholes]
-    record = _record(source, variants, job, options, runs, gauge, score) | {"versions": versions}
+    record = _record(source, variants, job, options, runs, evaluator, score) | {
+        "versions": versions
+    }
     record["fingerprint"] = fingerprint(record, keys, title, keep_curves)
     folder = None if out is None else Folder(out, record, overwrite=overwrite)
     if not job.source.in_threads:
@@ -145,16 +176,20 @@ def compare(
                 again += [index for index in winners if index not in again]
             stage.expected = stage.done + len(again) * runs
             fresh = stage.run([(variants[i], wholes[i]) for i in again], featured)
-    maps = {searched[i].label: _first_run(wholes[i], featured) for i in chosen[:MOST_MAPS] if _is_mapped(job)}
+    maps = {
+        searched[i].label: _first_run(wholes[i], featured)
+        for i in chosen[:MOST_MAPS]
+        if _is_mapped(job)
+    }
     study = Study(
         title=str(title),
         trials=tuple(searched),
         fresh=tuple(fresh),
         checkpoints=job.checkpoints,
-        measures=gauge.measures,
+        measures=evaluator.measures,
         select=" ".join(score),
         in_costs=in_costs,
-        true_value=gauge.start_value,
+        true_value=evaluator.start_value,
         record=record,
         examples=maps,
         notes=(*notes, *stage.notes()),
@@ -168,7 +203,7 @@ def compare(
 class _Stage:
     """Runs variants to the end. Each is reduced to its statistics once its parts are in, which bounds memory."""
 
-    job: Job
+    job: RunConfig
     threads: int
     executor: Executor | None
     folder: Folder | None
@@ -194,13 +229,18 @@ class _Stage:
             index, first = owners.pop(part), part.runs.start - runs.start
             self.said.setdefault(entries[index][0].name, set()).update(arrays.pop(NOTES).tolist())
             if index not in tables:
-                tables[index] = {name: np.empty((*a.shape[:-1], len(runs)), a.dtype) for name, a in arrays.items()}
+                tables[index] = {
+                    name: np.empty((*a.shape[:-1], len(runs)), a.dtype)
+                    for name, a in arrays.items()
+                }
             for name, array in arrays.items():
                 tables[index][name][..., first : first + len(part.runs)] = array
             counts[index], self.done = counts[index] + len(part.runs), self.done + len(part.runs)
             if counts[index] == len(runs):
                 table = tables.pop(index)
-                trials[index] = make_trial(entries[index][0], runs, table, self.job.checkpoints, self.keep_curves)
+                trials[index] = make_trial(
+                    entries[index][0], runs, table, self.job.checkpoints, self.keep_curves
+                )
             self.report(self.done / self.expected)
 
         def missing() -> Iterator[Part]:
@@ -227,18 +267,36 @@ def _read(policy: Any, source: Any) -> Any:
     return policy
 
 
-def _selection(gauge: Gauge, select: str | None) -> tuple[str, str]:
+def _selection(evaluator: Evaluator, select: str | None) -> tuple[str, str]:
     if select is None:
-        usual = ("value", "regret", "value_error", "return", "reward", "online_regret", *gauge.measures)
-        return score_of(next(name for name in usual if name in gauge.measures), gauge.measures)
-    when, measure = score_of(select, gauge.measures)
+        usual = (
+            "value",
+            "regret",
+            "value_error",
+            "return",
+            "reward",
+            "online_regret",
+            *evaluator.measures,
+        )
+        return score_of(
+            next(name for name in usual if name in evaluator.measures), evaluator.measures
+        )
+    when, measure = score_of(select, evaluator.measures)
     if not MEASURES[measure].better:
-        raise InputError(f"Neither more nor less {measure} is always better, so it cannot select a setting.")
+        raise InputError(
+            f"Neither more nor less {measure} is always better, so it cannot select a setting."
+        )
     return when, measure
 
 
 def _record(
-    source: Any, variants: list[Variant], job: Job, options: dict[str, Any], runs: int, gauge: Gauge, score: Any
+    source: Any,
+    variants: list[Variant],
+    job: RunConfig,
+    options: dict[str, Any],
+    runs: int,
+    evaluator: Evaluator,
+    score: Any,
 ) -> dict[str, Any]:
     """Describe a study in plain values."""
     kind = type(source).__name__
@@ -252,16 +310,28 @@ def _record(
         "discount": job.discount,
         "steps" if job.by_steps else "episodes": job.budget,
         "max_episode_steps": job.episode_limit,
-        **{name: each if isinstance(each, str) else type(each).__name__ for name, each in given.items()},
-        **{"runs": runs, "seed": job.seed, "checkpoints": len(job.checkpoints), "measures": list(gauge.measures)},
+        **{
+            name: each if isinstance(each, str) else type(each).__name__
+            for name, each in given.items()
+        },
+        **{
+            "runs": runs,
+            "seed": job.seed,
+            "checkpoints": len(job.checkpoints),
+            "measures": list(evaluator.measures),
+        },
         **{"select": " ".join(score), "methods": methods},
     }
 
 
-def _is_mapped(job: Job) -> bool:
+def _is_mapped(job: RunConfig) -> bool:
     """Whether the source is a small model whose states have parts, and so lie on a map."""
     model = job.source.model
-    return model is not None and len(model.states) <= MOST_MAPPED_STATES and isinstance(model.states[0], tuple)
+    return (
+        model is not None
+        and len(model.states) <= MOST_MAPPED_STATES
+        and isinstance(model.states[0], tuple)
+    )
 
 
 def _first_run(whole: Part, runs: range) -> Learned:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from tabrl.errors import InputError, check_choice
+from tabrl._core.validation import check_choice
+from tabrl.errors import InputError
 
 WHEN = ("final", "overall")
 

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.experiments.folder import Folder
-from tabrl.experiments.parts import NOTES, Arrays, Part, execute
+from tabrl.experiments.store import Folder
+from tabrl.experiments.tasks import NOTES, Arrays, Part, execute
 from tabrl.model.log import Log
 from tabrl.model.mdp import MDP
 from tabrl.model.policy import Policy

@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tabrl.arrays import Floats, Integers
-from tabrl.errors import InputError, check_choice, listing
-from tabrl.experiments import tabulate
-from tabrl.experiments.folder import ARCHIVE, Folder
+from tabrl._core.arrays import Floats, Integers
+from tabrl._core.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES, PathLike, as_path
+from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
+from tabrl._core.validation import check_choice
+from tabrl.errors import InputError, listing
 from tabrl.experiments.measures import MEASURES, WHEN, score_of
+from tabrl.experiments.reporting import tables
 from tabrl.experiments.reuse import agree
+from tabrl.experiments.store import ARCHIVE, Folder
 from tabrl.experiments.trial import Trial, best_trials
-from tabrl.learning.result import Learned
-from tabrl.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES, PathLike, as_path
-from tabrl.storage import Stored
-from tabrl.summary import ROWS_SHOWN, Printable, Summary
+from tabrl.io.archive.saveable import Stored
+from tabrl.learning.results import Learned
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,7 +40,8 @@ class Study(Printable, Stored):
     in_costs: bool
     true_value: float | None  # of the start: optimal, or under the policy being evaluated
     record: dict[str, Any]  # the settings, seed and versions
-    examples: dict[str, Learned]  # the first featured run of each method, where its states lie on a map
+    # The first featured run of each method, where its states lie on a map.
+    examples: dict[str, Learned]
     notes: tuple[str, ...] = ()
 
     @property
@@ -88,49 +90,61 @@ class Study(Printable, Stored):
     def trial(self, method: str, **settings: Any) -> Trial:
         """Return a method's trial at one point of its grid or, given no settings, its featured trial."""
         check_choice("method", method, (trial.method for trial in self.featured))
-        own = [trial for trial in (self.trials if settings else self.featured) if trial.method == method]
+        own = [
+            trial
+            for trial in (self.trials if settings else self.featured)
+            if trial.method == method
+        ]
         wanted = {
-            name: value if isinstance(value, int | float | str) else repr(value) for name, value in settings.items()
+            name: value if isinstance(value, int | float | str) else repr(value)
+            for name, value in settings.items()
         }
         for trial in own:
             if trial.settings == wanted or (not settings and len(own) == 1):
                 return trial
-        raise InputError(f"{method} was not run at {settings}. Its grid has {listing(t.settings for t in own)}.")
+        raise InputError(
+            f"{method} was not run at {settings}. Its grid has {listing(t.settings for t in own)}."
+        )
 
     def summary(self, *scores: str) -> "pl.DataFrame":
         """Return the mean, median and interquartile mean of each score, with intervals, for each method and setting."""
-        return tabulate.summary(self, self.trials, scores)
+        return tables.summary(self, self.trials, scores)
 
     def best(self, *scores: str) -> "pl.DataFrame":
         """Return the summary of each method's best setting, from fresh seeds that had no part in choosing it."""
-        return tabulate.summary(self, self.featured, scores)
+        return tables.summary(self, self.featured, scores)
 
     def differences(self, *scores: str) -> "pl.DataFrame":
         """Return the paired difference of each two methods, each at its best setting by that score.
 
         For each score, the intervals hold all at once.
         """
-        return tabulate.differences(self, scores)
+        return tables.differences(self, scores)
 
     def curves(self) -> "pl.DataFrame":
         """Return the statistics of each measure at each checkpoint."""
-        return tabulate.curves(self)
+        return tables.curves(self)
 
     def to_frame(self, *, curves: bool = False) -> "pl.DataFrame":
         """Return one row for each run, with its scores; or with ``curves``, one for each run and checkpoint."""
-        return tabulate.runs(self, curves)
+        return tables.runs(self, curves)
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
-        return tabulate.headline(self, rows)
+        return tables.headline(self, rows)
 
     def plot(
-        self, ax: "Axes | None" = None, measure: str | None = None, *, statistic: str | None = None, every: bool = False
+        self,
+        ax: "Axes | None" = None,
+        measure: str | None = None,
+        *,
+        statistic: str | None = None,
+        every: bool = False,
     ) -> "Axes":
         """Draw a measure over time, by default the first, for each method's best setting or for ``every`` setting.
 
         ``statistic`` is "mean", "median" or "iqm". It is the mean by default, or the median if some mean is infinite.
         """
-        from tabrl.experiments.plots import plot_study
+        from tabrl.experiments.reporting.plots import plot_study
 
         if isinstance(ax, str):
             raise InputError(f"plot takes the axes first. Write plot(measure={ax!r}).")
@@ -145,10 +159,12 @@ class Study(Printable, Stored):
         statistic: str | None = None,
     ) -> "Axes":
         """Draw a score, by default the one that selects, against a setting of the grid, by default the first."""
-        from tabrl.experiments.plots import plot_sensitivity
+        from tabrl.experiments.reporting.plots import plot_sensitivity
 
         if not self.varied:
-            raise InputError('This study varies no setting. Give compare a grid, such as {"alpha": [0.1, 0.5]}.')
+            raise InputError(
+                'This study varies no setting. Give compare a grid, such as {"alpha": [0.1, 0.5]}.'
+            )
         check_choice("setting", setting := setting or self.varied[0], self.varied)
         return plot_sensitivity(self, ax, setting, score or self.select, statistic)
 
@@ -164,10 +180,13 @@ class Study(Printable, Stored):
         Files that are not this study's are replaced only with ``overwrite``. A name that ends in .tabrl gives the
         study alone, and one such as runs.csv the table of runs.
         """
-        if as_path(path).suffix.lower() in (ARCHIVE_SUFFIX, *TABLE_SUFFIXES) and not as_path(path).is_dir():
+        if (
+            as_path(path).suffix.lower() in (ARCHIVE_SUFFIX, *TABLE_SUFFIXES)
+            and not as_path(path).is_dir()
+        ):
             return super().save(path)
-        from tabrl.experiments.report import write_figure, write_report
-        from tabrl.tables.writer import write_table
+        from tabrl.experiments.reporting.report import write_figure, write_report
+        from tabrl.io.tables.writer import write_table
 
         folder = Folder(path, self.record, overwrite=overwrite)
         earlier = folder.saved_study()
@@ -178,5 +197,7 @@ class Study(Printable, Stored):
         for name, table in (tables | {"curves": self.curves, "runs": self.to_frame}).items():
             folder.write(f"{name}.csv", lambda file, table=table: write_table(table(), file))  # type: ignore[misc]
         folder.write("figure.png", lambda file: write_figure(self, file))
-        folder.write("report.html", lambda file: write_report(self, file, folder.path / "figure.png"))
+        folder.write(
+            "report.html", lambda file: write_report(self, file, folder.path / "figure.png")
+        )
         return folder.path

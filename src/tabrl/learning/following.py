@@ -5,21 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices, frozen
-from tabrl.errors import InputError, check_count
-from tabrl.inlined import compiled
-from tabrl.learning.clock import Record
-from tabrl.learning.exploration import Acting, draw
-from tabrl.learning.job import Job
-from tabrl.learning.kit import Kit
-from tabrl.learning.method import Learner
-from tabrl.learning.random import Random
-from tabrl.learning.sources.discovery import OpenWorld
-from tabrl.machine import check_memory
+from tabrl._core.arrays import Floats, Indices, frozen
+from tabrl._core.resources import check_memory
+from tabrl._core.validation import check_count
+from tabrl._jit.decorators import compiled
+from tabrl._jit.primitives import U, span
+from tabrl.errors import InputError
+from tabrl.learning.builder import AgentBuilder
+from tabrl.learning.components.exploration import ActingPolicy, draw
+from tabrl.learning.methods.base import Learner
+from tabrl.learning.rng import Random
+from tabrl.learning.runner.config import RunConfig
+from tabrl.learning.sources.growing import GrowingInstance
+from tabrl.learning.state import Record
 from tabrl.model.mdp import MDP
+from tabrl.model.policies.as_policy import as_policy, steps_of
 from tabrl.model.policy import Policy
-from tabrl.model.policy_forms import as_policy, steps_of
-from tabrl.primitives import U, span
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class Followed:
         return Followed(source, steps[0], steps, max_episode_steps)
 
 
-def notes_of(job: Job) -> tuple[str, ...]:
+def notes_of(job: RunConfig) -> tuple[str, ...]:
     """Return what there is to say of a finished job's source and policy."""
     notes = list(job.source.notes)
     if job.source.model is not None:
@@ -69,23 +70,23 @@ class Following(Learner):
     evaluates = True
     controls = False
 
-    def acting(self, kit: Kit) -> Acting:
+    def acting(self, builder: AgentBuilder) -> ActingPolicy:
         if not self.steps:
-            return kit.behavior()
-        world = kit.world
+            return builder.behavior()
+        world = builder.world
         size = 8 * world.room_for_pairs * len(self.steps)
         check_memory(
             size,
             f"A policy for {len(self.steps):,} steps",
             "Use tabrl.evaluate, or a shorter horizon.",
         )
-        if isinstance(world, OpenWorld):
+        if isinstance(world, GrowingInstance):
             weights = world.weights_by_step(self.steps)
         else:
             weights = np.zeros((world.room_for_pairs, len(self.steps)))
             for time, policy in enumerate(self.steps):
                 weights[policy.taken, time] = 1 if policy.mix is None else policy.mix[policy.taken]
-        return ByStep(frozen(weights), world.first, kit.clock)
+        return ByStep(frozen(weights), world.first, builder.clock)
 
 
 @compiled

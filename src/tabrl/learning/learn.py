@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from tabrl.errors import ConvergenceError, InputError, check_count, listing
-from tabrl.learning.harvest import assemble, course_of
-from tabrl.learning.interruption import deferring_interrupt
-from tabrl.learning.job import make_job
-from tabrl.learning.ledger import Ledger
-from tabrl.learning.limits import one_pass_method, solved_limit
-from tabrl.learning.method import Learner
+from tabrl._core.validation import check_count
+from tabrl.errors import ConvergenceError, InputError, listing
+from tabrl.learning.batch_fixed_point import one_pass_method, solved_limit
+from tabrl.learning.merge import assemble, course_of
 from tabrl.learning.methods import METHODS, TD, ModelBased
-from tabrl.learning.result import Learned
-from tabrl.learning.resuming import RUNS, check_continues, resumed
-from tabrl.learning.session import Session, Watch
+from tabrl.learning.methods.base import Learner
+from tabrl.learning.results import Learned
+from tabrl.learning.runner.config import make_config
+from tabrl.learning.runner.interruption import deferring_interrupt
+from tabrl.learning.runner.resuming import RUNS, check_continues, resumed
+from tabrl.learning.runner.scheduler import RunScheduler
+from tabrl.learning.runner.session import Session, Watch
 from tabrl.model.log import Log
 
 CHECKPOINTS = 100
@@ -94,7 +95,9 @@ def learn(
     """
     method = _checked(method, policy)
     if watch is not None and not callable(watch):
-        raise InputError(f"watch must be a function of a checkpoint's number and a result, not {watch!r}.")
+        raise InputError(
+            f"watch must be a function of a checkpoint's number and a result, not {watch!r}."
+        )
     bookmark = None
     if resume is not None:
         earlier, bookmark = resumed(resume)
@@ -102,11 +105,14 @@ def learn(
             seed = earlier.seed
         if runs is None and earlier.runs is not None:
             runs = len(bookmark.identity[RUNS])
-    first, count = check_count("first_run", first_run, 0), None if runs is None else check_count("runs", runs)
+    first, count = (
+        check_count("first_run", first_run, 0),
+        None if runs is None else check_count("runs", runs),
+    )
     to_limit = isinstance(source, Log) and passes is None
     if to_limit and (quick := one_pass_method(source, method)):
         method, passes = quick, 1
-    job = make_job(
+    job = make_config(
         source,
         method,
         episodes=episodes,
@@ -117,26 +123,32 @@ def learn(
         policy=policy,
         behavior=behavior,
         discount=discount,
-        checkpoints=(CHECKPOINTS if episodes is None or watch else 1) if checkpoints is None else checkpoints,
+        checkpoints=(CHECKPOINTS if episodes is None or watch else 1)
+        if checkpoints is None
+        else checkpoints,
     )
     numbers = range(first, first + (count or 1))
     if bookmark is not None:
         check_continues(job, numbers, earlier, bookmark)
-    ledger = Ledger(job, numbers, stop_after, bookmark)
+    scheduler = RunScheduler(job, numbers, stop_after, bookmark)
 
     if to_limit and not watch and (limit := solved_limit(job)):
-        course = course_of(job, ledger.clock, ledger.curves, with_curves=True)
+        course = course_of(job, scheduler.clock, scheduler.curves, with_curves=True)
         return assemble(job, [limit] * len(numbers), course, count, first)
     if resumable is None:
         # Resuming needs every run's tables, so many runs keep them only if done in stages.
         resumable = count is None or bookmark is not None or stop_after is not None
     with deferring_interrupt() as interrupt:
-        session = Session(ledger, interrupt, watch, count is not None, resumable)
+        session = Session(scheduler, interrupt, watch, count is not None, resumable)
         result = session.run(threads)
     if interrupt.requested:
-        raise _interrupted(result, ledger)
+        raise _interrupted(result, scheduler)
     if np.any(result.diverged) and not keep_diverged:
-        which = f" in runs {listing((first + np.flatnonzero(result.diverged)).tolist())}" if count else ""
+        which = (
+            f" in runs {listing((first + np.flatnonzero(result.diverged)).tolist())}"
+            if count
+            else ""
+        )
         raise ConvergenceError(
             f"The values of {job.method_name} overflowed{which}. Use a smaller step size or, with traces, a smaller "
             "lam. To keep such runs, marked, pass keep_diverged=True."
@@ -150,9 +162,9 @@ def learn(
     return result
 
 
-def _interrupted(result: Learned, ledger: Ledger) -> KeyboardInterrupt:
-    job = ledger.job
-    done = f"{int(ledger.clock[job.unit][0]):,} of {job.budget:,} {job.unit}"
+def _interrupted(result: Learned, scheduler: RunScheduler) -> KeyboardInterrupt:
+    job = scheduler.job
+    done = f"{int(scheduler.clock[job.unit][0]):,} of {job.budget:,} {job.unit}"
     note = f"Interrupted at {done}."
     if result.runs is not None and result.runs < job.runs:
         note = (
@@ -175,4 +187,6 @@ def _checked(method: Any, policy: Any) -> Learner:
         return method
     kind = METHODS.get(method) if isinstance(method, str) else method
     example = kind.__name__ if isinstance(kind, type) and issubclass(kind, Learner) else "QLearning"
-    raise InputError(f"method must be a learning method, such as tabrl.{example}(), not {method!r}.")
+    raise InputError(
+        f"method must be a learning method, such as tabrl.{example}(), not {method!r}."
+    )

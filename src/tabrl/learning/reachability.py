@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tabrl.arrays import Flags, Indices, Integers
+from tabrl._core.arrays import Flags, Indices, Integers
 from tabrl.model.mdp import MDP
 
 if TYPE_CHECKING:

@@ -5,21 +5,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tabrl import statistics
-from tabrl.arrays import Floats
-from tabrl.errors import InputError, check_count
-from tabrl.inlined import compiled
-from tabrl.learning.batch import Batch
+from tabrl._core import statistics
+from tabrl._core.arrays import Floats
+from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
+from tabrl._core.validation import check_count
+from tabrl._jit.decorators import compiled
+from tabrl._jit.primitives import U
+from tabrl.errors import InputError
+from tabrl.io.archive.saveable import Stored
+from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.following import Followed, Following, notes_of
-from tabrl.learning.job import make_job
-from tabrl.learning.kit import Kit
-from tabrl.learning.ledger import Ledger
-from tabrl.learning.method import Agent
-from tabrl.learning.step import Step, faded
+from tabrl.learning.methods.base import Agent
+from tabrl.learning.runner.batch import Batch
+from tabrl.learning.runner.config import make_config
+from tabrl.learning.runner.scheduler import RunScheduler
+from tabrl.learning.transition import Step, faded
 from tabrl.model.log import Log
-from tabrl.primitives import U
-from tabrl.storage import Stored
-from tabrl.summary import ROWS_SHOWN, Printable, Summary
 
 if TYPE_CHECKING:
     import polars as pl
@@ -55,13 +56,20 @@ class Rollouts(Printable, Stored):
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         (low, high), count = self.interval, len(self.returns)
         notes = [
-            *[f"{self.cut_episodes:,} roll-outs were cut, and count as far as they went."] * bool(self.cut_episodes),
-            *[f"The policy never saw {self.unseen_states:,} of the states reached."] * bool(self.unseen_states),
-            *[f"All returns were equal, which leaves a chance of up to {min(1, 3 / count):.2g} of another."]
+            *[f"{self.cut_episodes:,} roll-outs were cut, and count as far as they went."]
+            * bool(self.cut_episodes),
+            *[f"The policy never saw {self.unseen_states:,} of the states reached."]
+            * bool(self.unseen_states),
+            *[
+                f"All returns were equal, which leaves a chance of up to {min(1, 3 / count):.2g} of another."
+            ]
             * (low == high),
             *self.notes,
         ]
-        facts = {f"value in {count:,} roll-outs": self.value, "its 95% interval": f"{low:.5g} to {high:.5g}"}
+        facts = {
+            f"value in {count:,} roll-outs": self.value,
+            "its 95% interval": f"{low:.5g} to {high:.5g}",
+        }
         return Summary(f"Roll-outs at discount {self.discount:g}", facts, notes=notes)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -70,7 +78,13 @@ class Rollouts(Printable, Stored):
 
         shares = np.linspace(0, 1, 501)
         curve = {"roll-outs": (shares, shares, shares)}
-        return plot_curves(np.quantile(self.returns, shares), curve, ax, xlabel="return", ylabel="share of episodes")
+        return plot_curves(
+            np.quantile(self.returns, shares),
+            curve,
+            ax,
+            xlabel="return",
+            ylabel="share of episodes",
+        )
 
 
 def rollout(
@@ -94,9 +108,11 @@ def rollout(
         InputError: The policy does not fit the source.
     """
     if isinstance(source, Log) or policy is None:
-        raise InputError("rollout needs a policy and a source that it can act in. For a log, use tabrl.estimate.")
+        raise InputError(
+            "rollout needs a policy and a source that it can act in. For a log, use tabrl.estimate."
+        )
     followed = Followed.of(source, policy, max_episode_steps)
-    job = make_job(
+    job = make_config(
         followed.source,
         Scoring(followed.steps),
         episodes=check_count("episodes", episodes, 2),
@@ -110,28 +126,34 @@ def rollout(
         batch.advance(0)
         pairs, unseen = batch.world.pairs(), 0
         if job.source.discovers and getattr(job.policy, "partial", False):
-            unseen = sum(pairs.states[s] not in job.policy for s in np.flatnonzero(pairs.counts > 1))
+            unseen = sum(
+                pairs.states[s] not in job.policy for s in np.flatnonzero(pairs.counts > 1)
+            )
             if unseen == np.count_nonzero(pairs.counts > 1) > 0:
-                raise InputError("The policy knows none of the states that were reached. Is it for this source?")
+                raise InputError(
+                    "The policy knows none of the states that were reached. Is it for this source?"
+                )
         scorer = batch.agent.rule
         returns = job.source.sign * scorer.returns[0] + 0.0
-        return Rollouts(returns, job.discount, int(scorer.cut[0, 0]), unseen, job.seed, notes_of(job))
+        return Rollouts(
+            returns, job.discount, int(scorer.cut[0, 0]), unseen, job.seed, notes_of(job)
+        )
 
-    return Ledger(job, range(1)).run(work, 1, "Rolling out")[0]
+    return RunScheduler(job, range(1)).run(work, 1, "Rolling out")[0]
 
 
 @dataclass(frozen=True, repr=False)
 class Scoring(Following):
     """Adds up each episode's rewards."""
 
-    def build(self, kit: Kit) -> Agent:
+    def build(self, builder: AgentBuilder) -> Agent:
         scorer = Scorer(
-            returns=kit.per_run(kit.job.budget),
-            weight=kit.per_run(1),
-            cut=kit.per_run(1),
+            returns=builder.per_run(builder.job.budget),
+            weight=builder.per_run(1),
+            cut=builder.per_run(1),
             horizon=len(self.steps),
         )
-        return Agent(scorer, self.acting(kit), None)
+        return Agent(scorer, self.acting(builder), None)
 
 
 @compiled

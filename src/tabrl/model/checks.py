@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Integers
+from tabrl._core.arrays import Flags, Floats, Integers
+from tabrl._core.labels import Labels, plain
 from tabrl.errors import InputError, suggestion
-from tabrl.labels import Labels, plain
 
 SLACK = 1e-5  # how far from 1 computed probabilities may sum: enough for float32, and for six printed decimals
-Place = Callable[[Integers], str]  # names some rows of the input for a message, as in "model.csv, lines 4, 5"
+# Names some rows of the input for a message, as in "model.csv, lines 4, 5".
+Place = Callable[[Integers], str]
 
 
-def as_numbers(name: str, values: Any, kinds: str = "biuf", *, masked: bool = False) -> NDArray[Any]:
+def as_numbers(
+    name: str, values: Any, kinds: str = "biuf", *, masked: bool = False
+) -> NDArray[Any]:
     """Return an array of one of some NumPy kinds, copying only what is not one already.
 
     An array with masked entries is returned as such if ``masked`` allows that, and is otherwise refused.
@@ -23,7 +26,9 @@ def as_numbers(name: str, values: Any, kinds: str = "biuf", *, masked: bool = Fa
     try:
         if type(values) is not np.ndarray and _has_mask(values):
             if not masked:
-                raise InputError(f"{name} has masked entries. Say what they stand for, as with .filled(0).")
+                raise InputError(
+                    f"{name} has masked entries. Say what they stand for, as with .filled(0)."
+                )
             return _with_mask(name, values)
         array = np.asarray(values)
         return array if array.dtype.kind in kinds else np.asarray(array.tolist(), np.float64)
@@ -65,7 +70,9 @@ def is_numbered(axis: Sequence[Any]) -> bool:
 def series_items(name: str, series: Any) -> dict[Any, Any]:
     """Return a pandas series as a mapping from its index."""
     if series.index.has_duplicates:
-        raise InputError(f"{name} has the label {plain(series.index[series.index.duplicated()][0])!r} twice.")
+        raise InputError(
+            f"{name} has the label {plain(series.index[series.index.duplicated()][0])!r} twice."
+        )
     return dict(zip(Labels.of(series.index), series.tolist()))
 
 
@@ -87,8 +94,13 @@ def as_positions(name: str, values: Any) -> Integers:
     array = as_numbers(name, values)
     if array.ndim != 1:
         raise InputError(f"{name} must be a vector, not an array of shape {array.shape}.")
-    if array.dtype.kind == "f" and not (whole := (abs(array) < 2**53) & (array == np.floor(array))).all():
-        raise InputError(f"{name}[{whole.argmin()}] is {array[whole.argmin()]}, but must be a whole number.")
+    if (
+        array.dtype.kind == "f"
+        and not (whole := (abs(array) < 2**53) & (array == np.floor(array))).all()
+    ):
+        raise InputError(
+            f"{name}[{whole.argmin()}] is {array[whole.argmin()]}, but must be a whole number."
+        )
     return np.ascontiguousarray(array, np.int64)
 
 
@@ -110,7 +122,9 @@ def slack_of(rounding: Floats, offsets: Integers) -> Floats:
 def find_state(states: Labels, label: Any, argument: str) -> int:
     position = states.find(label)
     if position < 0:
-        raise InputError(f"{argument} names {plain(label)!r}, which is not a state.{suggestion(label, states)}")
+        raise InputError(
+            f"{argument} names {plain(label)!r}, which is not a state.{suggestion(label, states)}"
+        )
     return position
 
 
@@ -128,7 +142,9 @@ def terminal_flags(states: Labels, terminal: Any) -> Flags:
         flags[[states.find(label) for label in flagged(terminal)]] = True
         return flags
     is_one = isinstance(terminal, str) or not isinstance(terminal, Iterable)
-    labels = [terminal] if is_one or (isinstance(terminal, tuple) and terminal in states) else terminal
+    labels = (
+        [terminal] if is_one or (isinstance(terminal, tuple) and terminal in states) else terminal
+    )
     labels = labels if type(labels) is np.ndarray else list(labels)
     if len(labels) == len(states) and _holds_flags(labels, states):
         return np.array(as_numbers("terminal", labels), np.bool_)
@@ -178,7 +194,9 @@ def start_vector(states: Labels, live: Flags, start: Any) -> Floats:
     else:
         vector[find_state(states, start, "start")] = 1
     if not (valid := vector >= 0).all():
-        raise InputError(f"start gives state {states[valid.argmin()]!r} the probability {vector[valid.argmin()]}.")
+        raise InputError(
+            f"start gives state {states[valid.argmin()]!r} the probability {vector[valid.argmin()]}."
+        )
     if not abs((total := vector.sum()) - 1) <= SLACK:
         raise InputError(f"The probabilities of start sum to {total:.7g}, not 1.")
     vector /= total

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from tabrl.arrays import Flags, Floats, Indices, Integers, ranges_of
+from tabrl._core.arrays import Flags, Floats, Indices, Integers, ranges_of
 
 # What is less likely than this is not put down to chance. It errs in one log of 10,000.
 SIGNIFICANCE = 1e-4

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Indices, Integers, offsets_of
+from tabrl._core.arrays import Flags, Floats, Indices, Integers, offsets_of
+from tabrl._core.labels import Labels
+from tabrl._core.paths import is_archive
+from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
 from tabrl.errors import InputError
-from tabrl.labels import Labels
+from tabrl.io.archive.checks import check_array, require
+from tabrl.io.archive.saveable import Stored, load
 from tabrl.model.horizon import marked_horizon, predicts, step_numbers
 from tabrl.model.log_fingerprint import fingerprint_of
 from tabrl.model.logs.options import LogOptions
 from tabrl.model.pairs import OverPairs, Pairs, pairs_shown
-from tabrl.paths import is_archive
-from tabrl.storage import Stored, load
-from tabrl.storage.checks import check_array, require
-from tabrl.summary import ROWS_SHOWN, Printable, Summary
 
 if TYPE_CHECKING:
     import polars as pl
@@ -50,7 +50,8 @@ class Log(OverPairs, Printable, Stored):
     next_state: Indices  # (rows,)
     terminated: Flags  # (rows,)
     truncated: Flags  # (rows,)
-    behavior_prob: Floats | None  # (rows,) the chance that the logging policy gave the action; None if unknown
+    # (rows,) the chance that the logging policy gave the action; None if unknown.
+    behavior_prob: Floats | None
     first_row: Integers | None  # (episodes + 1,); None without episodes
     in_costs: bool = False
     notes: tuple[str, ...] = ()  # what had to be inferred in reading the log
@@ -187,7 +188,9 @@ class Log(OverPairs, Printable, Stored):
             return False
         step = self.step.astype(np.float64)
         is_final = self.step == self.horizon - 1
-        if predicts(step, self.reward, self.pair) or predicts(1.0 * is_final, self.reward, self.pair):
+        if predicts(step, self.reward, self.pair) or predicts(
+            1.0 * is_final, self.reward, self.pair
+        ):
             return True
         state = self.pairs.state[self.pair]
         visits = np.bincount(state, minlength=len(self.states))
@@ -250,12 +253,17 @@ class Log(OverPairs, Printable, Stored):
     def _frame(self, rows: int) -> "pl.DataFrame":
         import polars as pl
 
-        from tabrl.tables.labels import label_column
+        from tabrl.io.tables.labels import label_column
 
         columns: dict[str, Any] = {}
         if self.first_row is not None:
-            episode = np.repeat(np.arange(len(self.first_row) - 1), np.diff(np.minimum(self.first_row, rows)))
-            columns = {"episode": episode, "step": np.arange(len(episode)) - self.first_row[episode]}
+            episode = np.repeat(
+                np.arange(len(self.first_row) - 1), np.diff(np.minimum(self.first_row, rows))
+            )
+            columns = {
+                "episode": episode,
+                "step": np.arange(len(episode)) - self.first_row[episode],
+            }
         columns |= {
             "state": label_column(self.states, self.pairs.state[self.pair[:rows]]),
             "action": label_column(self.actions, self.pairs.action[self.pair[:rows]]),
@@ -271,13 +279,17 @@ class Log(OverPairs, Printable, Stored):
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         facts = {
-            "episodes": "none" if self.first_row is None else f"{self.episodes:,} ({self.truncated.sum():,} cut short)",
+            "episodes": "none"
+            if self.first_row is None
+            else f"{self.episodes:,} ({self.truncated.sum():,} cut short)",
             "shows": f"{len(self.pairs):,} state-action pairs in {self.pairs.live.sum():,} states",
         }
         if self.horizon is not None:
             facts["horizon"] = f"{self.horizon:,} steps"
         top = self._frame(rows)
-        return Summary(f"Log of {len(self):,} steps", facts, top.columns, top.rows(), len(self), self.notes)
+        return Summary(
+            f"Log of {len(self):,} steps", facts, top.columns, top.rows(), len(self), self.notes
+        )
 
     def check_loaded(self) -> None:
         rows = len(self)
@@ -292,7 +304,10 @@ class Log(OverPairs, Printable, Stored):
         if self.first_row is not None:
             stops = np.flatnonzero(self.last) + 1
             check_array(self.first_row, "first_row", np.int64, len(stops) + 1)
-            require(self.first_row[-1] == rows and (self.first_row == np.append(0, stops)).all(), "episodes overlap")
+            require(
+                self.first_row[-1] == rows and (self.first_row == np.append(0, stops)).all(),
+                "episodes overlap",
+            )
         if self.declared_horizon is not None:
             fits = type(self.declared_horizon) is int and self.step.max() < self.declared_horizon
             require(fits and self.first_row is not None, "an episode outlasts the horizon")

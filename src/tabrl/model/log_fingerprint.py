@@ -8,8 +8,8 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Floats, Indices
-from tabrl.labels import Labels, text_of
+from tabrl._core.arrays import Floats, Indices
+from tabrl._core.labels import Labels, text_of
 from tabrl.model.pairs import Pairs
 
 Hashes = NDArray[np.uint64]

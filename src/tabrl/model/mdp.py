@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices
-from tabrl.errors import check_number
-from tabrl.labels import Labels, text_of
+from tabrl._core.arrays import Flags, Floats, Indices
+from tabrl._core.labels import Labels, text_of
+from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
+from tabrl._core.validation import check_number
+from tabrl.io.archive.checks import check_array, check_offsets, check_sums, require
+from tabrl.io.archive.saveable import Stored
 from tabrl.model.checks import start_vector
 from tabrl.model.pairs import OverPairs, Pairs
-from tabrl.storage import Stored
-from tabrl.storage.checks import check_array, check_offsets, check_sums, require
-from tabrl.summary import ROWS_SHOWN, Printable, Summary
 
 if TYPE_CHECKING:
     import polars as pl
@@ -35,7 +35,8 @@ class MDP(OverPairs, Printable, Stored):
     reward: Floats  # (pairs,) expected
     outcome_reward: Floats | None  # (outcomes,); None where the pair alone sets the reward
     reward_std: Floats | None  # (outcomes,); None without noise
-    ends: Flags | None  # (outcomes,) ends the episode; None if only entering a terminal state does, which always does
+    # (outcomes,) ends the episode; None if only entering a terminal state does, which always does.
+    ends: Flags | None
     start: Floats  # (states,) probabilities
     discount: float
     in_costs: bool = False
@@ -47,7 +48,8 @@ class MDP(OverPairs, Printable, Stored):
     start_given: bool = field(default=None, compare=False)  # type: ignore[assignment]
     # States taken as terminal because they only loop at no reward, where others were declared terminal and not these.
     absorbing: Indices | None = field(default=None, compare=False)
-    time_limit: int | None = field(default=None, compare=False)  # steps, after which its environment cuts an episode
+    # Steps, after which its environment cuts an episode.
+    time_limit: int | None = field(default=None, compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)  # sentences on how the input was read
     fitted_to: str | None = field(default=None, compare=False)  # the fingerprint of its log
 
@@ -66,7 +68,10 @@ class MDP(OverPairs, Printable, Stored):
         check_array(self.probability, "probability", np.float64, outcomes, low=5e-324)
         check_array(self.reward, "reward", np.float64, pairs)
         check_array(self.start, "start", np.float64, states, low=0)
-        require(isinstance(self.discount, float) and 0 <= self.discount <= 1, "the discount is out of range")
+        require(
+            isinstance(self.discount, float) and 0 <= self.discount <= 1,
+            "the discount is out of range",
+        )
         require(isinstance(self.in_costs, bool), "in_costs is no boolean")
         first = self.first_outcome[:-1].astype(np.intp)
         check_sums(np.append(np.add.reduceat(self.probability, first), self.start.sum()))
@@ -76,10 +81,15 @@ class MDP(OverPairs, Printable, Stored):
             check_array(self.reward_std, "reward_std", np.float64, outcomes, low=0)
         if self.ends is not None:
             check_array(self.ends, "ends", np.bool_, outcomes)
-            require((self.ends | self.pairs.live[self.next_state]).all(), "an episode goes on in a terminal state")
+            require(
+                (self.ends | self.pairs.live[self.next_state]).all(),
+                "an episode goes on in a terminal state",
+            )
         require(isinstance(self.start_given, bool), "start_given is no boolean")
         if self.absorbing is not None:
-            check_array(self.absorbing, "absorbing", np.uint32, len(self.absorbing), high=states - 1)
+            check_array(
+                self.absorbing, "absorbing", np.uint32, len(self.absorbing), high=states - 1
+            )
             require(not self.pairs.live[self.absorbing].any(), "an absorbing state has actions")
         for steps in self.time_limit, self.horizon:
             require(steps is None or (type(steps) is int and steps > 0), "a limit is out of range")
@@ -102,7 +112,7 @@ class MDP(OverPairs, Printable, Stored):
         Raises:
             InputError: The table is faulty, or can be read in two ways. The message names the line.
         """
-        from tabrl.model.table import read_model
+        from tabrl.model.build.from_table import read_model
 
         return read_model(source, discount=discount, **options)
 
@@ -121,7 +131,7 @@ class MDP(OverPairs, Printable, Stored):
         Raises:
             InputError: The table is faulty, or its outcomes depend on the step of a horizon.
         """
-        from tabrl.model.from_log import fit_model
+        from tabrl.model.build.from_log import fit_model
 
         return fit_model(log, discount=discount, **options)
 
@@ -166,7 +176,7 @@ class MDP(OverPairs, Printable, Stored):
         Raises:
             InputError: The arrays do not describe a model, or can be read in two ways.
         """
-        from tabrl.model.matrices import Arrays, from_arrays
+        from tabrl.model.build.from_arrays import Arrays, from_arrays
 
         return from_arrays(
             Arrays(P, R, legal, layout, states, actions),
@@ -179,18 +189,22 @@ class MDP(OverPairs, Printable, Stored):
         )
 
     @staticmethod
-    def from_pairs(s_idx: Any, a_idx: Any, P: Any, R: Any, *, discount: float, **options: Any) -> "MDP":
+    def from_pairs(
+        s_idx: Any, a_idx: Any, P: Any, R: Any, *, discount: float, **options: Any
+    ) -> "MDP":
         """Build a model from one row per legal pair, in any order.
 
         ``s_idx`` and ``a_idx`` are (pairs,) positions, ``P`` is (pairs, states), dense or sparse, and ``R`` is (pairs,)
         or shaped like ``P``. The options are those of ``from_arrays``, from ``states`` on.
         """
-        from tabrl.model.matrices import from_pairs
+        from tabrl.model.build.from_arrays import from_pairs
 
         return from_pairs(s_idx, a_idx, P, R, discount=discount, **options)
 
     @staticmethod
-    def from_gymnasium(env: Any, *, discount: float, start: Any = None, terminal: Any = ()) -> "MDP":
+    def from_gymnasium(
+        env: Any, *, discount: float, start: Any = None, terminal: Any = ()
+    ) -> "MDP":
         """Build a model from the table ``P`` of a Gymnasium environment, or of the one with this id.
 
         ``P[state][action]`` lists ``(probability, next_state, reward, terminated)``. It may belong to a wrapper, or
@@ -202,7 +216,7 @@ class MDP(OverPairs, Printable, Stored):
         Raises:
             InputError: There is no table, or it does not describe the environment's ``step``.
         """
-        from tabrl.model.environment import from_gymnasium
+        from tabrl.model.build.from_gymnasium import from_gymnasium
 
         return from_gymnasium(env, discount=discount, start=start, terminal=terminal)
 
@@ -231,7 +245,7 @@ class MDP(OverPairs, Printable, Stored):
                 one state and on the outcomes of one action.
             options: ``in_costs`` and ``normalize``, as in ``from_arrays``.
         """
-        from tabrl.model.functions import from_function
+        from tabrl.model.build.from_function import from_function
 
         options |= {"states": states, "terminal": terminal, "max_states": max_states}
         return from_function(start, actions, outcomes, discount=discount, **options)
@@ -257,14 +271,17 @@ class MDP(OverPairs, Printable, Stored):
         """List the ``(probability, next_state, reward, terminated)`` of a pair. A model in costs gives the cost."""
         pair = self.pairs.index(state, action)
         columns = self._columns(self.first_outcome[pair], self.first_outcome[pair + 1])
-        wanted = (columns[name].tolist() for name in ("probability", "next_state", self._unit, "terminated"))
+        wanted = (
+            columns[name].tolist()
+            for name in ("probability", "next_state", self._unit, "terminated")
+        )
         return [(p, self.states[s], reward, ends) for p, s, reward, ends in zip(*wanted)]
 
     def to_frame(self) -> "pl.DataFrame":
         """Return one row per outcome, in the columns that ``from_table`` reads."""
         import polars as pl
 
-        from tabrl.tables.labels import label_column
+        from tabrl.io.tables.labels import label_column
 
         columns = self._columns(0, len(self.probability))
         for name, labels in self._labels.items():
@@ -275,16 +292,21 @@ class MDP(OverPairs, Printable, Stored):
         starts, outcomes = np.flatnonzero(self.start), len(self.probability)
         terminal = len(self.states) - np.count_nonzero(self.pairs.ongoing)
         facts = {
-            "states": f"{len(self.states):,}" + f", of which {terminal:,} terminal" * bool(terminal),
+            "states": f"{len(self.states):,}"
+            + f", of which {terminal:,} terminal" * bool(terminal),
             "actions": f"{len(self.actions):,}, in {len(self.pairs):,} legal pairs",
             "discount": self.discount,
-            "start": self.states[starts[0]] if len(starts) == 1 else f"one of {len(starts):,} states",
+            "start": self.states[starts[0]]
+            if len(starts) == 1
+            else f"one of {len(starts):,} states",
         }
         if self.horizon is not None:
             facts["horizon"] = f"{self.horizon:,} steps"
         if self.time_limit is not None:
             facts["time limit"] = f"{self.time_limit:,} steps, in the environment"
-        columns = {name: column.tolist() for name, column in self._columns(0, min(rows, outcomes)).items()}
+        columns = {
+            name: column.tolist() for name, column in self._columns(0, min(rows, outcomes)).items()
+        }
         for name, labels in self._labels.items():
             columns[name] = [text_of(labels[position]) for position in columns[name]]
         table = list(zip(*columns.values()))
@@ -301,7 +323,9 @@ class MDP(OverPairs, Printable, Stored):
     def _columns(self, low: int, high: int) -> dict[str, Any]:
         """Return the table of outcomes ``low:high``, with positions in place of labels."""
         rows = slice(low, high)
-        pair = np.searchsorted(self.first_outcome, np.arange(low, high, dtype=np.uint32), "right") - 1
+        pair = (
+            np.searchsorted(self.first_outcome, np.arange(low, high, dtype=np.uint32), "right") - 1
+        )
         reward = self.reward[pair] if self.outcome_reward is None else self.outcome_reward[rows]
         columns = {
             "state": self.pairs.state[pair],
@@ -309,6 +333,10 @@ class MDP(OverPairs, Printable, Stored):
             "next_state": self.next_state[rows],
             "probability": self.probability[rows],
             self._unit: self.sign * reward + 0.0,
-            "terminated": ~self.pairs.live[self.next_state[rows]] if self.ends is None else self.ends[rows],
+            "terminated": ~self.pairs.live[self.next_state[rows]]
+            if self.ends is None
+            else self.ends[rows],
         }
-        return columns if self.reward_std is None else columns | {"reward_std": self.reward_std[rows]}
+        return (
+            columns if self.reward_std is None else columns | {"reward_std": self.reward_std[rows]}
+        )

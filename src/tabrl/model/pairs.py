@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Indices, Integers
+from tabrl._core.arrays import Flags, Floats, Indices, Integers
+from tabrl._core.labels import Labels
+from tabrl._core.resources import check_memory
 from tabrl.errors import UnknownLabelError, listing
-from tabrl.labels import Labels
-from tabrl.machine import check_memory
-from tabrl.storage.checks import check_array, check_offsets, require
+from tabrl.io.archive.checks import check_array, check_offsets, require
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,8 +32,14 @@ class Pairs:
         self.action.setflags(write=False)
 
     def check_loaded(self) -> None:
-        require(isinstance(self.states, Labels) and isinstance(self.actions, Labels), "the labels are missing")
-        require(len(self.states) > 0 and len(self.actions) < 2**31, "the number of labels is out of range")
+        require(
+            isinstance(self.states, Labels) and isinstance(self.actions, Labels),
+            "the labels are missing",
+        )
+        require(
+            len(self.states) > 0 and len(self.actions) < 2**31,
+            "the number of labels is out of range",
+        )
         check_array(self.action, "action", np.uint32, len(self), high=len(self.actions) - 1)
         check_offsets(self.first, "first", len(self.states), len(self))
         rising = (self.action[1:] > self.action[:-1]) | (self.state[1:] > self.state[:-1])
@@ -42,7 +48,10 @@ class Pairs:
             check_array(self.last_step, "last_step", np.bool_, len(self.states))
             require((self.counts[self.last_step] == 1).all(), "a last step has a choice")
         if self.action_array is not None:
-            require(np.dtype(self.action_array[0]).kind in "biu", "actions are arrays of another kind than integers")
+            require(
+                np.dtype(self.action_array[0]).kind in "biu",
+                "actions are arrays of another kind than integers",
+            )
 
     def __len__(self) -> int:
         return len(self.action)
@@ -69,7 +78,9 @@ class Pairs:
 
     def label(self, pair: int) -> tuple[Any, Any]:
         """Return the state and action of a pair, as the user names them."""
-        return self.states[int(np.searchsorted(self.first, pair, "right")) - 1], self.actions[int(self.action[pair])]
+        return self.states[int(np.searchsorted(self.first, pair, "right")) - 1], self.actions[
+            int(self.action[pair])
+        ]
 
     def of(self, state: Any) -> slice:
         """Return the pairs of a state, given its label."""
@@ -82,12 +93,16 @@ class Pairs:
         legal = self.action[own].tolist()
         if (position := self.actions.find(action)) not in legal:
             choices = listing(self.actions[a] for a in legal) or "none, as it is terminal"
-            raise UnknownLabelError(f"State {state!r} has no action {action!r}. Its actions are {choices}.")
+            raise UnknownLabelError(
+                f"State {state!r} has no action {action!r}. Its actions are {choices}."
+            )
         return own.start + int(legal.index(position))
 
     def find(self, state: NDArray[Any], action: NDArray[Any]) -> Integers:
         """Return the pair of each state and action position, or −1 where there is none or a position is −1."""
-        keys = np.append(self.state.astype(np.int64) * len(self.actions) + self.action, np.iinfo(np.int64).max)
+        keys = np.append(
+            self.state.astype(np.int64) * len(self.actions) + self.action, np.iinfo(np.int64).max
+        )
         wanted = state.astype(np.int64) * len(self.actions) + action
         pair = np.searchsorted(keys, wanted)
         return np.where((keys[pair] == wanted) & (state >= 0) & (action >= 0), pair, -1)
@@ -111,7 +126,11 @@ class Pairs:
     def spread(self, table: NDArray[Any], fill: Any) -> NDArray[Any]:
         """Turn a (…, pairs) table into (…, states, actions), with ``fill`` at illegal actions."""
         shape = (*table.shape[:-1], len(self.states), len(self.actions))
-        check_memory(np.prod(shape, dtype=float) * table.itemsize, f"An array of shape {shape}", "Use to_frame().")
+        check_memory(
+            np.prod(shape, dtype=float) * table.itemsize,
+            f"An array of shape {shape}",
+            "Use to_frame().",
+        )
         result = np.full(shape, fill, table.dtype)
         result[..., self.state, self.action] = table
         return result
@@ -137,13 +156,18 @@ class OverPairs:
         return -1.0 if self.in_costs else 1.0
 
 
-def pairs_shown(states: Labels, actions: Labels, state: NDArray[Any], action: NDArray[Any]) -> tuple[Pairs, Indices]:
+def pairs_shown(
+    states: Labels, actions: Labels, state: NDArray[Any], action: NDArray[Any]
+) -> tuple[Pairs, Indices]:
     """Return the distinct pairs among some rows of positions, and the pair of each row."""
     key = state.astype(np.int64) * len(actions) + action.astype(np.int64, copy=False)
-    if len(states) * len(actions) <= 4 * len(key):  # a table of all keys is no larger than the rows, and spares a sort
+    # A table of all keys is no larger than the rows, and spares a sort.
+    if len(states) * len(actions) <= 4 * len(key):
         shown = np.bincount(key) > 0
         keys, pair = np.flatnonzero(shown), (np.cumsum(shown) - 1)[key]
     else:
         keys, pair = np.unique(key, return_inverse=True)
     first = np.searchsorted(keys, np.arange(len(states) + 1) * len(actions)).astype(np.uint32)
-    return Pairs(states, actions, first, (keys % len(actions)).astype(np.uint32)), pair.astype(np.uint32, copy=False)
+    return Pairs(states, actions, first, (keys % len(actions)).astype(np.uint32)), pair.astype(
+        np.uint32, copy=False
+    )

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Floats, Indices, Integers
+from tabrl._core.arrays import Floats, Indices, Integers
+from tabrl._core.labels import plain, text_of
+from tabrl._core.paths import is_archive
+from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
 from tabrl.errors import UnknownLabelError
-from tabrl.labels import plain, text_of
+from tabrl.io.archive.checks import check_array, check_sums, require
+from tabrl.io.archive.saveable import Stored, load
 from tabrl.model.pairs import Pairs
-from tabrl.paths import is_archive
-from tabrl.storage import Stored, load
-from tabrl.storage.checks import check_array, check_sums, require
-from tabrl.summary import ROWS_SHOWN, Printable, Summary
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,7 +30,8 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
     """
 
     pairs: Pairs
-    choice: Indices | None = None  # (states,) the pair that each live state takes; anything at terminal states
+    # (states,) the pair that each live state takes; anything at terminal states.
+    choice: Indices | None = None
     mix: Floats | None = None  # (pairs,) probabilities
     partial: bool = False  # it knows only the states that it met, and acts uniformly in the other states of a model
     notes: tuple[str, ...] = field(default=(), compare=False)  # sentences on how its table was read
@@ -38,7 +39,10 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
 
     def check_loaded(self) -> None:
         pairs, live = self.pairs, self.pairs.live
-        require((self.choice is None) != (self.mix is None), "a policy needs either choices or probabilities")
+        require(
+            (self.choice is None) != (self.mix is None),
+            "a policy needs either choices or probabilities",
+        )
         require(all(isinstance(note, str) for note in self.notes), "a note is not text")
         require(isinstance(self.fitted_to, str | None), "fitted_to is not text")
         if self.choice is not None:
@@ -69,10 +73,10 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
     def load(source: Any, **options: Any) -> "Policy":
         """Read a policy from a table, or from a saved policy or result. The options are those of a model's table."""
         if is_archive(source):
-            from tabrl.model.policy_forms import as_policy
+            from tabrl.model.policies.as_policy import as_policy
 
             return as_policy(load(source))
-        from tabrl.model.policy_table import read_policy
+        from tabrl.model.policies.from_table import read_policy
 
         return read_policy(source, **options)
 
@@ -124,7 +128,9 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
         if chosen is None:
             return None
         if self.mix is not None:
-            chosen = list(chosen)[np.random.default_rng(rng).choice(len(chosen), p=list(chosen.values()))]
+            chosen = list(chosen)[
+                np.random.default_rng(rng).choice(len(chosen), p=list(chosen.values()))
+            ]
         if self.pairs.action_array is None:
             return chosen
         dtype, shape = self.pairs.action_array
@@ -146,7 +152,11 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
             return None
         if self.choice is not None:
             return pairs.actions[pairs.action[self.choice[s]]]
-        return {pairs.actions[pairs.action[i]]: float(self.weights[i]) for i in own if self.weights[i] > 0}
+        return {
+            pairs.actions[pairs.action[i]]: float(self.weights[i])
+            for i in own
+            if self.weights[i] > 0
+        }
 
     def __iter__(self) -> Iterator[Any]:
         return (self.pairs.states[s] for s in np.flatnonzero(self.pairs.live))
@@ -178,7 +188,7 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
         """Return the columns ``state, action`` and, where they apply, ``probability, fitted_to``."""
         import polars as pl
 
-        from tabrl.tables.labels import label_column
+        from tabrl.io.tables.labels import label_column
 
         pairs, taken = self.pairs, self.taken
         columns: dict[str, Any] = {
@@ -193,9 +203,14 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         taken, width = self.taken, 2 if self.mix is None else 3
-        table = [(*map(text_of, self.pairs.label(i)), float(self.weights[i]))[:width] for i in taken[:rows]]
+        table = [
+            (*map(text_of, self.pairs.label(i)), float(self.weights[i]))[:width]
+            for i in taken[:rows]
+        ]
         title = f"{'Policy' if self.mix is None else 'Stochastic policy'} for {len(self):,} states"
-        return Summary(title, {}, ("state", "action", "probability")[:width], table, len(taken), self.notes)
+        return Summary(
+            title, {}, ("state", "action", "probability")[:width], table, len(taken), self.notes
+        )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the likeliest action of each state."""

@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from tabrl.arrays import Floats, Integers, offsets_of
-from tabrl.labels import Labels
-from tabrl.model.align import choices, own_states
+from tabrl._core.arrays import Floats, Integers, offsets_of
+from tabrl._core.labels import Labels
 from tabrl.model.log import Log
 from tabrl.model.pairs import Pairs
+from tabrl.model.policies.align import choices, own_states
+from tabrl.model.policies.as_policy import policy_from_rows
 from tabrl.model.policy import Policy
-from tabrl.model.policy_forms import policy_from_rows
 
 Steps = tuple[Policy, ...]  # a policy for each step of a horizon, or one for all steps
 FAR_OFF = 1e-4  # the discounted weight of a horizon that is too distant to matter

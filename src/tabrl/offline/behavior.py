@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from tabrl.arrays import Flags, Floats
+from tabrl._core.arrays import Flags, Floats
 from tabrl.errors import InputError
 from tabrl.model.log import Log
 from tabrl.model.policy import Policy

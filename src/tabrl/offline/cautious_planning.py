@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats
+from tabrl._core.arrays import Flags, Floats
 from tabrl.offline.chains import Chain
 from tabrl.offline.doubly_robust import LIGHT_SHRINKAGE
 from tabrl.offline.empirical_bayes import Posterior, Sample

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from tabrl.arrays import Flags, Floats
+from tabrl._core.arrays import Flags, Floats
 from tabrl.planning.linear.matrices import chain_of
 from tabrl.planning.linear.solve import values_of
 from tabrl.planning.rounding import Tolerance

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.offline.evidence import Evidence
 from tabrl.offline.interval import (
     SOLVER_ERROR,

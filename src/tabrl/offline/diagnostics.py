@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tabrl.arrays import Floats, Integers
+from tabrl._core.arrays import Floats, Integers
 from tabrl.offline.evidence import Evidence, in_units
 from tabrl.offline.importance_sampling import LOG_HEAVIEST, shares, unnormalised
 from tabrl.offline.interval import Interval

@@ -16,10 +16,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices, Integers
-from tabrl.compiled import kernel
+from tabrl._core.arrays import Flags, Floats, Indices, Integers
+from tabrl._core.resources import in_threads
+from tabrl._jit.kernel import kernel
 from tabrl.errors import InputError
-from tabrl.machine import in_threads
 from tabrl.model.log import Log
 from tabrl.offline.empirical_model import LEAK, EmpiricalModel, ratio
 from tabrl.offline.folds import THREADED, Folds

@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from tabrl.arrays import Floats, Integers
+from tabrl._core.arrays import Floats, Integers
 from tabrl.model.log import Log
 from tabrl.model.pairs import Pairs
 from tabrl.offline.empirical_model import Counts, ratio

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from tabrl.arrays import Flags, Floats, Integers
+from tabrl._core.arrays import Flags, Floats, Integers
 from tabrl.model.log import Log
 from tabrl.model.pairs import Pairs
 from tabrl.offline.chains import Chain

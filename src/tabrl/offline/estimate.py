@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+from tabrl._core.paths import is_archive
 from tabrl.errors import InputError
 from tabrl.model.log import Log, as_log
 from tabrl.model.logs.options import LogOptions
@@ -12,7 +13,6 @@ from tabrl.offline.judge import Judge
 from tabrl.offline.policies import bins_of, candidates_in, read_steps, refuse_if_fitted
 from tabrl.offline.results import Candidates, Estimate
 from tabrl.offline.valuation import value_policy
-from tabrl.paths import is_archive
 
 
 def estimate(

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from tabrl.arrays import Floats
-from tabrl.errors import InputError, check_number
+from tabrl._core.arrays import Floats
+from tabrl._core.validation import check_number
+from tabrl.errors import InputError
 from tabrl.model.checks import start_vector
 from tabrl.model.horizon import predicts
 from tabrl.model.log import Log

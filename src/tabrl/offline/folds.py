@@ -8,8 +8,8 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from tabrl.arrays import Floats, Integers, frozen, ranges_of
-from tabrl.machine import in_threads
+from tabrl._core.arrays import Floats, Integers, frozen, ranges_of
+from tabrl._core.resources import in_threads
 from tabrl.model.log import Log
 from tabrl.offline.empirical_model import Counts
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabrl.arrays import Floats, Integers
-from tabrl.compiled import kernel
+from tabrl._core.arrays import Floats, Integers
+from tabrl._jit.kernel import kernel
 
 LOG_HEAVIEST = math.log(1e100)  # an unnormalised weight is held here, so that no sum overflows
 
@@ -18,7 +18,12 @@ class Weighted:
 
 
 def weigh(
-    first_row: Integers, rho: Floats, reward: Floats, residual: Floats, start_value: float, discount: float
+    first_row: Integers,
+    rho: Floats,
+    reward: Floats,
+    residual: Floats,
+    start_value: float,
+    discount: float,
 ) -> Weighted:
     """Estimate from each row's ratio π/b, its reward, and its residual R + γ V(S') − Q(S, A).
 
@@ -65,7 +70,13 @@ def shares(log_weight: Floats) -> Floats:
 
 @kernel
 def _accumulate(
-    first_row: Integers, rho: Floats, reward: Floats, discount: float, log_weight: Floats, returns: Floats, peak: Floats
+    first_row: Integers,
+    rho: Floats,
+    reward: Floats,
+    discount: float,
+    log_weight: Floats,
+    returns: Floats,
+    peak: Floats,
 ) -> None:
     for e in range(len(returns)):
         so_far, factor = 0.0, 1.0
@@ -79,7 +90,12 @@ def _accumulate(
 
 @kernel
 def _sum_by_step(
-    first_row: Integers, log_weight: Floats, peak: Floats, reward: Floats, residual: Floats, sums: Floats
+    first_row: Integers,
+    log_weight: Floats,
+    peak: Floats,
+    reward: Floats,
+    residual: Floats,
+    sums: Floats,
 ) -> None:
     for e in range(len(first_row) - 1):
         for i in range(first_row[e], first_row[e + 1]):

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from tabrl.arrays import Floats
-from tabrl.errors import InputError, check_count, check_number
+from tabrl._core.arrays import Floats
+from tabrl._core.validation import check_count, check_number
+from tabrl.errors import InputError
 from tabrl.model.log import as_log
 from tabrl.model.logs.options import LogOptions
 from tabrl.offline.evidence import EstimateOptions, Evidence

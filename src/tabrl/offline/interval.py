@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.model.log import Log
 
 Interval = tuple[float, float]

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from tabrl.arrays import Floats, Indices, Integers
-from tabrl.compiled import kernel
+from tabrl._core.arrays import Floats, Indices, Integers
+from tabrl._jit.kernel import kernel
 from tabrl.offline.doubly_robust import Scores
 from tabrl.offline.empirical_model import ratio
 from tabrl.offline.folds import Folds

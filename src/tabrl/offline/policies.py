@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats
+from tabrl._core.arrays import Flags, Floats
+from tabrl._core.labels import Labels, text_of
 from tabrl.errors import InputError, listing, suggestion
-from tabrl.labels import Labels, text_of
-from tabrl.model.align import Choices, align
 from tabrl.model.checks import SLACK, as_numbers
 from tabrl.model.log import Log
+from tabrl.model.policies.align import Choices, align
+from tabrl.model.policies.as_policy import as_policy, steps_of
+from tabrl.model.policies.from_function import tabulated
 from tabrl.model.policy import Policy
-from tabrl.model.policy_forms import as_policy, steps_of
-from tabrl.model.policy_function import tabulated
 from tabrl.model.time_indexed import Steps
 
 FEW_CANDIDATES = 20  # items of a list that are asked for their bins

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
+from tabrl._core.labels import text_of
+from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
 from tabrl.errors import UnknownLabelError, listing
-from tabrl.labels import text_of
+from tabrl.io.archive.saveable import Stored
 from tabrl.model.policy import Policy
 from tabrl.offline.interval import ErrorBudget, Interval, Verdict, verdict_of
 from tabrl.offline.markov import MarkovCheck
 from tabrl.offline.summaries import Support, Weights, span
 from tabrl.planning.results import StepPolicy
-from tabrl.storage import Stored
-from tabrl.summary import ROWS_SHOWN, Printable, Summary
 
 if TYPE_CHECKING:
     import polars as pl

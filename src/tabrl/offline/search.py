@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats
-from tabrl.machine import check_memory
+from tabrl._core.arrays import Flags, Floats
+from tabrl._core.resources import check_memory
 from tabrl.model.log import Log
 from tabrl.model.policy import Policy
 from tabrl.model.time_indexed import Steps

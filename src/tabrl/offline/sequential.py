@@ -13,8 +13,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Integers
-from tabrl.compiled import kernel
+from tabrl._core.arrays import Flags, Floats, Integers
+from tabrl._jit.kernel import kernel
 from tabrl.offline.doubly_robust import Scores
 from tabrl.offline.folds import Folds
 from tabrl.offline.interval import variance_of_mean

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from tabrl.arrays import Floats, Integers
+from tabrl._core.arrays import Floats, Integers
+from tabrl._core.labels import text_of
+from tabrl._core.summary import cell
 from tabrl.errors import listing
-from tabrl.labels import text_of
 from tabrl.offline.interval import Interval
-from tabrl.summary import cell
 
 NamedPairs = tuple[tuple[Any, Any], ...]  # (state, action)
 SHOWN = 5  # names in a sentence

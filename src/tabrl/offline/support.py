@@ -15,7 +15,7 @@ from typing import Self
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.model.log import Log
 from tabrl.offline.behavior import Behavior
 from tabrl.offline.doubly_robust import Fit

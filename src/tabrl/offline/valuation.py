@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabrl.arrays import Floats
-from tabrl.model.align import Choices
+from tabrl._core.arrays import Floats
+from tabrl.model.policies.align import Choices
 from tabrl.offline import sequential
 from tabrl.offline.doubly_robust import Fit, Scores, completed_rewards, imbalance, score
 from tabrl.offline.evidence import Evidence

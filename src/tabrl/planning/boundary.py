@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tabrl.arrays import Floats
-from tabrl.errors import InputError, check_number
+from tabrl._core.arrays import Floats
+from tabrl._core.validation import check_number
+from tabrl.errors import InputError
 from tabrl.model.checks import find_state, is_series, series_items
 from tabrl.model.mdp import MDP
 from tabrl.planning.sparse import SparseMDP, sparse_mdp
@@ -18,7 +19,9 @@ def system_of(mdp: MDP, discount: float) -> SparseMDP:
     first = mdp.pairs.first
     next_state = mdp.next_state
     if mdp.ends is not None:
-        next_state = np.where(mdp.ends & mdp.pairs.live[next_state], np.uint32(len(first) - 1), next_state)
+        next_state = np.where(
+            mdp.ends & mdp.pairs.live[next_state], np.uint32(len(first) - 1), next_state
+        )
         first = np.append(first, first[-1])
     return sparse_mdp(first, mdp.first_outcome, next_state, mdp.probability, mdp.reward, discount)
 
@@ -44,9 +47,13 @@ def state_values(name: str, given: Any, mdp: MDP, system: SparseMDP) -> Floats:
         except (TypeError, ValueError):
             array = np.empty((0, 0))
         if array.shape not in ((), (n,)):
-            raise InputError(f"{name} must be {n:,} numbers in the order of the states, or a mapping from states.")
+            raise InputError(
+                f"{name} must be {n:,} numbers in the order of the states, or a mapping from states."
+            )
         values[:n] = array if array.ndim else array * mdp.pairs.ongoing
         if not math.isfinite(values.sum()):
             s = int(np.isfinite(values).argmin())
-            raise InputError(f"{name} must be finite, but is {values[s]} for state {mdp.states[s]!r}.")
+            raise InputError(
+                f"{name} must be finite, but is {values[s]} for state {mdp.states[s]!r}."
+            )
     return mdp.sign * values

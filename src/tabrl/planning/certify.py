@@ -7,7 +7,7 @@ to rounding, subtracts the values found so far and solves for the small remainde
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.operator import Plan, overflow
 from tabrl.planning.bellman.shift import shifted
 from tabrl.planning.bounds.backups import Interval, one_step, outward_backup
@@ -66,7 +66,14 @@ def certified(system: SparseMDP, problem: Problem, components: Components, start
 class _Attempt:
     """The values are ``base + plan.values``, where the plan solves ``rest``."""
 
-    def __init__(self, system: SparseMDP, problem: Problem, components: Components, start: Plan, relative: float):
+    def __init__(
+        self,
+        system: SparseMDP,
+        problem: Problem,
+        components: Components,
+        start: Plan,
+        relative: float,
+    ):
         self.system = self.rest = system
         self.problem = problem
         self.components = components
@@ -92,7 +99,8 @@ class _Attempt:
             ChainSolver(problem.effort),
             self.relative**0.5,
         )
-        allowed = problem.tol / (1 + 2 * problem.tol) * scale  # the scale may itself err by the tolerance
+        # The scale may itself err by the tolerance.
+        allowed = problem.tol / (1 + 2 * problem.tol) * scale
         limit = allowed if self.base is None else allowed + rival_floor(self.system, values)
         bounds = self._prove(FIRST_GUESS * problem.aim(self.system) * scale, limit)
         values = self._values()
@@ -135,7 +143,9 @@ class _Attempt:
             return False
         self.was_made_proper = make_proper(self.rest, self.plan.chosen)
         if self.was_made_proper:
-            self.plan = evaluated(self.rest, self.problem.smoothing, self.problem.effort, self.plan, 0.0)
+            self.plan = evaluated(
+                self.rest, self.problem.smoothing, self.problem.effort, self.plan, 0.0
+            )
         return self.was_made_proper
 
     def _solver(self, system: SparseMDP, ceiling: Floats | None = None) -> TopologicalSolver:
@@ -151,7 +161,9 @@ class _Attempt:
         rule = outward_backup(self.problem.smoothing, self.plan)
 
         def widths(guess: Floats, sweeps: int) -> Floats | None:
-            return proven_widths(rest, rule, self.components, values, guess, limit, self.relative, sweeps)
+            return proven_widths(
+                rest, rule, self.components, values, guess, limit, self.relative, sweeps
+            )
 
         found = widths(guess, QUICK_SWEEPS)
         if found is not None:

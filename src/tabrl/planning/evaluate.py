@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
+from tabrl.model.policies.as_policy import as_policy, steps_of
 from tabrl.model.policy import Policy
-from tabrl.model.policy_forms import as_policy, steps_of
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, system_under
 from tabrl.planning.boundary import state_values
@@ -54,14 +54,23 @@ def evaluate(
     if per_step and horizon is None:
         horizon = len(per_step)
     criterion = checked_criterion(
-        mdp, horizon=horizon, terminal_values=terminal_values, average=average, epsilon=epsilon, temperature=temperature
+        mdp,
+        horizon=horizon,
+        terminal_values=terminal_values,
+        average=average,
+        epsilon=epsilon,
+        temperature=temperature,
     )
     if per_step and len(per_step) != criterion.horizon:
-        raise InputError(f"The policy has {len(per_step):,} steps, but the horizon is {criterion.horizon:,}.")
+        raise InputError(
+            f"The policy has {len(per_step):,} steps, but the horizon is {criterion.horizon:,}."
+        )
     problem = checked_problem(criterion, method=method, tol=tol, threads=threads, history=history)
     # The policy's own model has no choice left to smooth.
     request = Request(mdp, criterion, problem._replace(smoothing=PolicySmoothing()), is_fixed=True)
-    policies = [_explored(as_policy(one, mdp.pairs), criterion.epsilon) for one in per_step or [policy]]
+    policies = [
+        _explored(as_policy(one, mdp.pairs), criterion.epsilon) for one in per_step or [policy]
+    ]
     model = criterion.system(mdp)
 
     @functools.lru_cache(maxsize=1)
@@ -71,7 +80,9 @@ def evaluate(
     if criterion.horizon:
         final = state_values("terminal_values", terminal_values, mdp, model)
         induction = request.induction(lambda step: system_of_policy(step % len(policies)), final)
-        return Evaluation.of_induction(request, induction, StepPolicy(tuple(policies)) if per_step else policies[0])
+        return Evaluation.of_induction(
+            request, induction, StepPolicy(tuple(policies)) if per_step else policies[0]
+        )
 
     start = None if warm_start is None else Plan(warm_values(warm_start, mdp, model))
     answer = request.answer(system_of_policy(0), start)

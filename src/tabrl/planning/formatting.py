@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Floats, Integers
-from tabrl.labels import Labels, text_of
+from tabrl._core.arrays import Floats, Integers
+from tabrl._core.labels import Labels, text_of
 from tabrl.model.policy import Policy
 
 if TYPE_CHECKING:
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 
 class Column(NamedTuple):
-    data: NDArray[np.number]  # numbers with NaN for none, or positions among the labels with −1 for none
+    # Numbers with NaN for none, or positions among the labels with −1 for none.
+    data: NDArray[np.number]
     labels: Labels | None = None
     bounds: Floats | None = None  # on the error of each number
 
@@ -38,7 +39,9 @@ def columns_of(policy: Policy, by_state: dict[str, Column], q: Bounded | None) -
     if policy.mix is not None:
         columns["probability"] = Column(np.append(policy.mix, np.nan)[pair])
     for name, column in by_state.items():
-        columns[name] = Column(column.data[state], None, None if column.bounds is None else column.bounds[state])
+        columns[name] = Column(
+            column.data[state], None, None if column.bounds is None else column.bounds[state]
+        )
     if q is not None and policy.mix is None:
         columns |= _runner_up(policy, q, state, pair)
     return columns
@@ -57,17 +60,22 @@ def _runner_up(policy: Policy, q: Bounded, state: Integers, pair: Integers) -> d
         gap = values[pair] - values[runner_up]
     gap_error = errors[pair] + errors[runner_up]
     gap[gap <= gap_error] = 0
-    return {"runner_up": Column(action[runner_up], pairs.actions), "gap": Column(gap, None, gap_error)}
+    return {
+        "runner_up": Column(action[runner_up], pairs.actions),
+        "gap": Column(gap, None, gap_error),
+    }
 
 
 def frame_of(columns: dict[str, Column]) -> "pl.DataFrame":
     import polars as pl
 
-    from tabrl.tables.labels import label_column
+    from tabrl.io.tables.labels import label_column
 
     return pl.DataFrame(
         {
-            name: pl.Series(data, nan_to_null=True) if labels is None else label_column(labels, data)
+            name: pl.Series(data, nan_to_null=True)
+            if labels is None
+            else label_column(labels, data)
             for name, (data, labels, _) in columns.items()
         }
     )
@@ -78,7 +86,8 @@ def stacked(frames: list["pl.DataFrame"]) -> "pl.DataFrame":
     import polars as pl
 
     table = pl.concat(frames, how="diagonal")
-    if "probability" in table.columns:  # a step at which the policy is deterministic has no such column
+    # A step at which the policy is deterministic has no such column.
+    if "probability" in table.columns:
         certain = pl.when(pl.col("action").is_not_null()).then(1.0)
         table = table.with_columns(pl.col("probability").fill_null(certain))
     step = np.repeat(np.arange(len(frames)), [len(one) for one in frames])
@@ -91,7 +100,10 @@ def cells_of(column: Column, rows: int) -> list[object]:
     if column.labels is not None:
         return [None if position < 0 else text_of(column.labels[position]) for position in data]
     bounds = [0.0] * len(data) if column.bounds is None else column.bounds[:rows].tolist()
-    return [None if math.isnan(number) else proven_digits(number, bound) for number, bound in zip(data, bounds)]
+    return [
+        None if math.isnan(number) else proven_digits(number, bound)
+        for number, bound in zip(data, bounds)
+    ]
 
 
 def proven_digits(number: float, bound: float) -> float:

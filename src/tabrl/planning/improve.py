@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tabrl.errors import check_number
+from tabrl._core.validation import check_number
 from tabrl.model.mdp import MDP
+from tabrl.model.policies.as_policy import as_policy
 from tabrl.model.policy import Policy
-from tabrl.model.policy_forms import as_policy
 from tabrl.planning.bellman.operator import epsilon_greedy
 from tabrl.planning.evaluate import evaluate
 from tabrl.planning.graph.reachability import attractor
@@ -16,7 +16,9 @@ from tabrl.planning.request import check_model
 from tabrl.planning.sparse import NONE, chosen_pairs
 
 
-def improve_greedily(mdp: MDP, policy: Any, epsilon: float = 0.0, *, average: bool = False) -> Policy:
+def improve_greedily(
+    mdp: MDP, policy: Any, epsilon: float = 0.0, *, average: bool = False
+) -> Policy:
     """Return the ε-greedy policy in the exact action values of a given policy.
 
     It is at least as good in every state, provided the given policy tries each legal action with probability at least
@@ -37,9 +39,13 @@ def improve_greedily(mdp: MDP, policy: Any, epsilon: float = 0.0, *, average: bo
     if mdp.discount == 1 and not average:
         ending = attractor(system, ~system.live, chosen_pairs(system, choice), choice)
         ending = attractor(system, ending, tied, choice)
-        worthless = np.append(np.abs(evaluation.values) <= evaluation.error_bounds, True)[: system.size]
+        worthless = np.append(np.abs(evaluation.values) <= evaluation.error_bounds, True)[
+            : system.size
+        ]
         attractor(system, ending | worthless, tied, choice)
     choice = choice[: len(mdp.states)]
     if epsilon:
-        return Policy(pairs, mix=epsilon_greedy(pairs.first, choice, epsilon), fitted_to=mdp.fitted_to)
+        return Policy(
+            pairs, mix=epsilon_greedy(pairs.first, choice, epsilon), fitted_to=mdp.fitted_to
+        )
     return Policy(pairs, choice * pairs.live, fitted_to=mdp.fitted_to)

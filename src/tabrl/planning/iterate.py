@@ -3,13 +3,13 @@
 import math
 from typing import Protocol
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
+from tabrl._core.progress import progress
 from tabrl.errors import ConvergenceError
 from tabrl.planning.bellman.operator import Backup, BellmanOperator, Plan
 from tabrl.planning.methods.base import ExactMethod, Solver
 from tabrl.planning.rounding import Tolerance
 from tabrl.planning.tactics import Effort
-from tabrl.progress import progress
 
 
 class Goal(Protocol):

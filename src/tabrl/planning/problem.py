@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, StoredOperator
 from tabrl.planning.methods.base import ExactMethod
 from tabrl.planning.sparse import SparseMDP
 from tabrl.planning.tactics import Effort
 
-POLISH = 1e-4  # people read the values of a small model digit by digit, and these digits are nearly free
+# People read the values of a small model digit by digit, and these digits are nearly free.
+POLISH = 1e-4
 STATES_PER_SMALL_OUTCOME = 1 / 15  # so that by default a model of 2,000 states is polished too
 
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tabrl.arrays import Floats
-from tabrl.errors import ConvergenceError, InputError, check_choice, check_count, check_number, listing
-from tabrl.machine import check_memory
+from tabrl._core.arrays import Floats
+from tabrl._core.resources import check_memory
+from tabrl._core.validation import check_choice, check_count, check_number
+from tabrl.errors import ConvergenceError, InputError, listing
 from tabrl.model.mdp import MDP
 from tabrl.planning.bellman.operator import Plan
 from tabrl.planning.criteria.average import solve_average
@@ -74,11 +75,17 @@ class Request:
                 if self.is_fixed
                 else "no policy surely ends, and each loop has"
             )
-            raise self._no_total(f"From the start, {state}, {who} {self._paid} that add up for ever")
+            raise self._no_total(
+                f"From the start, {state}, {who} {self._paid} that add up for ever"
+            )
 
     def _describe_loop(self, loop: Unbounded) -> str:
         state = f"state {self.mdp.states[loop.state]!r}"
-        what = f"gains from its {self._paid} for ever" if loop.gains else f"has {self._paid} that cancel on average"
+        what = (
+            f"gains from its {self._paid} for ever"
+            if loop.gains
+            else f"has {self._paid} that cancel on average"
+        )
         if self.is_fixed:
             return f"The policy never ends once it is in {state}, and its loop there {what}"
         return f"A loop through {state} {what}"
@@ -113,12 +120,16 @@ def checked_criterion(
     epsilon = 0.0 if epsilon is None else check_number("epsilon", epsilon, 0, 1)
     temperature = 0.0 if temperature is None else check_number("temperature", temperature, 0)
     if epsilon and temperature:
-        raise InputError("epsilon and temperature are two ways to soften a policy. Give one of them.")
+        raise InputError(
+            "epsilon and temperature are two ways to soften a policy. Give one of them."
+        )
     if horizon is None and not average:
         horizon = mdp.horizon
     if horizon is None:
         if terminal_values is not None:
-            raise InputError("terminal_values are the values at the end of a horizon. Give horizon= too.")
+            raise InputError(
+                "terminal_values are the values at the end of a horizon. Give horizon= too."
+            )
         return Criterion(None, bool(average), epsilon, temperature)
     horizon = check_count("horizon", horizon, high=LONGEST_HORIZON)
     if average:
@@ -126,17 +137,25 @@ def checked_criterion(
     per_step = 12 * len(mdp.states) + 600  # bytes for the values, the choices and their objects
     if epsilon or temperature:
         per_step += 8 * len(mdp.pairs)
-    check_memory(horizon * per_step, f"A horizon of {horizon:,}", "Shorten it, or use a discount in its place.")
+    check_memory(
+        horizon * per_step,
+        f"A horizon of {horizon:,}",
+        "Shorten it, or use a discount in its place.",
+    )
     return Criterion(horizon, False, epsilon, temperature)
 
 
-def checked_problem(criterion: Criterion, *, method: Any, tol: Any, threads: Any, history: Any) -> Problem:
+def checked_problem(
+    criterion: Criterion, *, method: Any, tol: Any, threads: Any, history: Any
+) -> Problem:
     chosen = _checked_method(method)
     return Problem(
         method=chosen,
         tol=check_number("tol", tol, 0, 1, above=True),
         smoothing=criterion.smoothing,
-        effort=Effort(chosen.tuning, None if threads is None else check_count("threads", threads, high=4096)),
+        effort=Effort(
+            chosen.tuning, None if threads is None else check_count("threads", threads, high=4096)
+        ),
         keeps_history=bool(history),
     )
 

@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats
+from tabrl._core.arrays import Flags, Floats
+from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
 from tabrl.errors import InputError
+from tabrl.io.archive.checks import require
+from tabrl.io.archive.saveable import Stored
 from tabrl.model.mdp import MDP
 from tabrl.model.policy import Policy
 from tabrl.planning import formatting
@@ -22,9 +25,6 @@ from tabrl.planning.criteria.finite_horizon import Induction
 from tabrl.planning.formatting import Bounded, Column
 from tabrl.planning.problem import Answer
 from tabrl.planning.request import Request
-from tabrl.storage import Stored
-from tabrl.storage.checks import require
-from tabrl.summary import ROWS_SHOWN, Printable, Summary
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,7 +44,9 @@ class StepPolicy(Printable, Stored, Sequence[Policy]):
 
     def __getitem__(self, step: Any) -> Any:
         if not isinstance(step, int | np.integer | slice):
-            raise InputError(f"With a horizon there is a policy for each step. Use policy[0][{step!r}] for the first.")
+            raise InputError(
+                f"With a horizon there is a policy for each step. Use policy[0][{step!r}] for the first."
+            )
         return self.steps[step]
 
     def to_frame(self) -> "pl.DataFrame":
@@ -53,7 +55,13 @@ class StepPolicy(Printable, Stored, Sequence[Policy]):
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         first = self.steps[0].describe(rows)
-        return Summary(f"{first.title}, at step 0 of {len(self):,}", {}, first.columns, first.rows, first.total_rows)
+        return Summary(
+            f"{first.title}, at step 0 of {len(self):,}",
+            {},
+            first.columns,
+            first.rows,
+            first.total_rows,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,18 +97,23 @@ class Values(Printable, Stored):
     mdp: MDP
     criterion: Criterion
     values: Floats  # (states,)
-    policy: Policy | Any  # a StepPolicy with a horizon; `Any` spares the other callers a check of the type
+    # A StepPolicy with a horizon; `Any` spares the other callers a check of the type.
+    policy: Policy | Any
     error_bounds: Floats  # (states,) absolute and proven; 0 where the value is infinite
     iterations: int
-    gain: Floats | None = None  # (states,) reward per step; None unless the criterion is average reward
+    # (states,) reward per step; None unless the criterion is average reward.
+    gain: Floats | None = None
     history: tuple[Iteration, ...] = ()
-    step_values: Floats | None = None  # (horizon + 1, states) before each step; None without a horizon
+    # (horizon + 1, states) before each step; None without a horizon.
+    step_values: Floats | None = None
     tactics: tuple[str, ...] = ()  # those of `Adaptive` that ran
 
     is_optimal: ClassVar[bool] = False
 
     @classmethod
-    def of_answer(cls, request: Request, answer: Answer, policy: Policy, seen: Sequence[Policy | None]) -> Self:
+    def of_answer(
+        cls, request: Request, answer: Answer, policy: Policy, seen: Sequence[Policy | None]
+    ) -> Self:
         mdp = request.mdp
         return cls(
             mdp=mdp,
@@ -115,12 +128,16 @@ class Values(Printable, Stored):
         )
 
     @classmethod
-    def of_induction(cls, request: Request, induction: Induction, policy: Policy | StepPolicy) -> Self:
+    def of_induction(
+        cls, request: Request, induction: Induction, policy: Policy | StepPolicy
+    ) -> Self:
         mdp = request.mdp
         steps = in_units(mdp, induction.values)
         history: tuple[Iteration, ...] = ()
         if request.problem.keeps_history:
-            policies = [None, *reversed(policy)] if isinstance(policy, StepPolicy) else [None] * len(steps)
+            policies = (
+                [None, *reversed(policy)] if isinstance(policy, StepPolicy) else [None] * len(steps)
+            )
             history = _history(list(steps[::-1]), policies)
         return cls(
             mdp=mdp,
@@ -137,9 +154,15 @@ class Values(Printable, Stored):
         n = len(self.mdp.states)
         arrays = [self.values, self.error_bounds, self.values if self.gain is None else self.gain]
         require(all(array.shape == (n,) for array in arrays), "values do not fit the model")
-        require(self.step_values is None or self.step_values.shape[1:] == (n,), "values do not fit the model")
+        require(
+            self.step_values is None or self.step_values.shape[1:] == (n,),
+            "values do not fit the model",
+        )
         policies = self.policy if isinstance(self.policy, StepPolicy) else [self.policy]
-        require(all(policy.pairs is self.mdp.pairs for policy in policies), "the policy does not fit the model")
+        require(
+            all(policy.pairs is self.mdp.pairs for policy in policies),
+            "the policy does not fit the model",
+        )
 
     @property
     def error_bound(self) -> float:
@@ -212,12 +235,16 @@ class Values(Printable, Stored):
         """
         system = self.criterion.system(self.mdp)
         start = system.padded(self.mdp.start)
-        visits = occupancy.visits(system, start, self._weights_at, self.criterion.horizon, self.criterion.average)
+        visits = occupancy.visits(
+            system, start, self._weights_at, self.criterion.horizon, self.criterion.average
+        )
         return np.where(self.mdp.pairs.live, visits[: len(self.values)], 0.0)
 
     @functools.cached_property
     def _ending(self) -> tuple[Floats, Floats]:
-        chances, lengths = occupancy.ending(self.criterion.system(self.mdp), self._weights_at, self.criterion.horizon)
+        chances, lengths = occupancy.ending(
+            self.criterion.system(self.mdp), self._weights_at, self.criterion.horizon
+        )
         return chances[: len(self.values)], lengths[: len(self.values)]
 
     @property
@@ -247,16 +274,27 @@ class Values(Printable, Stored):
         In a model of costs, ``gain`` is called ``cost_per_step``.
         """
         if isinstance(self.policy, StepPolicy):
-            frame = formatting.stacked([formatting.frame_of(self._columns(step)) for step in range(len(self.policy))])
+            frame = formatting.stacked(
+                [formatting.frame_of(self._columns(step)) for step in range(len(self.policy))]
+            )
         else:
             frame = formatting.frame_of(self._columns(0))
         fitted_to = self.policy_at(0).fitted_to
-        return frame if fitted_to is None else frame.with_columns(fitted_to=np.full(len(frame), fitted_to))
+        return (
+            frame
+            if fitted_to is None
+            else frame.with_columns(fitted_to=np.full(len(frame), fitted_to))
+        )
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         columns = self._columns(0)
         gain = "cost per step" if self.mdp.in_costs else "reward per step"
-        names = {"gain": gain, "cost_per_step": gain, "value": self.value_name, "runner_up": "runner-up"}
+        names = {
+            "gain": gain,
+            "cost_per_step": gain,
+            "value": self.value_name,
+            "runner_up": "runner-up",
+        }
         start = gain if self.criterion.average else f"start {self.value_name}"
         subject = "Optimal policy" if self.is_optimal else "Value of the policy"
         first_step = ["The table is that of the first step."] if self.criterion.horizon else []
@@ -290,7 +328,9 @@ class Values(Printable, Stored):
         """Return (pairs,) the action values to maximise at one step, with their errors."""
         mdp = self.mdp
         system = self.criterion.system(mdp)
-        ahead = system.padded(mdp.sign * (self.values if self.step_values is None else self.step_values[step + 1]))
+        ahead = system.padded(
+            mdp.sign * (self.values if self.step_values is None else self.step_values[step + 1])
+        )
         bounds = system.padded(self.error_bounds)
         q = action_values(system, ahead)
         if self.gain is None and self.step_values is None:
@@ -302,7 +342,9 @@ class Values(Printable, Stored):
         own_gain = gain[mdp.pairs.state]
         gain_change = system.with_rewards(-own_gain)
         change = action_values(gain_change, gain)
-        keeps_gain = np.abs(change) <= bounds[mdp.pairs.state] + action_value_errors(gain_change, gain, bounds)
+        keeps_gain = np.abs(change) <= bounds[mdp.pairs.state] + action_value_errors(
+            gain_change, gain, bounds
+        )
         errors = action_value_errors(system, ahead, bounds + UNPROVEN * np.abs(ahead))
         return Bounded(np.where(keeps_gain, q - own_gain, np.copysign(np.inf, change)), errors)
 

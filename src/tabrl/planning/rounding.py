@@ -13,10 +13,11 @@ row by its computed sum, so a stored probability is within ``(n + 1) u`` of the 
 
 from typing import NamedTuple
 
-from tabrl.inlined import compiled, inline
+from tabrl._jit.decorators import compiled, inline
 
 UNIT_ROUNDOFF = 2.0**-53  # u
-ROUNDING_FLOOR = 8  # a residual within this many of its backup's rounding errors may be nothing else
+# A residual within this many of its backup's rounding errors may be nothing else.
+ROUNDING_FLOOR = 8
 UNDERFLOW = 1e-300  # errors this small are forgiven, since products near 1e-308 lose their digits
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
+from tabrl.model.policies.as_policy import as_policy
 from tabrl.model.policy import Policy
-from tabrl.model.policy_forms import as_policy
 from tabrl.planning.bellman.operator import Plan, epsilon_greedy
 from tabrl.planning.boundary import state_values
 from tabrl.planning.criteria.criterion import Criterion
@@ -73,14 +73,20 @@ def solve(
     system = criterion.system(mdp)
     if criterion.horizon:
         if warm_start is not None:
-            raise InputError("Backward induction has no use for warm_start. Did you mean terminal_values?")
-        induction = request.induction(lambda _: system, state_values("terminal_values", terminal_values, mdp, system))
+            raise InputError(
+                "Backward induction has no use for warm_start. Did you mean terminal_values?"
+            )
+        induction = request.induction(
+            lambda _: system, state_values("terminal_values", terminal_values, mdp, system)
+        )
         policies = StepPolicy(tuple(_policy(mdp, criterion, plan) for plan in induction.plans))
         return Solution.of_induction(request, induction, policies)
 
     start, first_policy = _start(request, system, warm_start)
     answer = request.answer(system, start)
-    policies_seen = [None if plan.choice is None else _policy(mdp, criterion, plan) for plan in answer.history]
+    policies_seen = [
+        None if plan.choice is None else _policy(mdp, criterion, plan) for plan in answer.history
+    ]
     if policies_seen and first_policy is not None:
         policies_seen[0] = first_policy
     return Solution.of_answer(request, answer, _policy(mdp, criterion, answer.plan), policies_seen)
@@ -91,7 +97,9 @@ def _start(request: Request, system: SparseMDP, given: Any) -> tuple[Plan | None
     if given is None:
         return None, None
     mdp = request.mdp
-    is_policy = isinstance(given, Mapping | str | os.PathLike) or callable(given) or np.ndim(given) == 2
+    is_policy = (
+        isinstance(given, Mapping | str | os.PathLike) or callable(given) or np.ndim(given) == 2
+    )
     if isinstance(given, Values) or not is_policy:
         return Plan(warm_values(given, mdp, system)), None
     policy = as_policy(given, mdp.pairs)
@@ -117,6 +125,8 @@ def _policy(mdp: MDP, criterion: Criterion, plan: Plan) -> Policy:
     choice = plan.chosen[: len(mdp.states)]
     if criterion.epsilon:
         return Policy(
-            mdp.pairs, mix=epsilon_greedy(mdp.pairs.first, choice, criterion.epsilon), fitted_to=mdp.fitted_to
+            mdp.pairs,
+            mix=epsilon_greedy(mdp.pairs.first, choice, criterion.epsilon),
+            fitted_to=mdp.fitted_to,
         )
     return Policy(mdp.pairs, choice * mdp.pairs.live, fitted_to=mdp.fitted_to)

@@ -5,10 +5,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Indices, frozen, offsets_of
-from tabrl.compiled import kernel
-from tabrl.inlined import inline
-from tabrl.primitives import U, prefetch, within
+from tabrl._core.arrays import Flags, Floats, Indices, frozen, offsets_of
+from tabrl._jit.decorators import inline
+from tabrl._jit.kernel import kernel
+from tabrl._jit.primitives import U, prefetch, within
 
 NONE = 2**32 - 1  # the choice of a terminal state, and any other missing index
 AHEAD = 8  # states whose rows are fetched early; about one memory latency of work
@@ -30,8 +30,10 @@ class SparseMDP(NamedTuple):
     probability: Floats  # (outcomes,)
     reward: Floats  # (pairs,)
     discount: float
-    reward_error: Floats = EMPTY  # (pairs,) bounds the error of each reward; empty if they are exact
-    reward_size: Floats = EMPTY  # (pairs,) the mean |reward| that each sums; empty if that is |reward|
+    # (pairs,) bounds the error of each reward; empty if they are exact.
+    reward_error: Floats = EMPTY
+    # (pairs,) the mean |reward| that each sums; empty if that is |reward|.
+    reward_size: Floats = EMPTY
     roundings: int = 0  # that each probability has been through
 
     @property
@@ -61,8 +63,12 @@ class SparseMDP(NamedTuple):
         """Extend a table over a model's states with 0 for the states that were added to it."""
         return np.append(table, np.zeros(self.size - len(table)))
 
-    def with_rewards(self, reward: Floats, error: Floats = EMPTY, size: Floats = EMPTY) -> "SparseMDP":
-        return self._replace(reward=frozen(reward), reward_error=frozen(error), reward_size=frozen(size))
+    def with_rewards(
+        self, reward: Floats, error: Floats = EMPTY, size: Floats = EMPTY
+    ) -> "SparseMDP":
+        return self._replace(
+            reward=frozen(reward), reward_error=frozen(error), reward_size=frozen(size)
+        )
 
 
 class MarkovRewardProcess(NamedTuple):
@@ -105,7 +111,12 @@ Rows = SparseMDP | MarkovRewardProcess  # outcomes with a reward for each row, a
 
 
 def sparse_mdp(
-    first: Indices, first_outcome: Indices, next_state: Indices, probability: Floats, reward: Floats, discount: float
+    first: Indices,
+    first_outcome: Indices,
+    next_state: Indices,
+    probability: Floats,
+    reward: Floats,
+    discount: float,
 ) -> SparseMDP:
     """Return the model of some arrays, whose outcomes may be followed by unused room."""
     end = first_outcome[-1]
@@ -148,7 +159,12 @@ def selected(system: SparseMDP, pairs: Indices, counts: NDArray[np.integer] | Fl
     """Return the model of some pairs, of which state ``s`` owns the next ``counts[s]``."""
     rows = followed(system, pairs)
     model = sparse_mdp(
-        offsets_of(counts), rows.first_outcome, rows.next_state, rows.probability, rows.reward, system.discount
+        offsets_of(counts),
+        rows.first_outcome,
+        rows.next_state,
+        rows.probability,
+        rows.reward,
+        system.discount,
     )
     error = system.reward_error[pairs] if len(system.reward_error) else EMPTY
     size = system.reward_size[pairs] if len(system.reward_size) else EMPTY
@@ -160,7 +176,12 @@ def without_choice(chain: MarkovRewardProcess) -> SparseMDP:
     live = chain.live
     first_outcome = np.append(chain.first_outcome[:-1][live], chain.first_outcome[-1])
     return sparse_mdp(
-        offsets_of(live), first_outcome, chain.next_state, chain.probability, chain.reward[live], chain.discount
+        offsets_of(live),
+        first_outcome,
+        chain.next_state,
+        chain.probability,
+        chain.reward[live],
+        chain.discount,
     )
 
 
@@ -282,7 +303,9 @@ def count_followed(system: SparseMDP, choice: Indices, begin: int, end: int) -> 
 
 
 @loop
-def follow(system: SparseMDP, choice: Indices, chain: MarkovRewardProcess, begin: int, end: int) -> None:
+def follow(
+    system: SparseMDP, choice: Indices, chain: MarkovRewardProcess, begin: int, end: int
+) -> None:
     """Copy the chosen pairs into some rows of a chain, from the offset that the first already has."""
     k = U(chain.first_outcome[begin])
     for s in range(U(begin), U(end)):
@@ -298,7 +321,9 @@ def follow(system: SparseMDP, choice: Indices, chain: MarkovRewardProcess, begin
 
 
 @inline
-def add_outcome(rows: Outcomes, slot: Indices, begin: int, end: int, to: int, probability: float) -> int:
+def add_outcome(
+    rows: Outcomes, slot: Indices, begin: int, end: int, to: int, probability: float
+) -> int:
     """Add to the row being written at ``begin:end``, with one entry for each next state. Return its end.
 
     ``slot`` remembers where each state was last written, and needs no clearing.

@@ -3,8 +3,8 @@
 import enum
 from dataclasses import dataclass, field
 
-from tabrl.errors import check_choice, check_count
-from tabrl.inlined import inline
+from tabrl._core.validation import check_choice, check_count
+from tabrl._jit.decorators import inline
 
 MOST_WORK = 1e9  # outcomes
 TRIAL_SWEEPS = 4  # in-place sweeps before their rate is judged
@@ -32,8 +32,10 @@ class Tactic(enum.StrEnum):
 class Tuning:
     """The sizes at which tactics take over from each other. ``Adaptive`` documents them."""
 
-    small: int = 30_000  # one call from Python costs about as much as a backup of this many outcomes
-    dense: int = 128  # eliminating this many states takes about as long as the calls to solve them otherwise
+    # One call from Python costs about as much as a backup of this many outcomes.
+    small: int = 30_000
+    # Eliminating this many states takes about as long as the calls to solve them otherwise.
+    dense: int = 128
     block: int = 4096  # so that the calls from Python take under a tenth of a block's time
     without: tuple[str, ...] = ()
 

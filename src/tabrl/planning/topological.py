@@ -8,10 +8,17 @@ import math
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices
+from tabrl._core.arrays import Floats, Indices
+from tabrl._jit.primitives import U, span, within
 from tabrl.planning.bellman.in_place import back_up, sweep_in_order
 from tabrl.planning.bellman.kernels import PolicySmoothing
-from tabrl.planning.bellman.operator import Backup, Plan, StoredOperator, chain_under, epsilon_greedy
+from tabrl.planning.bellman.operator import (
+    Backup,
+    Plan,
+    StoredOperator,
+    chain_under,
+    epsilon_greedy,
+)
 from tabrl.planning.graph.reachability import all_pairs, attractor
 from tabrl.planning.graph.scc import Components
 from tabrl.planning.iterate import iterate
@@ -30,7 +37,6 @@ from tabrl.planning.sparse import (
     sparse_mdp,
 )
 from tabrl.planning.tactics import Effort, Tactic, is_promising, most_sweeps
-from tabrl.primitives import U, span, within
 
 SWEEPS = 60  # cost about as much as policy iteration on a component
 MOST_OF_THE_MODEL = 0.8  # of the states; a block this large is not worth copying out
@@ -63,14 +69,22 @@ class TopologicalSolver:
         if any(self.smoothing) or not self.effort.uses(Tactic.TOPOLOGICAL_ORDER):
             return self._policy_iteration(self.system, start, self.ceiling)
         is_cold = start.choice is None
-        choice = np.full(self.system.size, NONE, np.uint32) if start.choice is None else start.choice.copy()
+        choice = (
+            np.full(self.system.size, NONE, np.uint32)
+            if start.choice is None
+            else start.choice.copy()
+        )
         plan = Plan(start.values.copy(), choice)
         self.effort.iterations += 1
         count = len(self.components.first) - 1
-        sweeps = most_sweeps(SWEEPS, len(self.system.next_state)) * self.effort.allows(Tactic.GAUSS_SEIDEL)
+        sweeps = most_sweeps(SWEEPS, len(self.system.next_state)) * self.effort.allows(
+            Tactic.GAUSS_SEIDEL
+        )
         k = 0
         while True:
-            k, has_swept = _solve_easy(self.system, self.components, k, sweeps, self.tolerance, plan.values, choice)
+            k, has_swept = _solve_easy(
+                self.system, self.components, k, sweeps, self.tolerance, plan.values, choice
+            )
             if has_swept:
                 self.effort.uses(Tactic.GAUSS_SEIDEL)
             if k == count:
@@ -88,13 +102,18 @@ class TopologicalSolver:
         """Run policy iteration on the states at some places, as a model of their own."""
         members = self.components.order[low:high]
         block = _block_of(self.system, self.components, low, high, plan.values)
-        offset = self.system.first[members] - block.first[:-2]  # from a pair of the block to the model's
+        # From a pair of the block to the model's.
+        offset = self.system.first[members] - block.first[:-2]
         live = block.live[:-1]
         choice = None
         if start.choice is not None:
-            choice = np.append(np.where(live, start.choice[members] - offset, NONE), NONE).astype(np.uint32)
+            choice = np.append(np.where(live, start.choice[members] - offset, NONE), NONE).astype(
+                np.uint32
+            )
         ceiling = None if self.ceiling is None else np.append(self.ceiling[members], 0.0)
-        solved = self._policy_iteration(block, Plan(np.append(start.values[members], 0.0), choice), ceiling)
+        solved = self._policy_iteration(
+            block, Plan(np.append(start.values[members], 0.0), choice), ceiling
+        )
         plan.values[members] = solved.values[:-1]
         plan.chosen[members] = np.where(live, solved.chosen[:-1] + offset, NONE)
 
@@ -108,19 +127,27 @@ class TopologicalSolver:
         return operator.plan(values)
 
 
-def proper_start(system: SparseMDP, smoothing: PolicySmoothing, effort: Effort, guess: Floats, share: float) -> Plan:
+def proper_start(
+    system: SparseMDP, smoothing: PolicySmoothing, effort: Effort, guess: Floats, share: float
+) -> Plan:
     """Return a policy that heads for the end, with its values to a share of its mean reward."""
     choice = np.full(system.size, NONE, np.uint32)
     attractor(system, ~system.live, all_pairs(system), choice)
     return evaluated(system, smoothing, effort, Plan(guess, choice), share)
 
 
-def evaluated(system: SparseMDP, smoothing: PolicySmoothing, effort: Effort, plan: Plan, share: float) -> Plan:
+def evaluated(
+    system: SparseMDP, smoothing: PolicySmoothing, effort: Effort, plan: Plan, share: float
+) -> Plan:
     """Return a plan with the values of its choice, which ends, to a share of its mean reward."""
-    weights = epsilon_greedy(system.first, plan.chosen, smoothing.epsilon) if smoothing.epsilon else None
+    weights = (
+        epsilon_greedy(system.first, plan.chosen, smoothing.epsilon) if smoothing.epsilon else None
+    )
     chain = chain_under(system, Plan(plan.values, plan.chosen, weights))
     values = plan.values.copy()
-    if not ChainSolver(effort).solve(chain, values, Tolerance(0.0, share * np.abs(chain.reward).mean())):
+    if not ChainSolver(effort).solve(
+        chain, values, Tolerance(0.0, share * np.abs(chain.reward).mean())
+    ):
         values = plan.values
     return Plan(values, plan.chosen)
 
@@ -128,7 +155,9 @@ def evaluated(system: SparseMDP, smoothing: PolicySmoothing, effort: Effort, pla
 class ResidualGoal:
     """Met when each state's residual is within the tolerance, at the magnitude of its own backup."""
 
-    def __init__(self, operator: StoredOperator, tolerance: Tolerance, ceiling: Floats | None) -> None:
+    def __init__(
+        self, operator: StoredOperator, tolerance: Tolerance, ceiling: Floats | None
+    ) -> None:
         self.operator = operator
         self.tolerance = tolerance
         self.ceiling = ceiling
@@ -136,13 +165,17 @@ class ResidualGoal:
     def still_needed(self, values: Floats, backup: Backup) -> Tolerance | None:
         if self.ceiling is not None and (values > self.ceiling).any():
             return None
-        if _is_settled(self.operator.system, self.operator.choice, self.tolerance, values, backup.values):
+        if _is_settled(
+            self.operator.system, self.operator.choice, self.tolerance, values, backup.values
+        ):
             return None
         return self.tolerance
 
 
 @loop
-def _is_settled(system: SparseMDP, choice: Indices, tolerance: Tolerance, values: Floats, backed_up: Floats) -> bool:
+def _is_settled(
+    system: SparseMDP, choice: Indices, tolerance: Tolerance, values: Floats, backed_up: Floats
+) -> bool:
     for s in range(U(len(values))):
         residual = abs(backed_up[s] - values[s])
         if residual <= tolerance.at(abs(values[s])) or choice[s] == NONE:
@@ -180,26 +213,40 @@ def _solve_easy(
             if not is_promising(largest, total / last_total, sweeps, most_sweeps):
                 return k, has_swept
             last_total = total
-            largest, total = sweep_in_order(system, components.order[low:high], tolerance, values, choice)
+            largest, total = sweep_in_order(
+                system, components.order[low:high], tolerance, values, choice
+            )
             sweeps += 1
             has_swept = True
     return len(components.first) - 1, has_swept
 
 
-def _block_of(system: SparseMDP, components: Components, low: int, high: int, values: Floats) -> SparseMDP:
+def _block_of(
+    system: SparseMDP, components: Components, low: int, high: int, values: Floats
+) -> SparseMDP:
     """Return the states at some places as a model. Moving to an earlier place pays its value, and ends."""
     rows = blank_chain(len(system.reward), len(system.next_state), system.discount)
     first = np.zeros(high - low + 2, np.uint32)
     _copy_block(system, components, low, values, first, rows)
     pairs = first[-1]
     return sparse_mdp(
-        first, rows.first_outcome[: pairs + 1], rows.next_state, rows.probability, rows.reward[:pairs], system.discount
+        first,
+        rows.first_outcome[: pairs + 1],
+        rows.next_state,
+        rows.probability,
+        rows.reward[:pairs],
+        system.discount,
     )
 
 
 @loop
 def _copy_block(
-    system: SparseMDP, components: Components, low: int, values: Floats, first: Indices, rows: MarkovRewardProcess
+    system: SparseMDP,
+    components: Components,
+    low: int,
+    values: Floats,
+    first: Indices,
+    rows: MarkovRewardProcess,
 ) -> None:
     outside = U(len(first) - 2)
     row = end = U(0)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from tabrl.errors import check_count, check_number
-from tabrl.machine import check_memory
+from tabrl._core.resources import check_memory
+from tabrl._core.validation import check_count, check_number
 from tabrl.model.mdp import MDP
 
 DECK = {card: (4 if card == 10 else 1) / 13 for card in range(1, 11)}  # an ace is 1
@@ -31,13 +31,17 @@ def blackjack(*, naturals: bool = False, discount: float = 1.0) -> MDP:
         else:
             for card, p in DECK.items():
                 new_total, new_ace = _add(total, ace, card)
-                yield (p, state, -1, True) if new_total > 21 else (p, (new_total, shown, new_ace), 0)
+                yield (
+                    (p, state, -1, True) if new_total > 21 else (p, (new_total, shown, new_ace), 0)
+                )
 
     deal: dict[Any, float] = defaultdict(float)
     for first, second, shown in product(DECK, repeat=3):
         for total, ace, p in _draw_to(12, *_add(*_add(0, False, first), second)):
             is_natural = naturals and {first, second} == {1, 10}
-            deal[total, shown, "natural" if is_natural else ace] += p * DECK[first] * DECK[second] * DECK[shown]
+            deal[total, shown, "natural" if is_natural else ace] += (
+                p * DECK[first] * DECK[second] * DECK[shown]
+            )
     return MDP.from_function(
         deal,
         lambda state: ["stick"] if state[2] == "natural" else ["hit", "stick"],
@@ -66,7 +70,9 @@ def _draw_to(goal: int, total: int, ace: bool) -> list[tuple[int, bool, float]]:
     return [(*hand, p) for hand, p in hands.items()]
 
 
-def gambler(p: float = 0.4, *, goal: int = 100, zero_stake: bool = False, discount: float = 1.0) -> MDP:
+def gambler(
+    p: float = 0.4, *, goal: int = 100, zero_stake: bool = False, discount: float = 1.0
+) -> MDP:
     """Example 4.3. The state is the capital and the action is the stake, won with probability ``p``.
 
     Reaching ``goal`` pays 1. ``zero_stake`` allows a stake of 0, which ties with the best one but never ends the game.
@@ -75,8 +81,15 @@ def gambler(p: float = 0.4, *, goal: int = 100, zero_stake: bool = False, discou
     check_memory(50 * goal**2, f"A goal of {goal:,}", "Choose a lower one.")
     return MDP.from_function(
         dict.fromkeys(range(1, goal), 1 / (goal - 1)),
-        lambda capital: range(0 if zero_stake else 1, min(capital, goal - capital) + 1) if 0 < capital < goal else [],
-        lambda capital, stake: [(p, capital + stake, capital + stake == goal), (1 - p, capital - stake, 0)],
+        lambda capital: (
+            range(0 if zero_stake else 1, min(capital, goal - capital) + 1)
+            if 0 < capital < goal
+            else []
+        ),
+        lambda capital, stake: [
+            (p, capital + stake, capital + stake == goal),
+            (1 - p, capital - stake, 0),
+        ],
         states=range(goal + 1),
         discount=discount,
     )

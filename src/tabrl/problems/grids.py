@@ -30,7 +30,9 @@ def gridworld_4x4(*, discount: float = 1.0) -> MDP:
 def windy_gridworld(*, diagonal: bool = False, discount: float = 1.0) -> MDP:
     """Example 6.5. A wind pushes upward in the middle columns, and every move pays −1."""
     rows = ["." * 10] * 3 + ["S......G.."] + ["." * 10] * 3
-    return gridworld(rows, wind=[0, 0, 0, 1, 1, 1, 2, 2, 1, 0], diagonal=diagonal, discount=discount)
+    return gridworld(
+        rows, wind=[0, 0, 0, 1, 1, 1, 2, 2, 1, 0], diagonal=diagonal, discount=discount
+    )
 
 
 def cliff_walking(*, discount: float = 1.0) -> MDP:
@@ -59,7 +61,9 @@ def noisy_grid(*, discount: float = 0.95) -> MDP:
             return [(1, cell, 5, True)]
         return [(0.5, _moved(cell, move, size=3), reward) for reward in (-12, 10)]
 
-    return MDP.from_function((2, 0), lambda _: MOVES, outcomes, states=product(range(3), repeat=2), discount=discount)
+    return MDP.from_function(
+        (2, 0), lambda _: MOVES, outcomes, states=product(range(3), repeat=2), discount=discount
+    )
 
 
 def _moved(cell: Cell, move: str, size: int) -> Cell:

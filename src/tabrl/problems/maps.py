@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.errors import InputError, check_count, check_number
-from tabrl.labels import Labels
-from tabrl.model.build import from_outcomes
+from tabrl._core.labels import Labels
+from tabrl._core.validation import check_count, check_number
+from tabrl.errors import InputError
+from tabrl.model.build.assemble import from_outcomes
 from tabrl.model.mdp import MDP
 
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
@@ -42,9 +43,16 @@ def gridworld(
     grid = _read_map(text, rewards)
     pay = np.full(grid.shape, check_number("step_reward", step_reward))
     for character, reward in rewards.items():
-        pay[grid == character] = reward if reward == -np.inf else check_number(f"rewards[{character!r}]", reward)
+        pay[grid == character] = (
+            reward if reward == -np.inf else check_number(f"rewards[{character!r}]", reward)
+        )
     slip = check_number("slip", slip, 0, 1)
-    lift = np.array([check_count("wind", w, -len(grid)) for w in ([0] * grid.shape[1] if wind is None else wind)])
+    lift = np.array(
+        [
+            check_count("wind", w, -len(grid))
+            for w in ([0] * grid.shape[1] if wind is None else wind)
+        ]
+    )
     if len(lift) != grid.shape[1]:
         raise InputError(f"wind has {len(lift)} entries, but the map has {grid.shape[1]} columns.")
 
@@ -52,8 +60,12 @@ def gridworld(
     row, column = is_state.nonzero()
     starts = np.flatnonzero(grid[is_state] == "S")
     if (grid == "C").any() and len(starts) != 1:
-        raise InputError(f"A map with a cliff needs exactly one S to lead back to, but this one has {len(starts)}.")
-    number = np.where(grid == "C", starts[0] if len(starts) else 0, np.cumsum(is_state).reshape(grid.shape) - 1)
+        raise InputError(
+            f"A map with a cliff needs exactly one S to lead back to, but this one has {len(starts)}."
+        )
+    number = np.where(
+        grid == "C", starts[0] if len(starts) else 0, np.cumsum(is_state).reshape(grid.shape) - 1
+    )
 
     # The axes are state, action, and the way that the move turns: not at all, right or left.
     moves = MOVES | DIAGONALS if diagonal else MOVES
@@ -86,11 +98,19 @@ def _read_map(text: str | Sequence[str], rewards: Mapping[str, float]) -> NDArra
         raise InputError("The map is empty. Draw it in rows such as 'S..G'.")
     for i, row in enumerate(rows):
         if len(row) != len(rows[0]):
-            raise InputError(f"Row {i} of the map has {len(row)} cells, but row 0 has {len(rows[0])}.")
+            raise InputError(
+                f"Row {i} of the map has {len(row)} cells, but row 0 has {len(rows[0])}."
+            )
         if unknown := set(row) - {*CELLS, *rewards}:
             legend = ", ".join(f"{character!r} {meaning}" for character, meaning in CELLS.items())
-            raise InputError(f"Row {i} of the map holds {min(unknown)!r}. Use {legend}, or give it a reward.")
+            raise InputError(
+                f"Row {i} of the map holds {min(unknown)!r}. Use {legend}, or give it a reward."
+            )
     grid = np.array(rows).view("U1").reshape(len(rows), -1)
-    if unused := [character for character in rewards if character not in CELLS and not (grid == character).any()]:
+    if unused := [
+        character
+        for character in rewards
+        if character not in CELLS and not (grid == character).any()
+    ]:
         raise InputError(f"rewards names {unused[0]!r}, which is not on the map.")
     return grid

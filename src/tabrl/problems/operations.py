@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tabrl.arrays import Floats
-from tabrl.errors import check_count, check_number
-from tabrl.machine import check_memory
+from tabrl._core.arrays import Floats
+from tabrl._core.resources import check_memory
+from tabrl._core.validation import check_count, check_number
 from tabrl.model.mdp import MDP
 
 PRIORITIES = (1, 2, 4, 8)
@@ -21,13 +21,20 @@ def car_rental(*, capacity: int = 20, max_move: int = 5, discount: float = 0.9) 
     Moving a car costs 2 and renting one out pays 10. The reward of a step is that day's expected income.
     """
     capacity, max_move = check_count("capacity", capacity), check_count("max_move", max_move, low=0)
-    check_memory(24 * (capacity + 1) ** 4 * (2 * max_move + 1), f"A capacity of {capacity:,}", "Choose a lower one.")
+    check_memory(
+        24 * (capacity + 1) ** 4 * (2 * max_move + 1),
+        f"A capacity of {capacity:,}",
+        "Choose a lower one.",
+    )
     states, moves = list(product(range(capacity + 1), repeat=2)), range(-max_move, max_move + 1)
     cars, move = np.array(states), np.array(moves)
     state, action = np.nonzero((move <= cars[:, :1]) & (-move <= cars[:, 1:]))
     first = np.minimum(cars[state, 0] - move[action], capacity)
     second = np.minimum(cars[state, 1] + move[action], capacity)
-    (first_day, first_rented), (second_day, second_rented) = _lot(capacity, 3, 3), _lot(capacity, 4, 2)
+    (first_day, first_rented), (second_day, second_rented) = (
+        _lot(capacity, 3, 3),
+        _lot(capacity, 4, 2),
+    )
     P = (first_day[first, :, None] * second_day[second, None, :]).reshape(len(state), len(states))
     R = 10 * (first_rented[first] + second_rented[second]) - 2 * abs(move[action])
     return MDP.from_pairs(state, action, P, R, states=states, actions=moves, discount=discount)
@@ -49,13 +56,18 @@ def _capped_poisson(mean: float, cap: int) -> list[float]:
     return [*below, max(1 - math.fsum(below), 0)]
 
 
-def access_control(*, servers: int = 10, p_free: float = 0.06, instant: bool = True, discount: float = 1.0) -> MDP:
+def access_control(
+    *, servers: int = 10, p_free: float = 0.06, instant: bool = True, discount: float = 1.0
+) -> MDP:
     """Example 10.2. The state is ``(free servers, next customer's priority)``, and accepting pays the priority.
 
     Each busy server comes free with probability ``p_free`` per step; with ``instant``, so may the one just taken.
     The task never ends, so solve it with ``average=True``.
     """
-    servers, p_free = check_count("servers", servers, high=1000), check_number("p_free", p_free, 0, 1)
+    servers, p_free = (
+        check_count("servers", servers, high=1000),
+        check_number("p_free", p_free, 0, 1),
+    )
 
     def outcomes(state: tuple[int, int], action: str) -> Iterator[Any]:
         (free, priority), taken = state, int(action == "accept")

@@ -7,7 +7,8 @@ figures from the book, or from programs written apart from this library. A sampl
 import importlib
 from typing import TYPE_CHECKING
 
-from tabrl.errors import InputError, check_count, listing, suggestion
+from tabrl._core.validation import check_count
+from tabrl.errors import InputError, listing, suggestion
 
 if TYPE_CHECKING:
     from tabrl.experiments.reproduce.sheet import Sheet
@@ -53,7 +54,9 @@ EXPERIMENTS = {name: title for chapter in _CHAPTERS.values() for name, title in 
 def check_name(name: str) -> None:
     if name not in EXPERIMENTS:
         names = listing(EXPERIMENTS, len(EXPERIMENTS))
-        raise InputError(f"There is no experiment {name!r}.{suggestion(name, EXPERIMENTS)} There are {names}.")
+        raise InputError(
+            f"There is no experiment {name!r}.{suggestion(name, EXPERIMENTS)} There are {names}."
+        )
 
 
 def reproduce(name: str, *, seed: int = 0, quick: bool = False) -> "Sheet":

@@ -11,7 +11,10 @@ from tabrl import problems
 from tabrl.experiments.reproduce.panels import curves
 from tabrl.experiments.reproduce.sheet import ANSWERS, Sheet
 
-METHODS = {("Q-learning", "q_learning"): tabrl.QLearning, ("Double Q", "double_q"): tabrl.DoubleQLearning}
+METHODS = {
+    ("Q-learning", "q_learning"): tabrl.QLearning,
+    ("Double Q", "double_q"): tabrl.DoubleQLearning,
+}
 
 
 def expected_report(flips: int) -> float:
@@ -23,7 +26,11 @@ def expected_report(flips: int) -> float:
             return [(1, state, abs(gap) / flips, True)]
         return [(p, (done + 1, gap + change), 0) for p, change in ((0.25, -1), (0.5, 0), (0.25, 1))]
 
-    return float(tabrl.solve(tabrl.MDP.from_function((0, 0), lambda _: ["flip"], outcomes, discount=1)).start_value)
+    return float(
+        tabrl.solve(
+            tabrl.MDP.from_function((0, 0), lambda _: ["flip"], outcomes, discount=1)
+        ).start_value
+    )
 
 
 def two_coins(sheet: Sheet) -> None:
@@ -31,9 +38,16 @@ def two_coins(sheet: Sheet) -> None:
 
     def means(mdp: Any, policy: Any, samples: int, count: int) -> Any:
         """Return (count, runs) independent means of some samples of the return."""
-        options = {"policy": policy, "episodes": samples, "runs": count * runs, "max_episode_steps": 3}
+        options = {
+            "policy": policy,
+            "episodes": samples,
+            "runs": count * runs,
+            "max_episode_steps": 3,
+        }
         return (
-            sheet.learn(mdp, tabrl.MonteCarloPrediction(), **options).values[:, mdp.start.argmax()].reshape(count, -1)
+            sheet.learn(mdp, tabrl.MonteCarloPrediction(), **options)
+            .values[:, mdp.start.argmax()]
+            .reshape(count, -1)
         )
 
     def check(label: str, samples: Any, exact: float) -> None:
@@ -55,9 +69,19 @@ def two_coins(sheet: Sheet) -> None:
             normals[:n].max(axis=0),
             known["expected_max_of_standard_normals"][str(n)],
         )
-    lines = {"by the flips that chose it": np.transpose(same), "by fresh flips": np.transpose(fresh)}
+    lines = {
+        "by the flips that chose it": np.transpose(same),
+        "by fresh flips": np.transpose(fresh),
+    }
     sheet.show(
-        curves("Valuing the better coin", flips, lines, xlabel="flips per coin", ylabel="mean report", xscale="log")
+        curves(
+            "Valuing the better coin",
+            flips,
+            lines,
+            xlabel="flips per coin",
+            ylabel="mean report",
+            xscale="log",
+        )
     )
 
 
@@ -65,12 +89,22 @@ def maximization_bias(sheet: Sheet) -> None:
     for actions in (2, 10, 100):
         mdp, lefts = problems.maximization_bias(actions), {}
         for (name, key), method in METHODS.items():
-            label, expected = f"{name}, {actions} actions", ANSWERS["maximization_bias"][f"{key} {actions}"]
-            learned = sheet.learn(mdp, method(alpha=0.1, epsilon=0.1), episodes=300, runs=sheet.runs(10_000))
+            label, expected = (
+                f"{name}, {actions} actions",
+                ANSWERS["maximization_bias"][f"{key} {actions}"],
+            )
+            learned = sheet.learn(
+                mdp, method(alpha=0.1, epsilon=0.1), episodes=300, runs=sheet.runs(10_000)
+            )
             left = lefts[name] = learned.lengths - 1  # only going left takes a second step
             overall = expected["episodes_1_300"]
             for n in (10, 25, 50, 100, 300):
-                sheet.share(f"{label}: left in episode {n}", left[:, n - 1], expected["share_left"][str(n)], overall[2])
+                sheet.share(
+                    f"{label}: left in episode {n}",
+                    left[:, n - 1],
+                    expected["share_left"][str(n)],
+                    overall[2],
+                )
             sheet.mean(f"{label}: left in all 300", left.mean(axis=1), overall)
         axes = {"xlabel": "episode", "ylabel": "share that go left", "ylim": (0, 1)}
         sheet.show(curves(f"{actions} actions in B", range(1, 301), lefts, {"": 0.05}, **axes))
@@ -79,7 +113,11 @@ def maximization_bias(sheet: Sheet) -> None:
 def noisy_grid(sheet: Sheet) -> None:
     mdp, known = problems.noisy_grid(), ANSWERS["noisy_grid"]
     best, start = tabrl.solve(mdp, tol=1e-9), mdp.start.argmax()
-    sheet.near("optimal values", [[best.value((i, j)) for j in range(3)] for i in range(3)], known["v_optimal"])
+    sheet.near(
+        "optimal values",
+        [[best.value((i, j)) for j in range(3)] for i in range(3)],
+        known["v_optimal"],
+    )
     per_step = {}
     for name, policy in {"optimal": best.policy, "random": "uniform"}.items():
         episode = tabrl.evaluate(mdp.with_discount(1), policy, tol=1e-9)
@@ -92,15 +130,40 @@ def noisy_grid(sheet: Sheet) -> None:
             label, expected = f"{name}, ω = {power}", known[f"{key} {power}"]
             learner = method(alpha=tabrl.PerVisit(power), epsilon=tabrl.PerVisit(0.5))
             estimates[label], learned = sheet.follow(
-                mdp, learner, lambda part: part.values[:, start], steps=range(250, 10_001, 250), runs=sheet.runs(1000)
+                mdp,
+                learner,
+                lambda part: part.values[:, start],
+                steps=range(250, 10_001, 250),
+                runs=sheet.runs(1000),
             )
             earned = rewards[label] = learned.reward_per_step
             last = earned[:, -4:].mean(axis=1)
-            sheet.mean(f"{label}: reward per step, last 1,000", last, expected["reward_per_step_last_1000"])
-            sheet.mean(f"{label}: reward per step, all", earned.mean(axis=1), expected["reward_per_step_all"])
-            sheet.mean(f"{label}: final max Q at the start", estimates[label][:, -1], expected["max_q_start"])
+            sheet.mean(
+                f"{label}: reward per step, last 1,000", last, expected["reward_per_step_last_1000"]
+            )
+            sheet.mean(
+                f"{label}: reward per step, all",
+                earned.mean(axis=1),
+                expected["reward_per_step_all"],
+            )
+            sheet.mean(
+                f"{label}: final max Q at the start",
+                estimates[label][:, -1],
+                expected["max_q_start"],
+            )
     panel = partial(curves, x=range(250, 10_001, 250), xlabel="steps")
     sheet.show(
-        panel("What they earn", lines=rewards, levels=per_step, ylabel="reward per step", ylim=(-1.7, 0.4)),
-        panel("What they expect", lines=estimates, levels={"true": best.start_value}, ylabel="max Q at the start"),
+        panel(
+            "What they earn",
+            lines=rewards,
+            levels=per_step,
+            ylabel="reward per step",
+            ylim=(-1.7, 0.4),
+        ),
+        panel(
+            "What they expect",
+            lines=estimates,
+            levels={"true": best.start_value},
+            ylabel="max Q at the start",
+        ),
     )

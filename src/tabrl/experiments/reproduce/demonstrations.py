@@ -13,7 +13,11 @@ from tabrl.experiments.reproduce.sheet import NO_LIMIT, Sheet, decades
 def improvement(sheet: Sheet) -> None:
     """From the uniform policy, ε-greedy improvement climbs in every state to the best ε-soft policy."""
     epsilon, rounds = 0.1, 5
-    axes: dict[str, Any] = {"ylabel": "gap to the best ε-soft value", "yscale": "log", "ylim": (1e-6, 200)}
+    axes: dict[str, Any] = {
+        "ylabel": "gap to the best ε-soft value",
+        "yscale": "log",
+        "ylim": (1e-6, 200),
+    }
     tasks = {
         "5×5 gridworld": problems.gridworld_5x5(),
         "Maze": problems.dyna_maze(),
@@ -28,15 +32,26 @@ def improvement(sheet: Sheet) -> None:
         sheet.near(f"{name}: largest fall of any value", max(fall, 0), 0)
         sheet.near(f"{name}: last values, against the best ε-soft", values[-1], best.values)
         gaps = (best.values - values)[:, mdp.pairs.live].clip(min=1e-9)
-        lines = {"furthest state": gaps.max(axis=1), "mean": gaps.mean(axis=1), "nearest state": gaps.min(axis=1)}
+        lines = {
+            "furthest state": gaps.max(axis=1),
+            "mean": gaps.mean(axis=1),
+            "nearest state": gaps.min(axis=1),
+        }
         sheet.show(curves(name, range(rounds + 1), lines, xlabel="improvements", **axes))
 
 
 def glie(sheet: Sheet) -> None:
     """SARSA reaches q* only if exploration and steps both fade: a constant ε leaves a bias, and a constant α noise."""
     mdp, epsilon, alpha = problems.gridworld(["G..", "...", "..."], slip=0.2), 0.2, 0.1
-    best, soft = tabrl.solve(mdp, tol=1e-9).pair_values, tabrl.solve(mdp, epsilon=epsilon, tol=1e-9).pair_values
-    fading_epsilon, fading_alpha, episodes = tabrl.PerVisit(0.4), tabrl.PerVisit(0.8), decades(6)[20:]
+    best, soft = (
+        tabrl.solve(mdp, tol=1e-9).pair_values,
+        tabrl.solve(mdp, epsilon=epsilon, tol=1e-9).pair_values,
+    )
+    fading_epsilon, fading_alpha, episodes = (
+        tabrl.PerVisit(0.4),
+        tabrl.PerVisit(0.8),
+        decades(6)[20:],
+    )
     methods = {
         "GLIE, Robbins-Monro": tabrl.Sarsa(epsilon=fading_epsilon, alpha=fading_alpha),
         "constant ε": tabrl.Sarsa(epsilon=epsilon, alpha=fading_alpha),
@@ -50,7 +65,11 @@ def glie(sheet: Sheet) -> None:
     errors = {}
     for name, method in methods.items():
         errors[name], _ = sheet.follow(
-            mdp, method, lambda part: distance(part.pair_values), episodes=episodes, runs=sheet.runs(20, 8)
+            mdp,
+            method,
+            lambda part: distance(part.pair_values),
+            episodes=episodes,
+            runs=sheet.runs(20, 8),
         )
         before, last = errors[name][:, episodes.index(100_000)].mean(), errors[name][:, -1].mean()
         label = f"{name}: error after a million episodes"
@@ -62,7 +81,10 @@ def glie(sheet: Sheet) -> None:
             sheet.between(f"{name}: share left of the error at 100,000", last / before, low=0.8)
     bias = distance(soft)
     sheet.near(
-        "constant ε: error, against the exact ε-soft bias", errors["constant ε"][:, -1].mean(), bias, 0.02 * bias
+        "constant ε: error, against the exact ε-soft bias",
+        errors["constant ε"][:, -1].mean(),
+        bias,
+        0.02 * bias,
     )
     axes: dict[str, Any] = {
         "xlabel": "episodes",
@@ -92,6 +114,14 @@ def optimism(sheet: Sheet) -> None:
         sheet.between(label, share, *((1, 1) if initial else (0, 0.8)))
         lengths[name] = learned.lengths
     sheet.show(
-        curves("Runs whose greedy path is the shortest", episodes, optimal, xlabel="episodes", ylabel="share"),
-        curves("What it costs", range(1, 301), lengths, xlabel="episode", ylabel="steps", yscale="log"),
+        curves(
+            "Runs whose greedy path is the shortest",
+            episodes,
+            optimal,
+            xlabel="episodes",
+            ylabel="share",
+        ),
+        curves(
+            "What it costs", range(1, 301), lengths, xlabel="episode", ylabel="steps", yscale="log"
+        ),
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tabrl import statistics
+from tabrl._core import statistics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,7 +16,9 @@ Panel = Callable[["Axes"], None]
 PANEL_INCHES = 4.6, 3.6
 
 
-def curves(title: str, x: Any, lines: Mapping[str, Any], levels: Mapping[str, float] = {}, **settings: Any) -> Panel:
+def curves(
+    title: str, x: Any, lines: Mapping[str, Any], levels: Mapping[str, float] = {}, **settings: Any
+) -> Panel:
     """Draw (points,) lines, or the means of (runs, points) in 95% bands, and dotted ``levels``.
 
     The ``settings`` are those of ``Axes.set``.
@@ -31,7 +33,15 @@ def curves(title: str, x: Any, lines: Mapping[str, Any], levels: Mapping[str, fl
         plot_curves(x, {name: band(line) for name, line in lines.items()}, ax)
         for name, level in levels.items():
             ax.axhline(level, color="gray", linestyle=":", linewidth=1)
-            ax.text(1, level, name, transform=ax.get_yaxis_transform(), ha="right", va="bottom", size="small")
+            ax.text(
+                1,
+                level,
+                name,
+                transform=ax.get_yaxis_transform(),
+                ha="right",
+                va="bottom",
+                size="small",
+            )
         if ax.get_legend():
             ax.legend(frameon=False, fontsize="small", ncols=1 + (len(lines) > 6), labelspacing=0.2)
         ax.set(title=title, **settings)
@@ -49,7 +59,8 @@ def chart(title: str, mdp: Any, values: Any = None, policy: Any = None, **settin
             plot_policy(policy, ax)
         else:
             plot_values(mdp.pairs, values, policy, ax)
-        has_headings = len(mdp.states[0]) > 2  # a third part of the state splits the chart into headed blocks
+        # A third part of the state splits the chart into headed blocks.
+        has_headings = len(mdp.states[0]) > 2
         ax.set_title(title, pad=16 if has_headings else None)
         ax.set(**settings)
         ax.tick_params(labelsize=7)

@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 import tabrl
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
+from tabrl._core.summary import Printable, Summary
 from tabrl.experiments.reproduce.panels import Panel, draw
-from tabrl.summary import Printable, Summary
 
 if TYPE_CHECKING:
     import polars as pl
     from matplotlib.figure import Figure
 
-ANSWERS: Mapping[str, Any] = json.loads(resources.files(__package__).joinpath("answers.json").read_bytes())
+ANSWERS: Mapping[str, Any] = json.loads(
+    resources.files(__package__).joinpath("answers.json").read_bytes()
+)
 EXACT = 1e-6
 STANDARD_ERRORS = 4
 FEWEST_RUNS = 30  # for a mean to be near enough to normal
@@ -33,7 +35,11 @@ def decades(last: int) -> list[int]:
 def all_optimal(solution: Any) -> dict[Any, dict[Any, float]]:
     """Return the policy that breaks ties among the optimal actions at random."""
     tied = {state: solution.optimal_actions(state) for state in solution.mdp.states}
-    return {state: dict.fromkeys(actions, 1 / len(actions)) for state, actions in tied.items() if actions}
+    return {
+        state: dict.fromkeys(actions, 1 / len(actions))
+        for state, actions in tied.items()
+        if actions
+    }
 
 
 class Check(NamedTuple):
@@ -78,7 +84,9 @@ class Sheet(Printable):
     def learn(self, source: Any, method: Any, **options: Any) -> Any:
         return tabrl.learn(source, method, seed=self.seed, **options)
 
-    def follow(self, source: Any, method: Any, measure: Callable[[Any], Any], **options: Any) -> tuple[Floats, Any]:
+    def follow(
+        self, source: Any, method: Any, measure: Callable[[Any], Any], **options: Any
+    ) -> tuple[Floats, Any]:
         """Learn, and return (runs, checkpoints) the ``measure`` of each run along the way, and the result.
 
         ``episodes`` or ``steps`` lists the checkpoints, of which the last is the budget.
@@ -94,19 +102,30 @@ class Sheet(Printable):
 
     def near(self, label: str, measured: Any, expected: Any, tolerance: float = EXACT) -> None:
         """Check a number, or a table by its worst entry."""
-        measured, expected = np.broadcast_arrays(np.asarray(measured, float), np.asarray(expected, float))
+        measured, expected = np.broadcast_arrays(
+            np.asarray(measured, float), np.asarray(expected, float)
+        )
         worst = np.abs(measured - expected).argmax()  # a NaN counts as the worst
         label += f" (worst of {measured.size})" * (measured.size > 1)
         wanted, tolerance = expected.item(worst), float(tolerance)
-        self.checks.append(Check(label, wanted, wanted - tolerance, wanted + tolerance, measured.item(worst)))
+        self.checks.append(
+            Check(label, wanted, wanted - tolerance, wanted + tolerance, measured.item(worst))
+        )
 
-    def between(self, label: str, measured: Any, low: float = -math.inf, high: float = math.inf) -> None:
+    def between(
+        self, label: str, measured: Any, low: float = -math.inf, high: float = math.inf
+    ) -> None:
         self.checks.append(Check(label, None, float(low), float(high), float(measured)))
 
     def mean(self, label: str, samples: Floats, reference: Sequence[float]) -> None:
         """Check the mean of (runs,) samples against the ``mean, sd, runs`` of another program's."""
         mean, sd, runs = reference
-        self.near(label, np.mean(samples), mean, STANDARD_ERRORS * sd * math.sqrt(1 / len(samples) + 1 / runs))
+        self.near(
+            label,
+            np.mean(samples),
+            mean,
+            STANDARD_ERRORS * sd * math.sqrt(1 / len(samples) + 1 / runs),
+        )
 
     def share(self, label: str, happened: Any, share: float, runs: float) -> None:
         """Check in what share of (runs,) something happened, against its share of another program's ``runs``.
@@ -135,5 +154,8 @@ class Sheet(Printable):
 
     def describe(self, rows: int | None = None) -> Summary:
         columns = ("check", "expected", "allowed", "measured", "result")
-        table = [(c.check, c.expected, c.allowed, c.measured, "ok" if c.passed else "FAILED") for c in self.checks]
+        table = [
+            (c.check, c.expected, c.allowed, c.measured, "ok" if c.passed else "FAILED")
+            for c in self.checks
+        ]
         return Summary(f"{self.name}: {self.title}", {}, columns, table[:rows], len(table))

@@ -6,16 +6,16 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from tabrl.inlined import compiled
-from tabrl.learning.clock import NUMBER, Record
-from tabrl.learning.method import Agent, Control, Estimates
-from tabrl.learning.schedules import Exponential, Rate, Schedule, check_schedule
-from tabrl.learning.step import Step
-from tabrl.learning.tables import ActionValues
-from tabrl.primitives import U
+from tabrl._jit.decorators import compiled
+from tabrl._jit.primitives import U
+from tabrl.learning.components.schedules import Exponential, Rate, Schedule, check_schedule
+from tabrl.learning.components.tabular import ActionValues
+from tabrl.learning.methods.base import Agent, Control, Estimates
+from tabrl.learning.state import NUMBER, Record
+from tabrl.learning.transition import Step
 
 if TYPE_CHECKING:
-    from tabrl.learning.kit import Kit
+    from tabrl.learning.builder import AgentBuilder
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -28,11 +28,11 @@ class _Differential(Control):
         super().__post_init__()
         check_schedule("beta", self.beta, 1, positive=True)
 
-    def values(self, kit: "Kit") -> "DifferentialValues":
-        q = kit.action_values(self.initial, self.alpha)
-        return DifferentialValues(q, kit.per_run((), NUMBER), kit.rate(self.beta, 1))
+    def values(self, builder: "AgentBuilder") -> "DifferentialValues":
+        q = builder.action_values(self.initial, self.alpha)
+        return DifferentialValues(q, builder.per_run((), NUMBER), builder.rate(self.beta, 1))
 
-    def read(self, agent: Agent, kit: "Kit") -> Estimates:
+    def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
         return Estimates(q=agent.table.export(), gain=agent.rule.values.gain["value"])
 
 
@@ -58,9 +58,14 @@ class DifferentialSarsa(_Differential):
 
     evaluates, off_policy = True, False
 
-    def build(self, kit: "Kit") -> Agent:
-        values = self.values(kit)
-        return Agent(DifferentialSarsaRule(values), kit.behavior(self.exploration(kit)), values.q, looks_ahead=True)
+    def build(self, builder: "AgentBuilder") -> Agent:
+        values = self.values(builder)
+        return Agent(
+            DifferentialSarsaRule(values),
+            builder.behavior(self.exploration(builder)),
+            values.q,
+            looks_ahead=True,
+        )
 
 
 @compiled
@@ -79,9 +84,11 @@ class DifferentialQLearning(_Differential):
     Sutton, 2021).
     """
 
-    def build(self, kit: "Kit") -> Agent:
-        values = self.values(kit)
-        return Agent(DifferentialQLearningRule(values), kit.behavior(self.exploration(kit)), values.q)
+    def build(self, builder: "AgentBuilder") -> Agent:
+        values = self.values(builder)
+        return Agent(
+            DifferentialQLearningRule(values), builder.behavior(self.exploration(builder)), values.q
+        )
 
 
 @compiled

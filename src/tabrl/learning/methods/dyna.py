@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Indices
-from tabrl.errors import check_count
-from tabrl.inlined import compiled
-from tabrl.learning.clock import Record, record
-from tabrl.learning.experience import Experience, experience
-from tabrl.learning.method import Agent, Control
-from tabrl.learning.step import Step
-from tabrl.learning.tables import ActionValues
-from tabrl.primitives import U
+from tabrl._core.arrays import Indices
+from tabrl._core.validation import check_count
+from tabrl._jit.decorators import compiled
+from tabrl._jit.primitives import U
+from tabrl.learning.components.empirical_model import EmpiricalModel, experience
+from tabrl.learning.components.tabular import ActionValues
+from tabrl.learning.methods.base import Agent, Control
+from tabrl.learning.state import Record, record
+from tabrl.learning.transition import Step
 
 if TYPE_CHECKING:
-    from tabrl.learning.kit import Kit
+    from tabrl.learning.builder import AgentBuilder
 
 SIZE = record(states="u8")
 
@@ -35,11 +35,21 @@ class DynaQ(Control):
         super().__post_init__()
         check_count("planning", self.planning, 0, 10**6)
 
-    def build(self, kit: "Kit") -> Agent:
-        q = kit.action_values(self.initial, self.alpha)
-        lists = (kit.per_run(size, np.uint32) for size in (kit.states, kit.states, kit.pairs))
-        rule = DynaRule(q, experience(kit), int(self.planning), kit.job.discount, kit.per_run((), SIZE), *lists)
-        return Agent(rule, kit.behavior(self.exploration(kit)), q)
+    def build(self, builder: "AgentBuilder") -> Agent:
+        q = builder.action_values(self.initial, self.alpha)
+        lists = (
+            builder.per_run(size, np.uint32)
+            for size in (builder.states, builder.states, builder.pairs)
+        )
+        rule = DynaRule(
+            q,
+            experience(builder),
+            int(self.planning),
+            builder.job.discount,
+            builder.per_run((), SIZE),
+            *lists,
+        )
+        return Agent(rule, builder.behavior(self.exploration(builder)), q)
 
 
 class Imagined(NamedTuple):
@@ -50,7 +60,7 @@ class Imagined(NamedTuple):
 @compiled
 class DynaRule(NamedTuple):
     q: ActionValues
-    model: Experience
+    model: EmpiricalModel
     planning: int
     discount: float
     size: Record

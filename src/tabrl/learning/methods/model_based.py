@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Floats, Integers
-from tabrl.errors import check_number
-from tabrl.inlined import compiled, inline
-from tabrl.learning.clock import NEVER, NUMBER, Record, ask_to_plan, record
-from tabrl.learning.counted import Counts
-from tabrl.learning.experience import Experience, experience, novelty
-from tabrl.learning.exploration import GREEDY
-from tabrl.learning.method import Agent, Estimates, Learner
-from tabrl.learning.ranking import level, overwrite
-from tabrl.learning.step import Step
-from tabrl.learning.tables import ActionValues
+from tabrl._core.arrays import Floats, Integers
+from tabrl._core.validation import check_number
+from tabrl._jit.decorators import compiled, inline
+from tabrl.learning.components.argmax import level, overwrite
+from tabrl.learning.components.certainty_equivalence import Counts
+from tabrl.learning.components.empirical_model import EmpiricalModel, experience, novelty
+from tabrl.learning.components.exploration import GREEDY
+from tabrl.learning.components.tabular import ActionValues
+from tabrl.learning.methods.base import Agent, Estimates, Learner
+from tabrl.learning.state import NEVER, NUMBER, Record, ask_to_plan, record
+from tabrl.learning.transition import Step
 
 if TYPE_CHECKING:
-    from tabrl.learning.kit import Kit
+    from tabrl.learning.builder import AgentBuilder
 
 PERIOD = record(
     explores_until="i8",  # the step at which the first phase ends
@@ -78,44 +78,44 @@ class ModelBased(Learner):
     def follows_budget(self) -> bool:
         return self.exploring > 0
 
-    def build(self, kit: "Kit") -> Agent:
-        q = kit.action_values(0.0, 1.0)
+    def build(self, builder: "AgentBuilder") -> Agent:
+        q = builder.action_values(0.0, 1.0)
         rule = ModelBasedRule(
             q,
-            experience(kit),
-            traps=Traps(kit.per_run(kit.states, np.int64), kit.per_run((), NUMBER)),
-            period=kit.per_run((), PERIOD, restart_value=1.0, trap_search=-1),
-            squares=kit.per_run(kit.pairs),
-            starts=kit.per_run(kit.states),
-            discount=min(kit.job.discount, MAX_PLANNING_DISCOUNT),
+            experience(builder),
+            traps=Traps(builder.per_run(builder.states, np.int64), builder.per_run((), NUMBER)),
+            period=builder.per_run((), PERIOD, restart_value=1.0, trap_search=-1),
+            squares=builder.per_run(builder.pairs),
+            starts=builder.per_run(builder.states),
+            discount=min(builder.job.discount, MAX_PLANNING_DISCOUNT),
             closing=Closing(
-                math.ceil((1 - CLOSING_SHARE) * kit.job.budget),
-                kit.job.by_steps,
-                kit.clock,
+                math.ceil((1 - CLOSING_SHARE) * builder.job.budget),
+                builder.job.by_steps,
+                builder.clock,
             ),
         )
-        return Agent(rule, kit.behavior(GREEDY), q, stopping_rule=rule.traps)
+        return Agent(rule, builder.behavior(GREEDY), q, stopping_rule=rule.traps)
 
-    def plan(self, agent: Agent, kit: "Kit", run: int) -> int:
-        if kit.job.off_policy:  # another policy acts, so no plan would be followed
+    def plan(self, agent: Agent, builder: "AgentBuilder", run: int) -> int:
+        if builder.job.off_policy:  # another policy acts, so no plan would be followed
             return NEVER
         rule: ModelBasedRule = agent.rule
         period = rule.period[run]
-        steps = int(kit.clock["steps"][run])
-        counts = Counts.of(rule.model, rule.squares, run, kit.world.layout())
+        steps = int(builder.clock["steps"][run])
+        counts = Counts.of(rule.model, rule.squares, run, builder.world.layout())
         begins_period = steps >= period["end"]
         if begins_period:
             length = max(int(PERIOD_GROWTH * steps), len(counts.pairs), SHORTEST_PERIOD)
             period["explores_until"] = steps + int(self.exploring * length)
             period["end"] = steps + length
-        if kit.clock[kit.job.unit][run] >= rule.closing.begins:
+        if builder.clock[builder.job.unit][run] >= rule.closing.begins:
             period["explores_until"] = steps
         if steps != period["trap_search"]:
             self._plan_phase(rule, run, counts, steps)
         due = int(period["explores_until"] if period["explores"] else period["end"])
 
         patience = rule.traps.patience[run, : len(counts.pairs.states)]
-        if steps and self.exploring and kit.job.by_steps and (begins_period or patience.any()):
+        if steps and self.exploring and builder.job.by_steps and (begins_period or patience.any()):
             patience[:] = STEPS_PER_TRAPPED_PAIR * counts.trap_sizes()
             search = steps + max(int(TRAP_SEARCH_GROWTH * steps), len(counts.pairs))
             if patience.any() and search < due:  # where there is one trap, there may be more
@@ -132,13 +132,16 @@ class ModelBased(Learner):
         else:
             _plan_for_reward(rule, run, counts)
 
-    def read(self, agent: Agent, kit: "Kit") -> Estimates:
-        pairs = kit.world.layout()
+    def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
+        pairs = builder.world.layout()
         rule: ModelBasedRule = agent.rule
-        counts = [Counts.of(rule.model, rule.squares, run, pairs) for run in range(len(kit.clock))]
-        plans = [each.best_plan(kit.job.discount) for each in counts]
+        counts = [
+            Counts.of(rule.model, rule.squares, run, pairs) for run in range(len(builder.clock))
+        ]
+        plans = [each.best_plan(builder.job.discount) for each in counts]
         tries = np.array([each.tries for each in counts], np.float64)
-        is_replayed = kit.world.logged_behavior(kit.clock) is not None  # rows count many times
+        # Rows count many times.
+        is_replayed = builder.world.logged_behavior(builder.clock) is not None
         return Estimates(
             q=np.array([plan.q for plan in plans]),
             policy=np.array([plan.policy for plan in plans]),
@@ -174,7 +177,7 @@ def best_reward(period: Record) -> float:
 @compiled
 class ModelBasedRule(NamedTuple):
     q: ActionValues  # of novelty or of reward, as the phase is
-    model: Experience
+    model: EmpiricalModel
     traps: "Traps"
     period: Record
     squares: Floats  # (pairs,) the sum of the squared rewards

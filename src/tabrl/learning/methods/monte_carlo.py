@@ -10,19 +10,34 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Floats, Integers
-from tabrl.errors import InputError, check_choice, check_count
-from tabrl.inlined import compiled, inline
-from tabrl.learning.exploration import GREEDY, Acting, EpsilonGreedy, ExploringStarts, OnPolicy, Sampling
-from tabrl.learning.memory import Memory
-from tabrl.learning.method import DEFAULT_EPSILON, Agent, Control, Estimates, Learner, Prediction
-from tabrl.learning.schedules import PerVisit, Schedule, check_schedule
-from tabrl.learning.step import Step
-from tabrl.learning.tables import ActionValues, StateValues, Table, Visit
-from tabrl.primitives import U
+from tabrl._core.arrays import Floats, Integers
+from tabrl._core.validation import check_choice, check_count
+from tabrl._jit.decorators import compiled, inline
+from tabrl._jit.primitives import U
+from tabrl.errors import InputError
+from tabrl.learning.components.exploration import (
+    GREEDY,
+    ActingPolicy,
+    EpsilonGreedy,
+    ExploringStarts,
+    OnPolicy,
+    Sampling,
+)
+from tabrl.learning.components.schedules import PerVisit, Schedule, check_schedule
+from tabrl.learning.components.tabular import ActionValues, StateValues, Table, Visit
+from tabrl.learning.components.trajectory import Trajectory
+from tabrl.learning.methods.base import (
+    DEFAULT_EPSILON,
+    Agent,
+    Control,
+    Estimates,
+    Learner,
+    Prediction,
+)
+from tabrl.learning.transition import Step
 
 if TYPE_CHECKING:
-    from tabrl.learning.kit import Kit
+    from tabrl.learning.builder import AgentBuilder
 
 OnCut = Literal["bootstrap", "keep", "drop"]
 ON_CUT = ("bootstrap", "keep", "drop")
@@ -60,27 +75,35 @@ class MonteCarloPrediction(Prediction):
         check_choice("importance", self.importance, ("weighted", "ordinary"))
         check_choice("on_cut", self.on_cut, ON_CUT)
 
-    def build(self, kit: "Kit") -> Agent:
-        table = (kit.state_values if self.of == "v" else kit.action_values)(self.initial, self.alpha)
-        sampling, behavior = kit.sampling()
+    def build(self, builder: "AgentBuilder") -> Agent:
+        table = (builder.state_values if self.of == "v" else builder.action_values)(
+            self.initial, self.alpha
+        )
+        sampling, behavior = builder.sampling()
         mean: Any = OrdinaryMean(table)
-        if kit.job.off_policy and self.importance == "weighted":
+        if builder.job.off_policy and self.importance == "weighted":
             if self.alpha != SAMPLE_MEAN:
                 raise InputError(
                     'Weighted importance sampling sets its own steps. Drop alpha, or use importance="ordinary".'
                 )
-            mean = weighted_mean(kit, table)
-        return Agent(_rule(kit, self, mean, sampling), behavior, table)
+            mean = weighted_mean(builder, table)
+        return Agent(_rule(builder, self, mean, sampling), behavior, table)
 
-    def read(self, agent: Agent, kit: "Kit") -> Estimates:
+    def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
         return Estimates(**{self.of: agent.table.export()})
 
 
-def _rule(kit: "Kit", method: Any, mean: Any, sampling: Sampling) -> "MonteCarloRule":
+def _rule(builder: "AgentBuilder", method: Any, mean: Any, sampling: Sampling) -> "MonteCarloRule":
     table = mean.table
-    seen = kit.per_run(table.values.shape[1] * (method.visit == "first"), np.int64)
-    outlook = StateOutlook(table) if isinstance(table, StateValues) else ActionOutlook(table, sampling.target)
-    return MonteCarloRule(mean, outlook, sampling, kit.memory(), seen, ON_CUT.index(method.on_cut))
+    seen = builder.per_run(table.values.shape[1] * (method.visit == "first"), np.int64)
+    outlook = (
+        StateOutlook(table)
+        if isinstance(table, StateValues)
+        else ActionOutlook(table, sampling.target)
+    )
+    return MonteCarloRule(
+        mean, outlook, sampling, builder.memory(), seen, ON_CUT.index(method.on_cut)
+    )
 
 
 @compiled
@@ -88,7 +111,7 @@ class MonteCarloRule(NamedTuple):
     mean: Any  # OrdinaryMean or WeightedMean
     outlook: Any  # StateOutlook or ActionOutlook
     sampling: Sampling
-    past: Memory
+    past: Trajectory
     seen: Integers  # for first visits, the last episode to visit each entry, from 1; for every visit, empty
     on_cut: int
 
@@ -97,7 +120,9 @@ class MonteCarloRule(NamedTuple):
         past.remember(step, self.sampling.ratio(table, step.state, step.pair))
         if not is_usable(step, self.on_cut):
             return
-        past.sum_returns(step, self.outlook.value(step.next_state) if self.on_cut == BOOTSTRAP else 0.0)
+        past.sum_returns(
+            step, self.outlook.value(step.next_state) if self.on_cut == BOOTSTRAP else 0.0
+        )
         later = self.mean.empty_product()
         for t in range(step.time, -1, -1):  # each moment's ratio becomes its return's weight W
             visit = past.at(t)
@@ -130,7 +155,7 @@ class ActionOutlook(NamedTuple):
     """What differs for ``Q``: it bootstraps from its mean under the policy, and ``W = ρ_{t+1:T−1}``."""
 
     q: ActionValues
-    target: Acting
+    target: ActingPolicy
 
     def value(self, state: int) -> float:
         return self.target.expected(self.q, state)
@@ -177,8 +202,8 @@ class WeightedMean(NamedTuple):
             self.table.put(visit, old + (1 if gap > 0 else lesser) / (1 + lesser) * (G - old))
 
 
-def weighted_mean(kit: "Kit", table: Table) -> WeightedMean:
-    return WeightedMean(table, kit.per_run(table.values.shape[1]) - np.inf)
+def weighted_mean(builder: "AgentBuilder", table: Table) -> WeightedMean:
+    return WeightedMean(table, builder.per_run(table.values.shape[1]) - np.inf)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -207,20 +232,22 @@ class MonteCarloControl(Control):
             if self.alpha != SAMPLE_MEAN:
                 raise InputError("batch evaluates each policy by sample means. Leave alpha out.")
 
-    def exploration(self, kit: "Kit") -> Acting:
+    def exploration(self, builder: "AgentBuilder") -> ActingPolicy:
         if self.exploring_starts and self.temperature is None and self.epsilon == DEFAULT_EPSILON:
             return GREEDY
-        return super().exploration(kit)
+        return super().exploration(builder)
 
-    def build(self, kit: "Kit") -> Agent:
-        q, policy = kit.action_values(self.initial, self.alpha), self.exploration(kit)
-        behavior = ExploringStarts(policy, kit.clock) if self.exploring_starts else policy
-        rule = _rule(kit, self, OrdinaryMean(q), OnPolicy(policy))
+    def build(self, builder: "AgentBuilder") -> Agent:
+        q, policy = builder.action_values(self.initial, self.alpha), self.exploration(builder)
+        behavior = ExploringStarts(policy, builder.clock) if self.exploring_starts else policy
+        rule = _rule(builder, self, OrdinaryMean(q), OnPolicy(policy))
         if self.batch is None:
             return Agent(rule, behavior, q)
-        if self.batch > kit.job.budget:
-            raise InputError(f"batch={self.batch} is more than the whole budget, so the policy would never improve.")
-        held = kit.action_values(self.initial, 1.0)
+        if self.batch > builder.job.budget:
+            raise InputError(
+                f"batch={self.batch} is more than the whole budget, so the policy would never improve."
+            )
+        held = builder.action_values(self.initial, 1.0)
         return Agent(BatchRule(rule, held, int(self.batch)), behavior, held)
 
 
@@ -260,10 +287,12 @@ class OffPolicyMonteCarlo(Learner):
         check_schedule("epsilon", self.epsilon, 1)
         check_choice("on_cut", self.on_cut, ON_CUT)
 
-    def build(self, kit: "Kit") -> Agent:
-        q = kit.action_values(self.initial, 1.0)
-        behavior = kit.behavior(EpsilonGreedy(kit.rate(self.epsilon, kit.states)))
-        rule = OffPolicyRule(q, weighted_mean(kit, q), behavior, kit.memory(), ON_CUT.index(self.on_cut))
+    def build(self, builder: "AgentBuilder") -> Agent:
+        q = builder.action_values(self.initial, 1.0)
+        behavior = builder.behavior(EpsilonGreedy(builder.rate(self.epsilon, builder.states)))
+        rule = OffPolicyRule(
+            q, weighted_mean(builder, q), behavior, builder.memory(), ON_CUT.index(self.on_cut)
+        )
         return Agent(rule, behavior, q)
 
 
@@ -271,8 +300,8 @@ class OffPolicyMonteCarlo(Learner):
 class OffPolicyRule(NamedTuple):
     q: ActionValues
     mean: WeightedMean
-    behavior: Acting
-    past: Memory
+    behavior: ActingPolicy
+    past: Trajectory
     on_cut: int
 
     def update(self, step: Step) -> None:

@@ -7,18 +7,24 @@ The updates left at an episode's end are made in time order.
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from tabrl.errors import check_choice, check_count
-from tabrl.inlined import compiled
-from tabrl.learning.exploration import GREEDY, Acting, Importance, OnPolicy, Sampling
-from tabrl.learning.memory import Memory
-from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
-from tabrl.learning.schedules import Linear, Schedule
-from tabrl.learning.step import Step
-from tabrl.learning.tables import ActionValues, StateValues, move_weighted
-from tabrl.primitives import U
+from tabrl._core.validation import check_choice, check_count
+from tabrl._jit.decorators import compiled
+from tabrl._jit.primitives import U
+from tabrl.learning.components.exploration import (
+    GREEDY,
+    ActingPolicy,
+    Importance,
+    OnPolicy,
+    Sampling,
+)
+from tabrl.learning.components.schedules import Linear, Schedule
+from tabrl.learning.components.tabular import ActionValues, StateValues, move_weighted
+from tabrl.learning.components.trajectory import Trajectory
+from tabrl.learning.methods.base import Agent, Control, OnPolicyControl, Prediction
+from tabrl.learning.transition import Step
 
 if TYPE_CHECKING:
-    from tabrl.learning.kit import Kit
+    from tabrl.learning.builder import AgentBuilder
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -36,23 +42,30 @@ class NStepTD(Prediction):
         super().__post_init__()
         check_count("n", self.n)
 
-    def build(self, kit: "Kit") -> Agent:
-        v, (sampling, behavior) = kit.state_values(self.initial, self.alpha), kit.sampling()
-        return Agent(NStepTDRule(v, sampling, kit.memory(int(self.n)), int(self.n)), behavior, v)
+    def build(self, builder: "AgentBuilder") -> Agent:
+        v, (sampling, behavior) = builder.state_values(self.initial, self.alpha), builder.sampling()
+        return Agent(
+            NStepTDRule(v, sampling, builder.memory(int(self.n)), int(self.n)), behavior, v
+        )
 
 
 @compiled
 class NStepTDRule(NamedTuple):
     v: StateValues
     sampling: Sampling
-    past: Memory
+    past: Trajectory
     n: int
 
     def update(self, step: Step) -> None:
         v, past = self.v, self.past
         past.remember(step, self.sampling.ratio(v, step.state, step.pair))
         for t in past.due(step, self.n):
-            move_weighted(v, past.at(t), past.return_from(t, step, v.get(step.next_state)), past.ratio_from(t, step))
+            move_weighted(
+                v,
+                past.at(t),
+                past.return_from(t, step, v.get(step.next_state)),
+                past.ratio_from(t, step),
+            )
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -65,8 +78,12 @@ class _NStepControl(Control):
         super().__post_init__()
         check_count("n", self.n)
 
-    def parts(self, kit: "Kit") -> tuple[ActionValues, Memory, int]:
-        return kit.action_values(self.initial, self.alpha), kit.memory(int(self.n)), int(self.n)
+    def parts(self, builder: "AgentBuilder") -> tuple[ActionValues, Trajectory, int]:
+        return (
+            builder.action_values(self.initial, self.alpha),
+            builder.memory(int(self.n)),
+            int(self.n),
+        )
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -84,8 +101,11 @@ class NStepSarsa(_NStepControl, OnPolicyControl):
     def follows_behavior(self) -> bool:
         return not self.expected
 
-    def build(self, kit: "Kit") -> Agent:
-        (q, past, n), (sampling, behavior) = self.parts(kit), kit.sampling(self.exploration(kit))
+    def build(self, builder: "AgentBuilder") -> Agent:
+        (q, past, n), (sampling, behavior) = (
+            self.parts(builder),
+            builder.sampling(self.exploration(builder)),
+        )
         if self.expected:
             return Agent(NStepExpectedRule(q, past, n, sampling), behavior, q)
         return Agent(NStepSarsaRule(q, past, n, sampling), behavior, q, looks_ahead=True)
@@ -94,21 +114,29 @@ class NStepSarsa(_NStepControl, OnPolicyControl):
 @compiled
 class NStepSarsaRule(NamedTuple):
     q: ActionValues
-    past: Memory
+    past: Trajectory
     n: int
     sampling: Sampling
 
     def update(self, step: Step) -> None:
         q, past = self.q, self.past  # each moment holds the ratio of the action after it
-        past.remember(step, 1.0 if step.terminated else self.sampling.ratio(q, step.next_state, step.next_pair))
+        past.remember(
+            step,
+            1.0 if step.terminated else self.sampling.ratio(q, step.next_state, step.next_pair),
+        )
         for t in past.due(step, self.n):
-            move_weighted(q, past.at(t), past.return_from(t, step, q.get(step.next_pair)), past.ratio_from(t, step))
+            move_weighted(
+                q,
+                past.at(t),
+                past.return_from(t, step, q.get(step.next_pair)),
+                past.ratio_from(t, step),
+            )
 
 
 @compiled
 class NStepExpectedRule(NamedTuple):
     q: ActionValues
-    past: Memory
+    past: Trajectory
     n: int
     sampling: Sampling
 
@@ -135,8 +163,8 @@ class NStepQLearning(_NStepControl):
         super().__post_init__()
         check_choice("correction", self.correction, ("cut", "importance", "none"))
 
-    def build(self, kit: "Kit") -> Agent:
-        (q, past, n), behavior = self.parts(kit), kit.behavior(self.exploration(kit))
+    def build(self, builder: "AgentBuilder") -> Agent:
+        (q, past, n), behavior = self.parts(builder), builder.behavior(self.exploration(builder))
         if self.correction == "cut":
             return Agent(CutReturnRule(q, past, n), behavior, q)
         sampling = OnPolicy(GREEDY) if self.correction == "none" else Importance(GREEDY, behavior)
@@ -146,7 +174,7 @@ class NStepQLearning(_NStepControl):
 @compiled
 class CutReturnRule(NamedTuple):
     q: ActionValues
-    past: Memory
+    past: Trajectory
     n: int
 
     def update(self, step: Step) -> None:
@@ -156,7 +184,9 @@ class CutReturnRule(NamedTuple):
             G = step.reward + step.discount * q.max(step.next_state)
             for k in range(step.time, t, -1):
                 best = q.max(U(past.at(k).state))
-                G = past.at(k - 1).reward + past.discount * (G if q.get(U(past.at(k).pair)) == best else best)
+                G = past.at(k - 1).reward + past.discount * (
+                    G if q.get(U(past.at(k).pair)) == best else best
+                )
             q.move(past.at(t), G)
 
 
@@ -170,18 +200,20 @@ class TreeBackup(_NStepControl):
 
     evaluates = True
 
-    def build(self, kit: "Kit") -> Agent:
-        q, past, n = self.parts(kit)
-        target = GREEDY if kit.job.policy is None else kit.sampling()[0].target
-        return Agent(TreeBackupRule(q, past, n, target), kit.behavior(self.exploration(kit)), q)
+    def build(self, builder: "AgentBuilder") -> Agent:
+        q, past, n = self.parts(builder)
+        target = GREEDY if builder.job.policy is None else builder.sampling()[0].target
+        return Agent(
+            TreeBackupRule(q, past, n, target), builder.behavior(self.exploration(builder)), q
+        )
 
 
 @compiled
 class TreeBackupRule(NamedTuple):
     q: ActionValues
-    past: Memory
+    past: Trajectory
     n: int
-    target: Acting
+    target: ActingPolicy
 
     def update(self, step: Step) -> None:
         q, past, pi = self.q, self.past, self.target

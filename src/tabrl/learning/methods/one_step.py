@@ -6,16 +6,16 @@ Under Robbins-Monro step sizes and endless visits each converges with probabilit
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from tabrl.inlined import compiled
-from tabrl.learning.exploration import Acting, Sampling
-from tabrl.learning.method import Agent, Control, OnPolicyControl, Prediction
-from tabrl.learning.schedules import PerVisit, Schedule
-from tabrl.learning.step import Step
-from tabrl.learning.tables import ActionValues, StateValues, move_weighted
-from tabrl.primitives import U
+from tabrl._jit.decorators import compiled
+from tabrl._jit.primitives import U
+from tabrl.learning.components.exploration import ActingPolicy, Sampling
+from tabrl.learning.components.schedules import PerVisit, Schedule
+from tabrl.learning.components.tabular import ActionValues, StateValues, move_weighted
+from tabrl.learning.methods.base import Agent, Control, OnPolicyControl, Prediction
+from tabrl.learning.transition import Step
 
 if TYPE_CHECKING:
-    from tabrl.learning.kit import Kit
+    from tabrl.learning.builder import AgentBuilder
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -25,8 +25,8 @@ class TD(Prediction):
     Moves ``V(S)`` towards ``R + γ V(S')``, weighted by ``π/b`` when another policy acts.
     """
 
-    def build(self, kit: "Kit") -> Agent:
-        v, (sampling, behavior) = kit.state_values(self.initial, self.alpha), kit.sampling()
+    def build(self, builder: "AgentBuilder") -> Agent:
+        v, (sampling, behavior) = builder.state_values(self.initial, self.alpha), builder.sampling()
         return Agent(TDRule(v, sampling), behavior, v)
 
 
@@ -37,7 +37,9 @@ class TDRule(NamedTuple):
 
     def update(self, step: Step) -> None:
         ratio = self.sampling.ratio(self.v, step.state, step.pair)
-        move_weighted(self.v, step, step.reward + step.discount * self.v.get(step.next_state), ratio)
+        move_weighted(
+            self.v, step, step.reward + step.discount * self.v.get(step.next_state), ratio
+        )
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -50,9 +52,9 @@ class Sarsa(OnPolicyControl):
 
     off_policy = False
 
-    def build(self, kit: "Kit") -> Agent:
-        q = kit.action_values(self.initial, self.alpha)
-        return Agent(SarsaRule(q), kit.behavior(self.exploration(kit)), q, looks_ahead=True)
+    def build(self, builder: "AgentBuilder") -> Agent:
+        q = builder.action_values(self.initial, self.alpha)
+        return Agent(SarsaRule(q), builder.behavior(self.exploration(builder)), q, looks_ahead=True)
 
 
 @compiled
@@ -70,18 +72,23 @@ class ExpectedSarsa(OnPolicyControl):
     Moves ``Q(S,A)`` towards ``R + γ Σ_a π(a|S') Q(S',a)``. It reaches ``q_π`` whichever policy acts.
     """
 
-    def build(self, kit: "Kit") -> Agent:
-        q, (sampling, behavior) = kit.action_values(self.initial, self.alpha), kit.sampling(self.exploration(kit))
+    def build(self, builder: "AgentBuilder") -> Agent:
+        q, (sampling, behavior) = (
+            builder.action_values(self.initial, self.alpha),
+            builder.sampling(self.exploration(builder)),
+        )
         return Agent(ExpectedSarsaRule(q, sampling.target), behavior, q)
 
 
 @compiled
 class ExpectedSarsaRule(NamedTuple):
     q: ActionValues
-    target: Acting
+    target: ActingPolicy
 
     def update(self, step: Step) -> None:
-        self.q.move(step, step.reward + step.discount * self.target.expected(self.q, step.next_state))
+        self.q.move(
+            step, step.reward + step.discount * self.target.expected(self.q, step.next_state)
+        )
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -91,9 +98,9 @@ class QLearning(Control):
     Moves ``Q(S,A)`` towards ``R + γ max_a Q(S',a)`` (Watkins, 1989). With noisy rewards the max overestimates.
     """
 
-    def build(self, kit: "Kit") -> Agent:
-        q = kit.action_values(self.initial, self.alpha)
-        return Agent(QLearningRule(q), kit.behavior(self.exploration(kit)), q)
+    def build(self, builder: "AgentBuilder") -> Agent:
+        q = builder.action_values(self.initial, self.alpha)
+        return Agent(QLearningRule(q), builder.behavior(self.exploration(builder)), q)
 
 
 @compiled
@@ -112,12 +119,15 @@ class DoubleQLearning(Control):
     2010). It acts on their mean, and reports it. It can underestimate.
     """
 
-    alpha: float | Schedule = PerVisit(0.55)  # each table has only half of the updates, so its steps fall more slowly
+    # Each table has only half of the updates, so its steps fall more slowly.
+    alpha: float | Schedule = PerVisit(0.55)
 
-    def build(self, kit: "Kit") -> Agent:
-        q1, q2 = (kit.action_values(self.initial, self.alpha) for _ in range(2))
-        mean = kit.action_values(self.initial, 1.0)
-        return Agent(DoubleQLearningRule(q1, q2, mean), kit.behavior(self.exploration(kit)), mean)
+    def build(self, builder: "AgentBuilder") -> Agent:
+        q1, q2 = (builder.action_values(self.initial, self.alpha) for _ in range(2))
+        mean = builder.action_values(self.initial, 1.0)
+        return Agent(
+            DoubleQLearningRule(q1, q2, mean), builder.behavior(self.exploration(builder)), mean
+        )
 
 
 @compiled

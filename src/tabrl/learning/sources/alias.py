@@ -5,22 +5,29 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Floats, Indices, frozen
-from tabrl.compiled import kernel
-from tabrl.inlined import inline
-from tabrl.learning.clock import record
-from tabrl.learning.random import Random, scaled
-from tabrl.primitives import U
+from tabrl._core.arrays import Floats, Indices, frozen
+from tabrl._jit.decorators import inline
+from tabrl._jit.kernel import kernel
+from tabrl._jit.primitives import U
+from tabrl.learning.rng import Random, scaled
+from tabrl.learning.state import record
 
 # Each slot has two sides, its own outcome and its alias. `code` is twice the next state, plus 1 if the episode ends.
 SIDE = record(threshold="u4", code="u4", reward="f8")
 
 
-def alias_table(offsets: Indices, probability: Floats, code: NDArray[Any], reward: Floats) -> tuple[Any, Indices]:
+def alias_table(
+    offsets: Indices, probability: Floats, code: NDArray[Any], reward: Floats
+) -> tuple[Any, Indices]:
     """Return the (2 × outcomes,) sides for the distributions between ``offsets``, and the outcome on each side."""
     sides, outcome = np.empty(2 * len(probability), SIDE), np.empty(2 * len(probability), np.uint32)
     most = int(np.diff(offsets).max())
-    given = frozen(offsets), frozen(probability), frozen(code.astype(np.uint32, copy=False)), frozen(reward)
+    given = (
+        frozen(offsets),
+        frozen(probability),
+        frozen(code.astype(np.uint32, copy=False)),
+        frozen(reward),
+    )
     _fill(*given, sides, outcome, np.empty(most), np.empty(most, np.int64))
     return frozen(sides), outcome
 

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
+from tabrl._jit.decorators import compiled, inline
+from tabrl._jit.intrinsics import call
+from tabrl._jit.primitives import U
 from tabrl.errors import Error, InputError
-from tabrl.inlined import compiled, inline
-from tabrl.intrinsics import call
-from tabrl.learning.random import Random
-from tabrl.learning.sources.discovery import OpenSource, OpenWorld
+from tabrl.learning.rng import Random
+from tabrl.learning.sources.growing import GrowingInstance, OpenSource
 from tabrl.learning.sources.randomness import StrayStreams
 from tabrl.model.pairs import Pairs
-from tabrl.primitives import U
 
 RESET = -1
 MASK = "action_mask"
@@ -49,11 +49,13 @@ class Callback(NamedTuple):
 @inline
 def finite(reward: float) -> float:
     if not math.isfinite(reward):
-        raise InputError("A step gave a reward that is NaN or infinite. Rewards must be finite numbers.")
+        raise InputError(
+            "A step gave a reward that is NaN or infinite. Rewards must be finite numbers."
+        )
     return reward
 
 
-class CallingWorld(OpenWorld):
+class CallingWorld(GrowingInstance):
     """A world whose compiled side calls ``respond``."""
 
     def __init__(self, source: OpenSource, clock: NDArray[Any]) -> None:
@@ -77,7 +79,8 @@ class Task(NamedTuple):
     step: Callable[[Any], tuple[Any, ...]]
     actions: Sequence[Any]  # as `step` takes them
     label: Callable[[Any], Any]  # makes an observation hashable
-    mask: Callable[[Any, Any], bytes] | None  # of an observation and its info: a byte for each action, 0 if illegal
+    # Of an observation and its info: a byte for each action, 0 if illegal.
+    mask: Callable[[Any, Any], bytes] | None
     bits: np.random.BitGenerator  # from which it draws
     opening: tuple[Any, Any]  # what its first reset gave
 
@@ -89,11 +92,23 @@ class PythonWorld(CallingWorld):
         super().__init__(source, clock)
         if source.strays is None:
             source.strays = StrayStreams()
-        self._task, self._labels, self._masks, self._action_of = task, list[Any](), list[Any](), list[Any]()
+        self._task, self._labels, self._masks, self._action_of = (
+            task,
+            list[Any](),
+            list[Any](),
+            list[Any](),
+        )
         self._live, self._ended = dict[Any, int](), dict[Any, int]()
         self._taken: list[Any] = []  # the current episode's pairs, each followed by its reward
-        self._stream: Any = None  # the state of `task.bits` before the current episode, unless that is the first
-        answer, masks, action_of, live, ended = self.answer, self._masks, self._action_of, self._live, self._ended
+        # The state of `task.bits` before the current episode, unless that is the first.
+        self._stream: Any = None
+        answer, masks, action_of, live, ended = (
+            self.answer,
+            self._masks,
+            self._action_of,
+            self._live,
+            self._ended,
+        )
         step, label, mask, note = task.step, task.label, task.mask, self._taken.append
 
         def respond(pair: int) -> None:  # every line here is paid on every step
@@ -114,7 +129,9 @@ class PythonWorld(CallingWorld):
                 state = known.get(key)
                 if state is None:
                     if mask is None and isinstance(info, dict) and MASK in info:
-                        raise InputError(f"step gives info[{MASK!r}], but reset does not. Give it there too.")
+                        raise InputError(
+                            f"step gives info[{MASK!r}], but reset does not. Give it there too."
+                        )
                     state = known[key] = self._meet(key, b"" if terminated else legal)
                 elif legal is not None and legal != masks[state]:
                     raise InputError(
@@ -136,9 +153,15 @@ class PythonWorld(CallingWorld):
 
     def _meet(self, key: Any, mask: bytes | None) -> int:
         label, state = self.source.checked(key), len(self._labels)
-        legal = list(range(self.most_actions)) if mask is None else [a for a, allowed in enumerate(mask) if allowed]
+        legal = (
+            list(range(self.most_actions))
+            if mask is None
+            else [a for a, allowed in enumerate(mask) if allowed]
+        )
         if mask and (len(mask) != self.most_actions or not legal):
-            raise InputError(f"State {label!r} needs a mask over {self.most_actions} actions, with at least one legal.")
+            raise InputError(
+                f"State {label!r} needs a mask over {self.most_actions} actions, with at least one legal."
+            )
         self._labels.append(label)
         self._masks.append(mask)
         self._action_of += (self._task.actions[a] for a in legal)
@@ -159,7 +182,11 @@ class PythonWorld(CallingWorld):
         self._action_of += (self._task.actions[a] for a in pairs.action.tolist())
 
     def position(self) -> Any:
-        return self._stream, np.fromiter(self._taken, np.float64).reshape(-1, 2), self._task.bits.state
+        return (
+            self._stream,
+            np.fromiter(self._taken, np.float64).reshape(-1, 2),
+            self._task.bits.state,
+        )
 
     def return_to(self, position: Any) -> None:
         task, (self._stream, taken, stream_after) = self._task, position

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags
+from tabrl._core.arrays import Flags
 from tabrl.errors import InputError
 from tabrl.learning.sources.callback import MASK
 
@@ -84,7 +84,11 @@ class _PartsReader:
                 f"end to end, or {math.prod(self.sizes):,}, for each combination, not "
                 f"{flags.size:,}.",
             )
-        if fits_parts and flags.shape != self.sizes and self._joined(flags.tobytes()) != flags.tobytes():
+        if (
+            fits_parts
+            and flags.shape != self.sizes
+            and self._joined(flags.tobytes()) != flags.tobytes()
+        ):
             raise InputError(
                 f"The action mask {mask!r:.80} may hold each part's choices end to end, or each "
                 "combination. Give a tuple with a mask for each part, or an array of shape "
@@ -99,6 +103,8 @@ class _PartsReader:
 
 def _leaves(mask: Any) -> list[NDArray[Any]]:
     """Return the vectors in a nest of lists and tuples."""
-    if isinstance(mask, list | tuple) and any(isinstance(part, list | tuple | np.ndarray) for part in mask):
+    if isinstance(mask, list | tuple) and any(
+        isinstance(part, list | tuple | np.ndarray) for part in mask
+    ):
         return [leaf for part in mask for leaf in _leaves(part)]
     return [np.ravel(mask)]

@@ -50,7 +50,9 @@ class StrayStreams:
             remedy = "Draw from the rng that reset and step are given."
         else:
             remedy = "In reset, call super().reset(seed=seed), and draw only from self.np_random."
-        return (f"The seed does not repeat this run, which drew from {' and '.join(moved)}. {remedy}",)
+        return (
+            f"The seed does not repeat this run, which drew from {' and '.join(moved)}. {remedy}",
+        )
 
 
 def _state_of(stream: Any) -> object:

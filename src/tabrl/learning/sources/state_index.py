@@ -4,20 +4,21 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from tabrl.arrays import Indices
-from tabrl.compiled import kernel
-from tabrl.inlined import compiled
-from tabrl.intrinsics import of_run
-from tabrl.learning.clock import Record, record
-from tabrl.learning.random import GOLDEN
-from tabrl.primitives import U
+from tabrl._core.arrays import Indices
+from tabrl._jit.decorators import compiled
+from tabrl._jit.intrinsics import of_run
+from tabrl._jit.kernel import kernel
+from tabrl._jit.primitives import U
+from tabrl.learning.rng import GOLDEN
+from tabrl.learning.state import Record, record
 
 SIZE = record(states="u8", current="u8")
 
 
 @compiled
 class StateIndex(NamedTuple):
-    keys: NDArray[Any]  # (room, width) the states, each followed by whether it was entered as terminal
+    # (room, width) the states, each followed by whether it was entered as terminal.
+    keys: NDArray[Any]
     slots: Indices  # (4 × room,) a state's number plus 1, or 0; open addressing over a power of two
     size: Record
 

@@ -8,14 +8,15 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from tabrl.arrays import Floats
-from tabrl.bins import bin_label, bins_in, parts_of
-from tabrl.errors import InputError, check_count, listing, suggestion
-from tabrl.labels import Labels
+from tabrl._core.arrays import Floats
+from tabrl._core.bins import bin_label, bins_in, parts_of
+from tabrl._core.labels import Labels
+from tabrl._core.validation import check_count
+from tabrl.errors import InputError, listing, suggestion
+from tabrl.io.tables.codes import Codes
+from tabrl.io.tables.reader import Table
 from tabrl.model.checks import as_numbers
 from tabrl.model.logs.options import BinsOption, Edges
-from tabrl.tables.codes import Codes
-from tabrl.tables.reader import Table
 
 FEWEST_MEASURED = 20  # rows, below which states may all differ without being measurements
 _FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*([eE][-+]?\d+)?")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabrl.arrays import Flags
+from tabrl._core.arrays import Flags
 from tabrl.errors import InputError
 from tabrl.model.horizon import endings_pile_up, final_rows, marked_horizon
 from tabrl.model.logs import other_columns

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from tabrl._core.resources import check_memory
 from tabrl.errors import InputError
-from tabrl.machine import check_memory
 from tabrl.model.logs import other_columns
 from tabrl.model.logs.rows import Rows, kinds_of
 

@@ -7,17 +7,10 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Integers
+from tabrl._core.arrays import Flags, Floats, Integers
+from tabrl._core.labels import Labels
 from tabrl.errors import InputError
-from tabrl.labels import Labels
-from tabrl.model.logs import other_columns
-from tabrl.model.logs.binning import read_states
-from tabrl.model.logs.endings import with_endings, with_known_outcomes, within_horizon
-from tabrl.model.logs.layouts import as_steps, with_counts
-from tabrl.model.logs.options import Declared, LogOptions
-from tabrl.model.logs.order import into_episodes, without_gaps
-from tabrl.model.logs.rows import Rows
-from tabrl.tables.columns import (
+from tabrl.io.tables.columns import (
     ACTION,
     COST,
     NEXT_STATE,
@@ -27,7 +20,14 @@ from tabrl.tables.columns import (
     Column,
     ReadOptions,
 )
-from tabrl.tables.reader import Table, read_table
+from tabrl.io.tables.reader import Table, read_table
+from tabrl.model.logs import other_columns
+from tabrl.model.logs.binning import read_states
+from tabrl.model.logs.endings import with_endings, with_known_outcomes, within_horizon
+from tabrl.model.logs.layouts import as_steps, with_counts
+from tabrl.model.logs.options import Declared, LogOptions
+from tabrl.model.logs.order import into_episodes, without_gaps
+from tabrl.model.logs.rows import Rows
 
 COLUMNS = (
     Column("episode", "label", "episodes episode_id eps_id ep trajectory trajectory_id traj"),

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
 
-from tabrl.errors import InputError, check_choice, check_count, listing, suggestion
-from tabrl.tables.columns import ReadOptions
+from tabrl._core.validation import check_choice, check_count
+from tabrl.errors import InputError, listing, suggestion
+from tabrl.io.tables.columns import ReadOptions
 
 Endings = Literal["terminated", "truncated", "calendar"]
 Gaps = Literal["cut", "ignore"]

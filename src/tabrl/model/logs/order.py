@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats
+from tabrl._core.arrays import Flags, Floats
 from tabrl.errors import InputError
 from tabrl.model.logs import other_columns
 from tabrl.model.logs.options import Declared

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from tabrl.arrays import Flags, Floats, Integers
+from tabrl._core.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError
+from tabrl.io.tables.dates import holds_moments, read_moments
+from tabrl.io.tables.numbers import read_flags
 from tabrl.model.logs.options import Declared
 from tabrl.model.logs.rows import Rows
 from tabrl.model.logs.spacing import SKIP, is_shared, skips_after
-from tabrl.tables.dates import holds_moments, read_moments
-from tabrl.tables.numbers import read_flags
 
 SAMPLE = 200_000  # rows that show well enough whether a column keeps time
 EPOCH_SECONDS = 1e8  # larger numbers are times since 1970

@@ -7,14 +7,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl.arrays import Flags, Floats, Indices, Integers
+from tabrl._core.arrays import Flags, Floats, Indices, Integers
+from tabrl._core.labels import Labels
+from tabrl._core.resources import in_threads
 from tabrl.errors import InputError
-from tabrl.labels import Labels
-from tabrl.machine import in_threads
+from tabrl.io.tables.codes import Codes
+from tabrl.io.tables.reader import Table
 from tabrl.model.horizon import step_numbers
 from tabrl.model.pairs import pairs_shown
-from tabrl.tables.codes import Codes
-from tabrl.tables.reader import Table
 
 THREADED = 100_000  # rows from which threads save more than they cost
 

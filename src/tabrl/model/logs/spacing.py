@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats
+from tabrl._core.arrays import Flags, Floats
 
 SKIP = 1.5  # times the usual spacing; months differ by less, and a missing one makes it 2
 # Times count as steps of one length if this share of the spacings are the shortest. Visits or

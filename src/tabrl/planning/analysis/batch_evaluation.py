@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices, frozen
+from tabrl._core.arrays import Flags, Floats, Indices, frozen
+from tabrl._jit.primitives import U
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
 from tabrl.planning.analysis.occupancy import start_score
@@ -19,7 +20,6 @@ from tabrl.planning.graph.scc import (
 )
 from tabrl.planning.linear.gth import blank_matrix, solve_small_components
 from tabrl.planning.sparse import MarkovRewardProcess, SparseMDP, blank_chain, loop, mix
-from tabrl.primitives import U
 
 LARGEST_COMPONENT = 256  # states; a larger one is quicker through the sparse solvers, calls and all
 MOST_WORK = 2e7  # outcomes in the policies of one compiled call, so that Ctrl-C is heard
@@ -51,7 +51,9 @@ def score_policies(mdp: MDP, weights: Floats, *, average: bool = False) -> Start
     """
     weights = np.ascontiguousarray(weights, np.float64)
     if weights.ndim != 2 or weights.shape[1] != len(mdp.pairs):
-        raise InputError(f"weights must have shape (policies, {len(mdp.pairs)}), not {weights.shape}.")
+        raise InputError(
+            f"weights must have shape (policies, {len(mdp.pairs)}), not {weights.shape}."
+        )
     system = system_of(mdp, 1.0 if average else mdp.discount)
     start = system.padded(mdp.start)
     room = _workspace(system)
@@ -61,7 +63,9 @@ def score_policies(mdp: MDP, weights: Floats, *, average: bool = False) -> Start
     row = 0
     while row < count:
         end = min(row + batch, count)
-        row = _score(system, frozen(weights), row, end, bool(average), start, start > 0, room, scores)
+        row = _score(
+            system, frozen(weights), row, end, bool(average), start, start > 0, room, scores
+        )
         if row < end:
             scores.values[row], scores.endless[row] = start_score(room.chain, start, average)
             row += 1
@@ -101,7 +105,9 @@ def _score(
         mix(system, weights[row], room.chain, room.slot)
         count = find_components(room.graph, roots, room.components, room.search)
         reached = first_components(room.components, count)
-        done, scores.endless[row] = solve_small_components(room.chain, reached, zero, average, room.values, room.matrix)
+        done, scores.endless[row] = solve_small_components(
+            room.chain, reached, zero, average, room.values, room.matrix
+        )
         if done < count:
             return row
         total = 0.0

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices, sums_by
+from tabrl._core.arrays import Flags, Floats, Indices, sums_by
 from tabrl.planning.bellman.operator import swept
 from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
 from tabrl.planning.linear.matrices import chain_of, matrix_of
@@ -19,13 +19,17 @@ SEARCHES = 3  # for a frequent state, each from the place that is slowest to rea
 
 def solved(chain: MarkovRewardProcess) -> Floats:
     """Return a chain's values, to a residual near rounding."""
-    return values_of(chain, Tolerance(RESIDUAL / 10, RESIDUAL**2 * float(np.abs(chain.reward).max())))
+    return values_of(
+        chain, Tolerance(RESIDUAL / 10, RESIDUAL**2 * float(np.abs(chain.reward).max()))
+    )
 
 
 def flow(chain: MarkovRewardProcess, start: Floats, stops: Flags) -> Floats:
     """Return the visits from a start, if the chain ends in the stops. They are the values of the reversed chain."""
     backward = chain_of(matrix_of(stopped(chain, stops), chain.size).T, start, chain.discount)
-    return np.maximum(values_of(backward, Tolerance(RESIDUAL, RESIDUAL * float(start.max())))[:-1], 0.0)
+    return np.maximum(
+        values_of(backward, Tolerance(RESIDUAL, RESIDUAL * float(start.max())))[:-1], 0.0
+    )
 
 
 class RecurrentClasses(NamedTuple):
@@ -39,7 +43,10 @@ class RecurrentClasses(NamedTuple):
 
     def mean(self, reward: Floats) -> Floats:
         """Return (states,) the reward per step in each state's class, and 0 outside the classes."""
-        per_step = _per_cycle(self.chain, self.closed, self.home, reward)[self.home] / self.period[self.home]
+        per_step = (
+            _per_cycle(self.chain, self.closed, self.home, reward)[self.home]
+            / self.period[self.home]
+        )
         return sums_by(self.label[self.home], per_step, self.chain.size)[self.label]
 
     def shares(self) -> Floats:
@@ -61,7 +68,9 @@ def recurrent_classes(chain: MarkovRewardProcess) -> RecurrentClasses:
     period = home.astype(np.float64)
     start = closed
     for _ in range(SEARCHES * (home != closed).any()):
-        visits = flow(chain._replace(discount=1 - 1 / SETTLING_STEPS), start.astype(np.float64), ~closed)
+        visits = flow(
+            chain._replace(discount=1 - 1 / SETTLING_STEPS), start.astype(np.float64), ~closed
+        )
         home = closed & first_of_greatest(visits, label)
         steps = _until_home(chain, closed, home, np.ones(chain.size))
         period = 1 + swept(chain.with_rewards(np.zeros(chain.size)), steps)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.analysis.long_run import flow, recurrent_classes, solved
 from tabrl.planning.bellman.operator import swept
 from tabrl.planning.graph.reachability import reaches
@@ -16,7 +16,9 @@ from tabrl.planning.sparse import MarkovRewardProcess, SparseMDP, mixed, stopped
 WeightsAt = Callable[[int], Floats]  # step → (pairs,) the probabilities of the policy at that step
 
 
-def visits(system: SparseMDP, start: Floats, weights_at: WeightsAt, horizon: int | None, average: bool) -> Floats:
+def visits(
+    system: SparseMDP, start: Floats, weights_at: WeightsAt, horizon: int | None, average: bool
+) -> Floats:
     """Return (states,) Σ γᵗ Pr(S_t = s), which solves (I − γP)ᵀ d = start, or for average reward its mean."""
     if horizon:
         total = np.zeros(system.size)
@@ -86,7 +88,9 @@ def start_score(chain: MarkovRewardProcess, start: Floats, average: bool) -> tup
     return (np.inf if always_gains else -np.inf), True
 
 
-def _chains(system: SparseMDP, weights_at: WeightsAt, steps: Iterable[int]) -> Iterator[MarkovRewardProcess]:
+def _chains(
+    system: SparseMDP, weights_at: WeightsAt, steps: Iterable[int]
+) -> Iterator[MarkovRewardProcess]:
     """Yield the chain of each step, which is the same object while the policy is."""
     last = chain = None
     for step in steps:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats
+from tabrl._core.arrays import Flags, Floats
 from tabrl.errors import listing
 from tabrl.model.mdp import MDP
 from tabrl.planning.bellman.kernels import PolicySmoothing
@@ -60,7 +60,11 @@ def on_dead_ends(mdp: MDP, dead: Flags, *, is_optimal: bool) -> list[str]:
     if not dead.any():
         return []
     states = _named(mdp, dead)
-    cause = f"No policy surely ends from {states}" if is_optimal else f"The policy may never end from {states}"
+    cause = (
+        f"No policy surely ends from {states}"
+        if is_optimal
+        else f"The policy may never end from {states}"
+    )
     worst = "cost is infinite" if mdp.in_costs else "value is minus infinity"
     return [f"{cause}, and going on for ever loses without limit. There the {worst}."]
 

@@ -2,17 +2,20 @@
 
 import math
 
-from tabrl.arrays import Floats, Indices
-from tabrl.inlined import inline
+from tabrl._core.arrays import Floats, Indices
+from tabrl._jit.decorators import inline
+from tabrl._jit.primitives import U, within
 from tabrl.planning.rounding import UNIT_ROUNDOFF, Tolerance
 from tabrl.planning.sparse import NONE, SparseMDP, balanced, loop, prefetch_pairs
-from tabrl.primitives import U, within
 
-TIE = 16 * UNIT_ROUNDOFF  # an action must win by more than this share of its magnitude to replace another
+# An action must win by more than this share of its magnitude to replace another.
+TIE = 16 * UNIT_ROUNDOFF
 
 
 @inline
-def back_up(system: SparseMDP, s: int, tolerance: Tolerance, values: Floats, choice: Indices) -> float:
+def back_up(
+    system: SparseMDP, s: int, tolerance: Tolerance, values: Floats, choice: Indices
+) -> float:
     """Back up one state in place, with its self-loops summed. Return the change, as a multiple of its tolerance."""
     best = held = -math.inf
     best_magnitude = 0.0

@@ -3,11 +3,18 @@
 import math
 from typing import NamedTuple
 
-from tabrl.arrays import Floats, Indices
-from tabrl.inlined import inline
+from tabrl._core.arrays import Floats, Indices
+from tabrl._jit.decorators import inline
+from tabrl._jit.primitives import U, within
 from tabrl.planning.rounding import look_ahead_error
-from tabrl.planning.sparse import NONE, MarkovRewardProcess, SparseMDP, expected, loop, prefetch_choice
-from tabrl.primitives import U, within
+from tabrl.planning.sparse import (
+    NONE,
+    MarkovRewardProcess,
+    SparseMDP,
+    expected,
+    loop,
+    prefetch_choice,
+)
 
 
 class PolicySmoothing(NamedTuple):
@@ -48,7 +55,9 @@ def survey(system: SparseMDP, choice: Indices, ceiling: Floats) -> float:
 
 
 @loop
-def drift_on(system: SparseMDP, unit: float, drift: float, values: Floats, last: Floats) -> tuple[float, float]:
+def drift_on(
+    system: SparseMDP, unit: float, drift: float, values: Floats, last: Floats
+) -> tuple[float, float]:
     """Add to the drift the most that any action value has risen since the last values, and replace those.
 
     Also return the largest absolute value.
@@ -108,7 +117,9 @@ def backup(
 
 
 @inline
-def _smoothed(smoothing: PolicySmoothing, own: range, winner: int, best: float, q: Floats) -> tuple[float, float]:
+def _smoothed(
+    smoothing: PolicySmoothing, own: range, winner: int, best: float, q: Floats
+) -> tuple[float, float]:
     """Replace a state's action values by its policy's probabilities. Return its value, and that value's size."""
     epsilon, temperature = smoothing
     mean = mean_size = total = 0.0
@@ -160,7 +171,9 @@ def smooth_backup(
             if best > weights[choice[s]] + unit * abs(best):
                 choice[s] = winner
                 switched += 1
-            value, value_size = _smoothed(smoothing, within(system.first, s), choice[s], best, weights)
+            value, value_size = _smoothed(
+                smoothing, within(system.first, s), choice[s], best, weights
+            )
             low = min(low, value - values[s])
             high = max(high, value - values[s])
         out[s] = value
@@ -169,7 +182,9 @@ def smooth_backup(
 
 
 @loop
-def sweep(chain: MarkovRewardProcess, values: Floats, out: Floats, begin: int, end: int) -> tuple[float, float]:
+def sweep(
+    chain: MarkovRewardProcess, values: Floats, out: Floats, begin: int, end: int
+) -> tuple[float, float]:
     """Set ``out = r + γ P V`` in some states. Return the least and the greatest change."""
     low = math.inf
     high = -math.inf

@@ -9,9 +9,9 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices, falling_order, sums_by
+from tabrl._core.arrays import Floats, Indices, falling_order, sums_by
+from tabrl._core.resources import thread_count
 from tabrl.errors import ConvergenceError
-from tabrl.machine import thread_count
 from tabrl.planning.bellman import kernels
 from tabrl.planning.bellman.in_place import sweep_in_order
 from tabrl.planning.bellman.kernels import Changes, PolicySmoothing
@@ -32,7 +32,8 @@ from tabrl.planning.sparse import (
 from tabrl.planning.tactics import Effort, Tactic
 
 T = TypeVar("T")
-FEW_ACTIONS = 8  # in the mean state; with more, a sweep of all of them costs more than evaluating one
+# In the mean state; with more, a sweep of all of them costs more than evaluating one.
+FEW_ACTIONS = 8
 IMPROVEMENT_ROUNDS = 2
 OUTCOMES_PER_THREAD = 250_000  # less work than this does not repay the hand-over
 
@@ -120,7 +121,9 @@ class ParallelRanges:
     def run(self, outcomes: int, kernel: Callable[..., T], *arguments: object) -> list[T]:
         """Call ``kernel(*arguments, begin, end)`` for each range, given the outcomes that they read in all."""
         cuts = self.cuts if outcomes >= 2 * OUTCOMES_PER_THREAD else [0, self.cuts[-1]]
-        others = [self._pool.submit(kernel, *arguments, begin, end) for begin, end in pairwise(cuts[1:])]
+        others = [
+            self._pool.submit(kernel, *arguments, begin, end) for begin, end in pairwise(cuts[1:])
+        ]
         first = kernel(*arguments, cuts[0], cuts[1])
         return [first, *(other.result() for other in others)]
 
@@ -131,7 +134,11 @@ class StoredOperator:
     group = None
 
     def __init__(
-        self, system: SparseMDP, smoothing: PolicySmoothing, effort: Effort, choice: Indices | None = None
+        self,
+        system: SparseMDP,
+        smoothing: PolicySmoothing,
+        effort: Effort,
+        choice: Indices | None = None,
     ) -> None:
         self.system = system
         self.smoothing = smoothing
@@ -158,7 +165,9 @@ class StoredOperator:
         return blank_chain(self.system.size, len(self.system.next_state), self.system.discount)
 
     def apply(self, values: Floats) -> Backup:
-        self._drift, size = kernels.drift_on(self.system, self.unit, self._drift, values, self._last)
+        self._drift, size = kernels.drift_on(
+            self.system, self.unit, self._drift, values, self._last
+        )
         out = np.empty(len(values))
         lows, highs, sizes, switches = zip(*self._back_up(values, out))
         if self.has_terminal:
@@ -182,15 +191,34 @@ class StoredOperator:
         run = functools.partial(self._ranges.run, len(system.next_state))
         if any(self.smoothing):
             return run(
-                kernels.smooth_backup, system, self.smoothing, values, out, self.choice, self._weights, self.unit
+                kernels.smooth_backup,
+                system,
+                self.smoothing,
+                values,
+                out,
+                self.choice,
+                self._weights,
+                self.unit,
             )
         if not self._eliminates:
             self._ceiling[:] = math.inf
-        return run(kernels.backup, system, values, out, self.choice, self._ceiling, self._drift, self.unit)
+        return run(
+            kernels.backup, system, values, out, self.choice, self._ceiling, self._drift, self.unit
+        )
 
     def apply_in_place(self, values: Floats, backup: Backup) -> Floats:
         out = values.copy()
-        kernels.smooth_backup(self.system, self.smoothing, out, out, self.choice, self._weights, self.unit, 0, len(out))
+        kernels.smooth_backup(
+            self.system,
+            self.smoothing,
+            out,
+            out,
+            self.choice,
+            self._weights,
+            self.unit,
+            0,
+            len(out),
+        )
         return out
 
     def improve_in_place(self, values: Floats) -> bool:
@@ -242,7 +270,11 @@ def smoothed_chain(system: SparseMDP, weights: Floats, temperature: float) -> Ma
 
 def weights_of(system: SparseMDP, plan: Plan) -> Floats:
     """Return (pairs,) the probabilities of a plan's policy."""
-    return chosen_pairs(system, plan.chosen).astype(np.float64) if plan.weights is None else plan.weights
+    return (
+        chosen_pairs(system, plan.chosen).astype(np.float64)
+        if plan.weights is None
+        else plan.weights
+    )
 
 
 def chain_under(system: SparseMDP, plan: Plan, temperature: float = 0.0) -> MarkovRewardProcess:

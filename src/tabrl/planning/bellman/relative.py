@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices
+from tabrl._core.arrays import Flags, Floats, Indices
 from tabrl.planning.bellman.operator import Backup, BellmanOperator, Plan, swept
 from tabrl.planning.sparse import MarkovRewardProcess
 
@@ -28,7 +28,8 @@ class RelativeOperator:
         self.horizon = horizon  # 1 / (1 − γ)
         self.anchor = np.zeros(operator.system.size)
         self.anchors = 0  # times that it has moved
-        self.low = self.high = self.gain = np.zeros(self.groups)  # Odoni's bounds for each group, before rounding
+        # Odoni's bounds for each group, before rounding.
+        self.low = self.high = self.gain = np.zeros(self.groups)
 
     def apply(self, values: Floats) -> Backup:
         """Back up some values, which are first levelled in place so that each group's greatest is 0."""

@@ -6,12 +6,12 @@ numbers, so they are summed in twice the working precision (Ogita, Rump and Oish
 
 import numpy as np
 
-from tabrl.arrays import Floats
-from tabrl.compiled import kernel
-from tabrl.inlined import inline
+from tabrl._core.arrays import Floats
+from tabrl._jit.decorators import inline
+from tabrl._jit.kernel import kernel
+from tabrl._jit.primitives import U, within
 from tabrl.planning.rounding import UNIT_ROUNDOFF, look_ahead_error
 from tabrl.planning.sparse import SparseMDP
-from tabrl.primitives import U, within
 
 SPLITTER = 2.0**27 + 1  # cuts a float into two halves whose products are exact (Dekker, 1971)
 
@@ -50,11 +50,15 @@ def _two_product(a: float, b: float) -> tuple[float, float]:
     product = a * b
     a_high, a_low = _halves(a)
     b_high, b_low = _halves(b)
-    return product, a_low * b_low - (((product - a_high * b_high) - a_low * b_high) - a_high * b_low)
+    return product, a_low * b_low - (
+        ((product - a_high * b_high) - a_low * b_high) - a_high * b_low
+    )
 
 
 @kernel(_nrt=False)
-def _advantages(system: SparseMDP, values: Floats, ahead: Floats, advantage: Floats, error: Floats) -> None:
+def _advantages(
+    system: SparseMDP, values: Floats, ahead: Floats, advantage: Floats, error: Floats
+) -> None:
     """Set ``Σ p (r − V(s) + γ V(s'))`` for each pair, and a bound on its error.
 
     With every term under the sum, rescaling the row to sum to 1 only scales the result.
@@ -69,7 +73,9 @@ def _advantages(system: SparseMDP, values: Floats, ahead: Floats, advantage: Flo
                 step, lost_in_step = _two_sum(own, later)
                 term, lost_in_term = _two_product(p, step)
                 total, lost_in_total = _two_sum(total, term)
-                lost += p * (lost_in_own + lost_in_later + lost_in_step) + lost_in_term + lost_in_total
+                lost += (
+                    p * (lost_in_own + lost_in_later + lost_in_step) + lost_in_term + lost_in_total
+                )
                 lost_size += p * (abs(lost_in_own) + abs(lost_in_later) + abs(lost_in_step))
                 lost_size += abs(lost_in_term) + abs(lost_in_total)
                 size += abs(term)

@@ -5,13 +5,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices
-from tabrl.inlined import compiled, inline
+from tabrl._core.arrays import Floats, Indices
+from tabrl._jit.decorators import compiled, inline
+from tabrl._jit.primitives import U, within
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan
 from tabrl.planning.rounding import UNIT_ROUNDOFF, balanced_error, smoothing_error
 from tabrl.planning.sparse import NONE, SparseMDP, balanced, loop
-from tabrl.primitives import U, within
 
 
 class Interval(NamedTuple):
@@ -31,15 +31,21 @@ class OutwardBackup(Protocol):
     def closes_loops(self) -> bool:
         """Return whether ``own`` is honoured."""
 
-    def upper_backup(self, system: SparseMDP, s: int, own: int, upper: Floats, margin: float) -> tuple[float, float]:
+    def upper_backup(
+        self, system: SparseMDP, s: int, own: int, upper: Floats, margin: float
+    ) -> tuple[float, float]:
         """Return at least ``T upper``."""
 
-    def lower_backup(self, system: SparseMDP, s: int, own: int, lower: Floats, margin: float) -> tuple[float, float]:
+    def lower_backup(
+        self, system: SparseMDP, s: int, own: int, lower: Floats, margin: float
+    ) -> tuple[float, float]:
         """Return at most ``T_π lower``."""
 
 
 @inline
-def _outward(system: SparseMDP, pair: int, own: int, bounds: Floats, side: float, margin: float) -> tuple[float, float]:
+def _outward(
+    system: SparseMDP, pair: int, own: int, bounds: Floats, side: float, margin: float
+) -> tuple[float, float]:
     """Return an action value that errs only upwards if ``side`` is 1, and only downwards if it is −1."""
     value, magnitude = balanced(system, pair, own, bounds)
     reward_error = 0.0
@@ -77,7 +83,9 @@ class Greedy(NamedTuple):
     def closes_loops(self) -> bool:
         return True
 
-    def upper_backup(self, system: SparseMDP, s: int, own: int, upper: Floats, margin: float) -> tuple[float, float]:
+    def upper_backup(
+        self, system: SparseMDP, s: int, own: int, upper: Floats, margin: float
+    ) -> tuple[float, float]:
         best = -math.inf
         best_magnitude = 0.0
         for pair in within(system.first, s):
@@ -87,7 +95,9 @@ class Greedy(NamedTuple):
                 best_magnitude = magnitude
         return best, best_magnitude
 
-    def lower_backup(self, system: SparseMDP, s: int, own: int, lower: Floats, margin: float) -> tuple[float, float]:
+    def lower_backup(
+        self, system: SparseMDP, s: int, own: int, lower: Floats, margin: float
+    ) -> tuple[float, float]:
         q, magnitude = _outward(system, self.choice[s], own, lower, -1.0, margin)
         return (q, magnitude) if magnitude < math.inf else (-math.inf, 0.0)
 
@@ -100,7 +110,9 @@ class Smoothed(NamedTuple):
     def closes_loops(self) -> bool:
         return False
 
-    def upper_backup(self, system: SparseMDP, s: int, own: int, upper: Floats, margin: float) -> tuple[float, float]:
+    def upper_backup(
+        self, system: SparseMDP, s: int, own: int, upper: Floats, margin: float
+    ) -> tuple[float, float]:
         epsilon, temperature = self.smoothing
         pairs = within(system.first, s)
         best = -math.inf
@@ -123,7 +135,9 @@ class Smoothed(NamedTuple):
             size += temperature * (1 + math.log(total))
         return value + smoothing_error(len(pairs)) * size, size
 
-    def lower_backup(self, system: SparseMDP, s: int, own: int, lower: Floats, margin: float) -> tuple[float, float]:
+    def lower_backup(
+        self, system: SparseMDP, s: int, own: int, lower: Floats, margin: float
+    ) -> tuple[float, float]:
         pairs = within(system.first, s)
         if len(pairs) == 1:
             return _outward(system, system.first[s], U(NONE), lower, -1.0, margin)
@@ -154,7 +168,9 @@ def one_step(system: SparseMDP, rule: OutwardBackup, ahead: Interval) -> tuple[I
 
 
 @loop
-def _one_step(system: SparseMDP, rule: OutwardBackup, ahead: Interval, before: Interval, magnitude: Floats) -> None:
+def _one_step(
+    system: SparseMDP, rule: OutwardBackup, ahead: Interval, before: Interval, magnitude: Floats
+) -> None:
     for s in range(U(len(magnitude))):
         if len(within(system.first, s)):
             before.upper[s], _ = rule.upper_backup(system, s, U(NONE), ahead.upper, 0.0)

@@ -8,13 +8,13 @@ counted. Where a guess fails the check in a few states, it is widened there.
 
 import numpy as np
 
-from tabrl.arrays import Floats
-from tabrl.inlined import inline
+from tabrl._core.arrays import Floats
+from tabrl._jit.decorators import inline
+from tabrl._jit.primitives import U, within
 from tabrl.planning.bounds.backups import Interval, OutwardBackup
 from tabrl.planning.graph.scc import Components
 from tabrl.planning.rounding import UNDERFLOW
 from tabrl.planning.sparse import SparseMDP, loop, prefetch_pairs
-from tabrl.primitives import U, within
 
 NEAR_UNDERFLOW = 1e-200  # bounds this small may have come from products that underflowed
 FORGIVEN = 1e20 * UNDERFLOW  # the most that such products can add up to along an episode
@@ -50,8 +50,12 @@ def proven_widths(
 @inline
 def _widen(system: SparseMDP, rule: OutwardBackup, s: int, margin: float, bounds: Interval) -> bool:
     """Move each end of a state's interval out past its backup, unless it is there. Return whether one moved."""
-    is_too_low = not rule.upper_backup(system, s, s, bounds.upper, 0.0)[0] <= bounds.upper[s] + UNDERFLOW
-    is_too_high = not rule.lower_backup(system, s, s, bounds.lower, 0.0)[0] >= bounds.lower[s] - UNDERFLOW
+    is_too_low = (
+        not rule.upper_backup(system, s, s, bounds.upper, 0.0)[0] <= bounds.upper[s] + UNDERFLOW
+    )
+    is_too_high = (
+        not rule.lower_backup(system, s, s, bounds.lower, 0.0)[0] >= bounds.lower[s] - UNDERFLOW
+    )
     if is_too_low:
         bounds.upper[s], _ = rule.upper_backup(system, s, s, bounds.upper, margin)
     if is_too_high:

@@ -7,11 +7,11 @@ With ``low ≤ TV − V ≤ high``, the optimum and the greedy policy's values b
 import math
 from typing import NamedTuple
 
-from tabrl.arrays import Floats, Indices
-from tabrl.inlined import inline
+from tabrl._core.arrays import Floats, Indices
+from tabrl._jit.decorators import inline
+from tabrl._jit.primitives import U
 from tabrl.planning.rounding import UNIT_ROUNDOFF
 from tabrl.planning.sparse import NONE, SparseMDP, loop
-from tabrl.primitives import U
 
 AIM = 0.8  # of the tolerance, which leaves the rest for rounding
 UNEVEN = 1e-4  # where one state's scale is less than this share of another's, a bound for each is quicker
@@ -26,7 +26,13 @@ class UniformBound(NamedTuple):
 
 @loop
 def macqueen(
-    system: SparseMDP, choice: Indices, backed_up: Floats, low: float, high: float, slack: float, tol: float
+    system: SparseMDP,
+    choice: Indices,
+    backed_up: Floats,
+    low: float,
+    high: float,
+    slack: float,
+    tol: float,
 ) -> tuple[float, float, float, float]:
     """Return the fields of the ``UniformBound`` of a backup, which gave these values and this greedy choice.
 
@@ -44,7 +50,9 @@ def macqueen(
 
 
 @inline
-def _scales(system: SparseMDP, choice: Indices, backed_up: Floats, shift: float) -> tuple[float, float]:
+def _scales(
+    system: SparseMDP, choice: Indices, backed_up: Floats, shift: float
+) -> tuple[float, float]:
     """A state's scale is at least the size of its value, and at least the size of its first reward."""
     least = math.inf
     largest = 0.0

@@ -2,18 +2,22 @@
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, chain_under
 from tabrl.planning.linear.solve import ChainSolver
 from tabrl.planning.rounding import Tolerance
 from tabrl.planning.sparse import NONE, MarkovRewardProcess, SparseMDP
 
-COMPUTED = 1e-13  # of its terms' size; a computed reward with a larger error has more than rounding in it
-RIVAL_FLOOR = 1e-26  # of the largest reward or value; what twice the working precision can tell from a tie
+# Of its terms' size; a computed reward with a larger error has more than rounding in it.
+COMPUTED = 1e-13
+# Of the largest reward or value; what twice the working precision can tell from a tie.
+RIVAL_FLOOR = 1e-26
 
 
-def absolute_chain(system: SparseMDP, smoothing: PolicySmoothing, plan: Plan) -> MarkovRewardProcess:
+def absolute_chain(
+    system: SparseMDP, smoothing: PolicySmoothing, plan: Plan
+) -> MarkovRewardProcess:
     """Return a policy's chain with each reward made positive. Under a temperature, a choice adds τ and its entropy."""
     size = system.reward_size if len(system.reward_size) else np.abs(system.reward)
     if smoothing.temperature:
@@ -25,7 +29,9 @@ def has_one_sign(numbers: Floats) -> bool:
     return bool(numbers.min(initial=0) == 0 or numbers.max(initial=0) == 0)
 
 
-def scales(system: SparseMDP, smoothing: PolicySmoothing, plan: Plan, solver: ChainSolver, relative: float) -> Floats:
+def scales(
+    system: SparseMDP, smoothing: PolicySmoothing, plan: Plan, solver: ChainSolver, relative: float
+) -> Floats:
     """Return (states,) the scales under a plan's policy, given its values.
 
     They are found from below to a relative residual, so a rough answer only tightens the tolerance.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.operator import action_values
 from tabrl.planning.bounds.backups import Interval
 from tabrl.planning.rounding import look_ahead_error

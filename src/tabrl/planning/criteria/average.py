@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices
+from tabrl._core.arrays import Floats, Indices
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, epsilon_greedy, weights_of
 from tabrl.planning.bounds.scale import rival_floor
@@ -35,7 +35,9 @@ def solve_average(system: SparseMDP, problem: Problem, warm: Floats | None) -> A
     may_have_one_gain = system.live.all() and closed.min() == closed.max()
     first = None
     if may_have_one_gain:  # as most models do, which is quicker to try than to read from the graph
-        first = iterate_gains(system, one_group, problem, Plan(np.zeros(system.size) if warm is None else warm))
+        first = iterate_gains(
+            system, one_group, problem, Plan(np.zeros(system.size) if warm is None else warm)
+        )
         if first.satisfy(judge):
             return _answer(first.spread(system, one_group), one_group)
     ends = EndComponents(one_group, all_pairs(system))
@@ -85,15 +87,21 @@ def _with_exact_zeros(
     free = Loops(inner, problem.smoothing, components_of(digraph_of(inner))).free()
     merged = quotient(inner, free).system
     try:
-        Loops(merged, problem.smoothing, components_of(digraph_of(merged))).refuse_unless_all_lose(problem.effort)
+        Loops(merged, problem.smoothing, components_of(digraph_of(merged))).refuse_unless_all_lose(
+            problem.effort
+        )
     except Unbounded:
         return gains
     return gains._replace(low=gains.low * ~doubtful, high=gains.high * ~doubtful)
 
 
-def _solve_multichain(system: SparseMDP, ends: EndComponents, problem: Problem, warm: Floats | None) -> Answer:
+def _solve_multichain(
+    system: SparseMDP, ends: EndComponents, problem: Problem, warm: Floats | None
+) -> Answer:
     try:
-        return _choose_among(system, ends, problem, _inner_gains(system, ends, problem, warm, INNER_SHARE))
+        return _choose_among(
+            system, ends, problem, _inner_gains(system, ends, problem, warm, INNER_SHARE)
+        )
     except OutOfReach:  # a component of far greater scale comes close to the best
         return _choose_among(system, ends, problem, _inner_gains(system, ends, problem, warm, 0.0))
 
@@ -104,19 +112,29 @@ def _inner_gains(
     if not ends.inside.any():
         zeros = np.zeros(system.size)
         weights = np.zeros(len(system.reward)) if any(problem.smoothing) else None
-        return GainBounds(Plan(zeros, np.full(system.size, NONE, np.uint32), weights), zeros, zeros, zeros)
+        return GainBounds(
+            Plan(zeros, np.full(system.size, NONE, np.uint32), weights), zeros, zeros, zeros
+        )
     judge = functools.partial(_is_within, share * problem.tol)
-    gains = bound_component_gains(system, ends, problem._replace(tol=INNER_SHARE * problem.tol), warm, judge)
+    gains = bound_component_gains(
+        system, ends, problem._replace(tol=INNER_SHARE * problem.tol), warm, judge
+    )
     return _with_exact_zeros(system, ends, problem, gains, ends.label)
 
 
-def _choose_among(system: SparseMDP, ends: EndComponents, problem: Problem, inner: GainBounds) -> Answer:
+def _choose_among(
+    system: SparseMDP, ends: EndComponents, problem: Problem, inner: GainBounds
+) -> Answer:
     """Solve the total-reward problem whose only reward is the gain of the end component where it stops."""
     epsilon, temperature = problem.smoothing
-    stopping = Stopping(reward=(inner.low + inner.high) / 2, error=_width(inner.low, inner.high), size=inner.scale)
+    stopping = Stopping(
+        reward=(inner.low + inner.high) / 2, error=_width(inner.low, inner.high), size=inner.scale
+    )
     merged = quotient(system.with_rewards(np.zeros(len(system.reward))), ends, stopping)
     outer_problem = Problem(Adaptive(), problem.tol, PolicySmoothing(epsilon), problem.effort)
-    outer = solve_terminating(merged.system, outer_problem, components_of(digraph_of(merged.system)), None)
+    outer = solve_terminating(
+        merged.system, outer_problem, components_of(digraph_of(merged.system)), None
+    )
     lifted = merged.lifted(outer.plan)
     gain = lifted.values
     stays = merged.stops(outer.plan.chosen)

@@ -1,6 +1,6 @@
 """Discounted reward. The method iterates on the whole model, and one bound may then serve every state."""
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.operator import Backup, BellmanOperator, Plan, StoredOperator
 from tabrl.planning.bounds.macqueen import UniformBound, macqueen
 from tabrl.planning.certify import certified
@@ -37,7 +37,9 @@ def _iterate(
     solver = problem.method.start(operator, problem.effort)
     goal = UniformGoal(operator, problem.aim(system))
     values = solver.first_values(start.values)
-    values, backup = iterate(operator, problem.method, solver, goal, values, problem.effort, history)
+    values, backup = iterate(
+        operator, problem.method, solver, goal, values, problem.effort, history
+    )
     if backup is None:
         return operator.plan(values), None
     return operator.plan(backup.values + goal.bound.shift * (operator.choice != NONE)), goal.bound
@@ -56,8 +58,17 @@ class UniformGoal:
     def still_needed(self, values: Floats, backup: Backup) -> Tolerance | None:
         operator = self.operator
         self.bound = UniformBound._make(
-            macqueen(operator.system, operator.choice, backup.values, backup.low, backup.high, backup.slack, self.tol)
+            macqueen(
+                operator.system,
+                operator.choice,
+                backup.values,
+                backup.low,
+                backup.high,
+                backup.slack,
+                self.tol,
+            )
         )
-        self.rounding = max(self.rounding, backup.rounding)  # or values on their way to 0 would never arrive
+        # Or values on their way to 0 would never arrive.
+        self.rounding = max(self.rounding, backup.rounding)
         needed = max(self.bound.needed, ROUNDING_FLOOR * self.rounding)
         return None if backup.span <= needed else Tolerance(0.0, needed)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
+from tabrl._core.progress import progress
 from tabrl.planning.bellman.operator import Plan, StoredOperator, swept
 from tabrl.planning.bellman.shift import shifted
 from tabrl.planning.bounds.backups import Interval, one_step, outward_backup
@@ -14,9 +15,9 @@ from tabrl.planning.bounds.scale import absolute_chain, rival_floor
 from tabrl.planning.problem import OutOfReach, Problem
 from tabrl.planning.rounding import UNIT_ROUNDOFF
 from tabrl.planning.sparse import SparseMDP
-from tabrl.progress import progress
 
-SystemAt = Callable[[int], SparseMDP]  # step → its model, which is the same object while it does not change
+# Step → its model, which is the same object while it does not change.
+SystemAt = Callable[[int], SparseMDP]
 
 
 class Induction(NamedTuple):
@@ -25,7 +26,9 @@ class Induction(NamedTuple):
     bounds: Floats  # (states,) before the first step
 
 
-def backward_induction(system_at: SystemAt, horizon: int, final: Floats, problem: Problem) -> Induction:
+def backward_induction(
+    system_at: SystemAt, horizon: int, final: Floats, problem: Problem
+) -> Induction:
     """Back up from the final values.
 
     Raises:
@@ -49,7 +52,9 @@ def backward_induction(system_at: SystemAt, horizon: int, final: Floats, problem
             backup = operator.apply(values[step + 1])
             values[step] = backup.values
             is_same = not (is_new or backup.switched or any(problem.smoothing))
-            plans.append(plans[-1]._replace(values=values[step]) if is_same else operator.plan(values[step]))
+            plans.append(
+                plans[-1]._replace(values=values[step]) if is_same else operator.plan(values[step])
+            )
             # The values err by one slack at each step, and the policy's by two more.
             absolute = system.discount * absolute + 3 * backup.slack
             relative += 3 * operator.unit
@@ -88,7 +93,9 @@ def _bounds_by_state(system_at: SystemAt, induction: Induction, problem: Problem
     for step in steps:
         system = system_at(step)
         ended = system.discount * scale * ~system.live
-        scale = swept(absolute_chain(system, problem.smoothing, induction.plans[step]), scale) + ended
+        scale = (
+            swept(absolute_chain(system, problem.smoothing, induction.plans[step]), scale) + ended
+        )
     if (widths <= problem.tol * scale).all():
         return widths
 
@@ -106,4 +113,6 @@ def _bounds_by_state(system_at: SystemAt, induction: Induction, problem: Problem
 
 
 def _widths(bounds: Interval, values: Floats) -> Floats:
-    return (np.maximum(bounds.upper, values) - np.minimum(bounds.lower, values)) * (1 + 4 * UNIT_ROUNDOFF)
+    return (np.maximum(bounds.upper, values) - np.minimum(bounds.lower, values)) * (
+        1 + 4 * UNIT_ROUNDOFF
+    )

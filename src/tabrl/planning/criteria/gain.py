@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices
+from tabrl._core.arrays import Floats, Indices
 from tabrl.errors import ConvergenceError
 from tabrl.planning.bellman.operator import Backup, Plan, StoredOperator
 from tabrl.planning.bellman.relative import RelativeOperator
@@ -31,7 +31,8 @@ REFINEMENTS = 3  # as in `certify.py`
 IDLE_ANCHORS = 4  # moves of the anchor that may fail to halve the bounds
 IDLE_ITERATIONS = 100  # that may fail to narrow the bounds by a hundredth
 
-Judge = Callable[[Floats, Floats, Floats], bool]  # whether these lows and highs will do, for these scales
+# Whether these lows and highs will do, for these scales.
+Judge = Callable[[Floats, Floats, Floats], bool]
 
 
 class GainBounds(NamedTuple):
@@ -52,7 +53,9 @@ class GainBounds(NamedTuple):
 
     def spread(self, system: SparseMDP, group: Indices) -> "GainBounds":
         live = system.live
-        return self._replace(low=self.low[group] * live, high=self.high[group] * live, scale=self.scale[group] * live)
+        return self._replace(
+            low=self.low[group] * live, high=self.high[group] * live, scale=self.scale[group] * live
+        )
 
 
 def bound_component_gains(
@@ -65,21 +68,30 @@ def bound_component_gains(
     group[live] = np.unique(ends.label[live], return_inverse=True)[1]
     gains = bound_gains(inner.system, group, problem, warm, judge)
     history = tuple(map(inner.lifted, gains.history))
-    return gains.spread(inner.system, group)._replace(plan=inner.lifted(gains.plan), history=history)
+    return gains.spread(inner.system, group)._replace(
+        plan=inner.lifted(gains.plan), history=history
+    )
 
 
-def bound_gains(system: SparseMDP, group: Indices, problem: Problem, warm: Floats | None, judge: Judge) -> GainBounds:
+def bound_gains(
+    system: SparseMDP, group: Indices, problem: Problem, warm: Floats | None, judge: Judge
+) -> GainBounds:
     """Narrow the bounds until the judge is satisfied, or as far as rounding allows."""
-    first = iterate_gains(system, group, problem, Plan(np.zeros(system.size) if warm is None else warm))
+    first = iterate_gains(
+        system, group, problem, Plan(np.zeros(system.size) if warm is None else warm)
+    )
     return narrowed(system, group, problem, first, judge)
 
 
-def narrowed(system: SparseMDP, group: Indices, problem: Problem, first: GainBounds, judge: Judge) -> GainBounds:
+def narrowed(
+    system: SparseMDP, group: Indices, problem: Problem, first: GainBounds, judge: Judge
+) -> GainBounds:
     """Try ever slower ways to narrow some bounds, until the judge is satisfied."""
     best = first
     howard = Howard(group, problem.smoothing, problem.effort)
     if not first.satisfy(judge):
-        with contextlib.suppress(ConvergenceError):  # the way to the best class takes longer than a float can count
+        # The way to the best class takes longer than a float can count.
+        with contextlib.suppress(ConvergenceError):
             for found, is_complete in _attempts(system, howard, problem, first.plan):
                 if found.satisfy(judge) and is_complete:
                     return found._replace(history=first.history)
@@ -96,7 +108,9 @@ def iterate_gains(system: SparseMDP, group: Indices, problem: Problem, start: Pl
     goal = OdoniGoal(operator, problem.aim(system))
     history = problem.new_history()
     values = solver.first_values(start.values * system.live)
-    values, backup = iterate(operator, problem.method, solver, goal, values, problem.effort, history)
+    values, backup = iterate(
+        operator, problem.method, solver, goal, values, problem.effort, history
+    )
     if backup is None:
         goal.still_needed(values, operator.apply(values))
     return GainBounds(operator.plan(values), goal.low, goal.high, goal.scale, tuple(history or ()))
@@ -131,14 +145,18 @@ class OdoniGoal:
             self.halved_at = span
             self.operator.anchors = 0
         # A front of switches can cross every state before the span moves.
-        self.idle += IDLE_ITERATIONS / (IDLE_ITERATIONS + self.operator.system.size) if switched else 1
+        self.idle += (
+            IDLE_ITERATIONS / (IDLE_ITERATIONS + self.operator.system.size) if switched else 1
+        )
         if span < 0.99 * self.narrowed_at:
             self.narrowed_at = span
             self.idle = 0
         return self.operator.anchors > IDLE_ANCHORS or self.idle > IDLE_ITERATIONS
 
 
-def _attempts(system: SparseMDP, howard: Howard, problem: Problem, plan: Plan) -> Iterator[tuple[GainBounds, bool]]:
+def _attempts(
+    system: SparseMDP, howard: Howard, problem: Problem, plan: Plan
+) -> Iterator[tuple[GainBounds, bool]]:
     """Yield bounds, each with whether its plan's relative values are those of its policy."""
 
     def judged(base: Floats, plan: Plan, bounds: tuple[Floats, Floats]) -> GainBounds:

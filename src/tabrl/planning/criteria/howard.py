@@ -6,10 +6,16 @@ what it costs to move to a better class.
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices
+from tabrl._core.arrays import Flags, Floats, Indices
 from tabrl.planning.analysis.long_run import first_of_greatest, recurrent_classes
 from tabrl.planning.bellman.kernels import PolicySmoothing
-from tabrl.planning.bellman.operator import Plan, StoredOperator, chain_under, system_under, weights_of
+from tabrl.planning.bellman.operator import (
+    Plan,
+    StoredOperator,
+    chain_under,
+    system_under,
+    weights_of,
+)
 from tabrl.planning.bellman.relative import greatest_by_group
 from tabrl.planning.bounds.backups import Interval, one_step, outward_backup
 from tabrl.planning.bounds.scale import absolute_chain
@@ -48,7 +54,9 @@ class Howard:
                 greedy = Plan(plan.values, np.where(is_better, greedy.chosen, plan.chosen))
             elif self.smoothing.epsilon:
                 is_better &= greedy.choice != plan.chosen
-            elif np.allclose(weights_of(system, greedy), weights_of(system, plan), rtol=0, atol=relative):
+            elif np.allclose(
+                weights_of(system, greedy), weights_of(system, plan), rtol=0, atol=relative
+            ):
                 break
             if not is_better.any():
                 break
@@ -70,7 +78,9 @@ class Howard:
         attractor(system, ~astray, all_pairs(system), choice)
         if plan.weights is None:
             return Plan(plan.values, choice)
-        weights = np.where(np.repeat(astray, system.counts), chosen_pairs(system, choice), plan.weights)
+        weights = np.where(
+            np.repeat(astray, system.counts), chosen_pairs(system, choice), plan.weights
+        )
         return Plan(plan.values, choice, weights)
 
     def bounds_at(self, system: SparseMDP, plan: Plan) -> tuple[Floats, Floats]:
@@ -86,9 +96,13 @@ class Howard:
         mirrored = own.with_rewards(-own.reward, own.reward_error)
         choice = StoredOperator(mirrored, PolicySmoothing(), self.effort).choice
         plain = Howard(self.group, PolicySmoothing(), self.effort)
-        return -plain._high(mirrored, Plan(-plan.values * own.live, choice)), self._high(system, plan)
+        return -plain._high(mirrored, Plan(-plan.values * own.live, choice)), self._high(
+            system, plan
+        )
 
-    def within_rewards(self, system: SparseMDP, plan: Plan, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    def within_rewards(
+        self, system: SparseMDP, plan: Plan, low: Floats, high: Floats
+    ) -> tuple[Floats, Floats]:
         """Narrow some bounds by the fact that a mean lies among its terms, which has no rounding."""
         if self.smoothing.temperature:
             return low, high
@@ -109,12 +123,15 @@ class Howard:
     def _high(self, system: SparseMDP, plan: Plan) -> Floats:
         """Solve again with a bonus that outweighs each state's rounding, so that only its mean shows in the bound."""
         _, magnitude = self._changes(system, plan)
-        reward = system.reward + np.repeat(BONUS * self._tightest(system) * magnitude, system.counts)
+        reward = system.reward + np.repeat(
+            BONUS * self._tightest(system) * magnitude, system.counts
+        )
         if len(system.reward_error):
             reward += 2 * system.reward_error
         raised = self.solve(system.with_rewards(reward), plan)
         highs = (
-            greatest_by_group(self._changes(system, one)[0].upper, self.group, system.live) for one in (plan, raised)
+            greatest_by_group(self._changes(system, one)[0].upper, self.group, system.live)
+            for one in (plan, raised)
         )
         return np.minimum(*highs)
 
@@ -122,17 +139,26 @@ class Howard:
         """Return a plan with its own relative values, which are 0 in a frequent state, and (states,) its gain."""
         chain = chain_under(system, plan, self.smoothing.temperature)
         classes = recurrent_classes(chain)
-        gain = greatest_by_group(classes.mean(chain.reward), self.group, classes.closed)[self.group] * system.live
-        until_home = stopped(chain, classes.home).with_rewards((chain.reward - gain) * ~classes.home)
+        gain = (
+            greatest_by_group(classes.mean(chain.reward), self.group, classes.closed)[self.group]
+            * system.live
+        )
+        until_home = stopped(chain, classes.home).with_rewards(
+            (chain.reward - gain) * ~classes.home
+        )
         return plan._replace(values=values_of(until_home, Tolerance(relative / 2, 0.0))), gain
 
     def _changes(self, system: SparseMDP, plan: Plan) -> tuple[Interval, Floats]:
         """Return (states,) ``T_π h − h`` rounded down and ``Th − h`` rounded up, and their magnitude."""
         values = plan.values
-        backed_up, magnitude = one_step(system, outward_backup(self.smoothing, plan), Interval(values, values))
+        backed_up, magnitude = one_step(
+            system, outward_backup(self.smoothing, plan), Interval(values, values)
+        )
         lower = backed_up.lower - values
         upper = backed_up.upper - values
-        change = Interval(lower - 2 * UNIT_ROUNDOFF * np.abs(lower), upper + 2 * UNIT_ROUNDOFF * np.abs(upper))
+        change = Interval(
+            lower - 2 * UNIT_ROUNDOFF * np.abs(lower), upper + 2 * UNIT_ROUNDOFF * np.abs(upper)
+        )
         return change, magnitude
 
     def _recurrent(self, system: SparseMDP, plan: Plan) -> Flags:

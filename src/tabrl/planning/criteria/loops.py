@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats
+from tabrl._core.arrays import Flags, Floats
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import chain_under
 from tabrl.planning.criteria.gain import GainBounds, bound_component_gains
-from tabrl.planning.graph.end_components import EndComponents, closed_classes, maximal_end_components, staying_pairs
+from tabrl.planning.graph.end_components import (
+    EndComponents,
+    closed_classes,
+    maximal_end_components,
+    staying_pairs,
+)
 from tabrl.planning.graph.reachability import all_pairs, almost_sure_attractor, attractor
 from tabrl.planning.graph.scc import Components, closed_states, components_of, digraph_of
 from tabrl.planning.methods.settings import Adaptive
@@ -15,7 +20,8 @@ from tabrl.planning.rounding import UNIT_ROUNDOFF
 from tabrl.planning.sparse import SparseMDP, owners_of
 from tabrl.planning.tactics import Effort
 
-TYPED = 4 * UNIT_ROUNDOFF  # how far a reward may be from the decimal that was typed, so that 0.3 − 0.1 − 0.2 cancels
+# How far a reward may be from the decimal that was typed, so that 0.3 − 0.1 − 0.2 cancels.
+TYPED = 4 * UNIT_ROUNDOFF
 CANCELLED = 1e-13  # of the mean absolute reward; bounds on a gain are not narrowed further in search of its sign
 
 
@@ -30,11 +36,14 @@ class Unbounded(Exception):
 class Loops:
     """The ways in which an episode can go on for ever."""
 
-    def __init__(self, system: SparseMDP, smoothing: PolicySmoothing, components: Components) -> None:
+    def __init__(
+        self, system: SparseMDP, smoothing: PolicySmoothing, components: Components
+    ) -> None:
         self.system = system
         self.smoothing = smoothing
         self.components = components
-        self.is_forced = smoothing.epsilon > 0 or not system.has_choice  # every pair is taken sometimes
+        # Every pair is taken sometimes.
+        self.is_forced = smoothing.epsilon > 0 or not system.has_choice
         self.staying = staying_pairs(system, components)
 
     def among(self, allowed: Flags) -> EndComponents:
@@ -88,7 +97,9 @@ class Loops:
         suspect = loops.inside & np.isin(label, label[loops.inside & pays])
         never_loses = suspect & ~np.isin(label, label[loops.inside & (system.reward < 0)])
         if (never_loses & (system.reward > 0)).any():
-            raise Unbounded(int(system.owner[np.argmax(never_loses & (system.reward > 0))]), gains=True)
+            raise Unbounded(
+                int(system.owner[np.argmax(never_loses & (system.reward > 0))]), gains=True
+            )
         if not suspect.any():
             return
         error = TYPED * np.abs(system.reward)
@@ -96,7 +107,9 @@ class Loops:
             error += system.reward_error
         typed = system.with_rewards(system.reward, error, system.reward_size)
         problem = Problem(Adaptive(), CANCELLED, self.smoothing, effort)
-        gains = bound_component_gains(typed, EndComponents(loops.label, suspect), problem, None, _sign_is_known)
+        gains = bound_component_gains(
+            typed, EndComponents(loops.label, suspect), problem, None, _sign_is_known
+        )
         doubtful = np.flatnonzero(owners_of(system, suspect) & (gains.high >= 0))
         if len(doubtful):
             state = doubtful[gains.low[doubtful].argmax()]

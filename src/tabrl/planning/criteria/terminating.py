@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.operator import Backup, Plan, StoredOperator
 from tabrl.planning.certify import certified
 from tabrl.planning.graph.end_components import maximal_end_components, staying_pairs
@@ -16,11 +16,14 @@ from tabrl.planning.rounding import ROUNDING_FLOOR, Tolerance
 from tabrl.planning.sparse import SparseMDP
 from tabrl.planning.topological import evaluated, proper_start
 
-EXACT = 1e-12  # of the mean reward; the residual to which a textbook method's first policy is evaluated
+# Of the mean reward; the residual to which a textbook method's first policy is evaluated.
+EXACT = 1e-12
 LONGEST_DESCENT = 1e4  # backups that values may spend sinking through a loop's losses
 
 
-def solve_terminating(system: SparseMDP, problem: Problem, components: Components, warm: Floats | None) -> Answer:
+def solve_terminating(
+    system: SparseMDP, problem: Problem, components: Components, warm: Floats | None
+) -> Answer:
     if not len(system.reward):
         return nothing_to_solve(system, problem)
     start = Plan(np.zeros(system.size)) if warm is None else _greedy_start(system, problem, warm)
@@ -55,16 +58,22 @@ def _iterate(
     guess = start.values if warm is None else warm
     if start.choice is None:
         start = proper_start(system, problem.smoothing, problem.effort, guess, EXACT)
-    if problem.method.needs_proper_start or _would_sink_slowly(system, components, guess, start.values):
+    if problem.method.needs_proper_start or _would_sink_slowly(
+        system, components, guess, start.values
+    ):
         guess = start.values
     operator = StoredOperator(system, problem.smoothing, problem.effort, start.choice)
     solver = problem.method.start(operator, problem.effort)
     goal = LargestValueGoal(problem.tol / (8 + math.sqrt(system.size)))
-    values, _ = iterate(operator, problem.method, solver, goal, solver.first_values(guess), problem.effort, history)
+    values, _ = iterate(
+        operator, problem.method, solver, goal, solver.first_values(guess), problem.effort, history
+    )
     return operator.plan(values)
 
 
-def _would_sink_slowly(system: SparseMDP, components: Components, guess: Floats, floor: Floats) -> bool:
+def _would_sink_slowly(
+    system: SparseMDP, components: Components, guess: Floats, floor: Floats
+) -> bool:
     """Return whether backups from a guess might go round a cheap loop for ages, before they give up on it."""
     loops = maximal_end_components(system, staying_pairs(system, components))
     least_loss = -system.reward[loops.inside & (system.reward < 0)].max(initial=-math.inf)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices
+from tabrl._core.arrays import Flags, Floats, Indices
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, action_values, system_under, weights_of
 from tabrl.planning.bounds.scale import scales
@@ -31,7 +31,9 @@ def solve_total(system: SparseMDP, problem: Problem, warm: Floats | None) -> Ans
     merged = quotient(system, free) if free.inside.any() else None
     other_loops = loops
     if merged is not None:
-        other_loops = Loops(merged.system, problem.smoothing, components_of(digraph_of(merged.system)))
+        other_loops = Loops(
+            merged.system, problem.smoothing, components_of(digraph_of(merged.system))
+        )
     other_loops.refuse_unless_all_lose(problem.effort)
 
     dead = loops.dead_ends(free)
@@ -42,7 +44,8 @@ def solve_total(system: SparseMDP, problem: Problem, warm: Floats | None) -> Ans
 
     if warm is not None:
         warm = merged.system.padded(warm) * merged.system.live
-    stricter = problem._replace(tol=problem.tol / 2)  # which leaves room to prefer a policy that ends
+    # Which leaves room to prefer a policy that ends.
+    stricter = problem._replace(tol=problem.tol / 2)
     answer = solve_terminating(merged.system, stricter, other_loops.components, warm)
     may_wander = merged.stops(answer.plan.chosen).any()
     answer = answer.mapped(merged.lifted)._replace(bounds=answer.bounds[merged.node])
@@ -86,7 +89,9 @@ def _prefer_ending(system: SparseMDP, problem: Problem, answer: Answer) -> Answe
     switched = trial != choice
     if not switched.any():
         return answer
-    is_exact = (q.lower[trial[switched]] >= values[switched]).all() and not answer.bounds[switched].any()
+    is_exact = (q.lower[trial[switched]] >= values[switched]).all() and not answer.bounds[
+        switched
+    ].any()
     if is_exact:
         return answer._replace(plan=Plan(values, trial))
     return _if_as_good(system, problem, answer, trial)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Flags, Indices, frozen
+from tabrl._core.arrays import Flags, Indices, frozen
+from tabrl._jit.primitives import U, within
 from tabrl.planning.graph.reachability import avoid
 from tabrl.planning.graph.scc import Components, Digraph, closed_states, components_of, digraph_of
 from tabrl.planning.sparse import SparseMDP, loop, owners_of
-from tabrl.primitives import U, within
 
 
 class EndComponents(NamedTuple):
@@ -56,7 +56,9 @@ def closed_classes(system: SparseMDP, components: Components, allowed: Flags) ->
 
 
 def _edges_of(system: SparseMDP, pairs: Flags) -> Digraph:
-    graph = Digraph(np.zeros(system.size + 1, np.uint32), np.empty(len(system.next_state), np.uint32))
+    graph = Digraph(
+        np.zeros(system.size + 1, np.uint32), np.empty(len(system.next_state), np.uint32)
+    )
     _copy_edges(system, pairs, graph)
     return Digraph(frozen(graph.first), frozen(graph.target))
 

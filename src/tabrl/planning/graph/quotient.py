@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices, frozen
+from tabrl._core.arrays import Flags, Floats, Indices, frozen
 from tabrl.planning.bellman.operator import Plan
 from tabrl.planning.graph.end_components import EndComponents
 from tabrl.planning.graph.reachability import attractor
@@ -99,7 +99,9 @@ def quotient(system: SparseMDP, ends: EndComponents, stopping: Stopping | None =
         first_outcome=np.append(system.first_outcome, system.first_outcome[-1] + stops),
         next_state=np.append(node[system.next_state], np.full(len(heads), n, np.uint32)),
         probability=np.append(system.probability, np.ones(len(heads))),
-        reward=np.append(system.reward, np.zeros(len(heads)) if stopping is None else stopping.reward[heads]),
+        reward=np.append(
+            system.reward, np.zeros(len(heads)) if stopping is None else stopping.reward[heads]
+        ),
         discount=system.discount,
     )._replace(roundings=system.roundings)
     if stopping is not None or len(system.reward_error):

@@ -5,10 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices
-from tabrl.inlined import inline
-from tabrl.planning.sparse import NONE, MarkovRewardProcess, SparseMDP, chosen_pairs, loop, without_choice
-from tabrl.primitives import U, within
+from tabrl._core.arrays import Flags, Floats, Indices
+from tabrl._jit.decorators import inline
+from tabrl._jit.primitives import U, within
+from tabrl.planning.sparse import (
+    NONE,
+    MarkovRewardProcess,
+    SparseMDP,
+    chosen_pairs,
+    loop,
+    without_choice,
+)
 
 
 class Predecessors(NamedTuple):
@@ -110,7 +117,9 @@ def _reverse(system: SparseMDP, allowed: Flags, predecessors: Predecessors) -> N
 
 
 @loop
-def _search_backwards(predecessors: Predecessors, goal: Flags, distance: Floats, queue: Indices) -> None:
+def _search_backwards(
+    predecessors: Predecessors, goal: Flags, distance: Floats, queue: Indices
+) -> None:
     """Set the fewest steps to a goal, or the number of states where there is no way."""
     unreached = len(goal)
     head = tail = 0

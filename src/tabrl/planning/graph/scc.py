@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Flags, Indices, frozen
-from tabrl.inlined import inline
+from tabrl._core.arrays import Flags, Indices, frozen
+from tabrl._jit.decorators import inline
+from tabrl._jit.primitives import U, within
 from tabrl.planning.sparse import NONE, MarkovRewardProcess, SparseMDP, loop
-from tabrl.primitives import U, within
 
 # The columns of the search's table. One holds the waiting states, and the rest a frame of the path.
 WAITING, STATE, EDGE, LOW_LINK = range(4)
@@ -55,7 +55,9 @@ def digraph_of(rows: SparseMDP | MarkovRewardProcess) -> Digraph:
 def blank_components(states: int) -> tuple[Components, Indices]:
     """Make room for components, and for the search that finds them."""
     components = Components(
-        order=np.empty(states, np.uint32), place=np.empty(states, np.uint32), first=np.empty(states + 1, np.uint32)
+        order=np.empty(states, np.uint32),
+        place=np.empty(states, np.uint32),
+        first=np.empty(states + 1, np.uint32),
     )
     return components, np.empty((states, 4), np.uint32)
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices
-from tabrl.inlined import inline
+from tabrl._core.arrays import Floats, Indices
+from tabrl._jit.decorators import inline
+from tabrl._jit.primitives import U, within
 from tabrl.planning.graph.scc import Components
 from tabrl.planning.rounding import Tolerance
 from tabrl.planning.sparse import MarkovRewardProcess, loop, prefetch_rows
 from tabrl.planning.tactics import is_promising
-from tabrl.primitives import U, within
 
 
 class AbsorbingChain(NamedTuple):
@@ -47,7 +47,9 @@ def blank_absorbing_chain(states: int, outcomes: int) -> AbsorbingChain:
     )
 
 
-def block_of(chain: MarkovRewardProcess, components: Components, low: int, high: int, values: Floats) -> AbsorbingChain:
+def block_of(
+    chain: MarkovRewardProcess, components: Components, low: int, high: int, values: Floats
+) -> AbsorbingChain:
     """Return the equations of the states at some places, given the values at earlier places."""
     block = blank_absorbing_chain(high - low, chain.outcomes)
     _extract(chain, components, low, values, block)
@@ -86,7 +88,9 @@ def relaxed(block: AbsorbingChain, s: int, values: Floats) -> tuple[float, float
 
 
 @loop
-def gauss_seidel(block: AbsorbingChain, tolerance: Tolerance, most_sweeps: int, values: Floats) -> bool:
+def gauss_seidel(
+    block: AbsorbingChain, tolerance: Tolerance, most_sweeps: int, values: Floats
+) -> bool:
     """Sweep in place while that promises to be quick. Return whether it met the tolerance."""
     largest = total = last_total = math.inf
     sweeps = 0
@@ -106,7 +110,9 @@ def gauss_seidel(block: AbsorbingChain, tolerance: Tolerance, most_sweeps: int, 
 
 
 @loop
-def measure(block: AbsorbingChain, tolerance: Tolerance, values: Floats, residual: Floats, target: Floats) -> float:
+def measure(
+    block: AbsorbingChain, tolerance: Tolerance, values: Floats, residual: Floats, target: Floats
+) -> float:
     """Set each state's residual, and the one that it is allowed. Return the largest that is not allowed."""
     largest = 0.0
     for s in range(U(len(values))):
@@ -126,7 +132,11 @@ def measure(block: AbsorbingChain, tolerance: Tolerance, values: Floats, residua
 
 @loop
 def _extract(
-    chain: MarkovRewardProcess, components: Components, low: int, values: Floats, block: AbsorbingChain
+    chain: MarkovRewardProcess,
+    components: Components,
+    low: int,
+    values: Floats,
+    block: AbsorbingChain,
 ) -> None:
     end = U(0)
     for row in range(U(len(block.leak))):

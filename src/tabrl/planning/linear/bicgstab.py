@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices
-from tabrl.inlined import inline
+from tabrl._core.arrays import Floats, Indices
+from tabrl._jit.decorators import inline
+from tabrl._jit.primitives import U, within
 from tabrl.planning.linear.absorbing import AbsorbingChain
 from tabrl.planning.sparse import loop
-from tabrl.primitives import U, within
 
 SHORT_ROW = 6  # longer rows are not searched for the way back, which there adds little to D
 
@@ -67,7 +67,11 @@ class BiCGSTAB:
 
 
 def _blank_triangle(block: AbsorbingChain) -> Triangle:
-    return Triangle(np.zeros(block.size + 1, np.uint32), np.empty(block.outcomes, np.uint32), np.empty(block.outcomes))
+    return Triangle(
+        np.zeros(block.size + 1, np.uint32),
+        np.empty(block.outcomes, np.uint32),
+        np.empty(block.outcomes),
+    )
 
 
 @inline
@@ -128,7 +132,9 @@ def _product(factors: Factors, row: int, entry: float, vectors: Vectors) -> floa
 
 
 @loop
-def _bicgstab(factors: Factors, side: Floats, weight: Floats, iterations: int, vectors: Vectors) -> None:
+def _bicgstab(
+    factors: Factors, side: Floats, weight: Floats, iterations: int, vectors: Vectors
+) -> None:
     """Iterate until no weighted entry of the preconditioned residual is above 1."""
     x, r, shadow, p, v, t, backward, _ = vectors
     n = U(len(x))

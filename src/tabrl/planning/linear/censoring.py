@@ -10,16 +10,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Flags, Floats, Indices, Integers
-from tabrl.planning.linear.absorbing import AbsorbingChain, blank_absorbing_chain, outflow_of, relaxed
+from tabrl._core.arrays import Flags, Floats, Indices, Integers
+from tabrl._jit.primitives import U, within
+from tabrl.planning.linear.absorbing import (
+    AbsorbingChain,
+    blank_absorbing_chain,
+    outflow_of,
+    relaxed,
+)
 from tabrl.planning.sparse import add_outcome, loop
-from tabrl.primitives import U, within
 
 CHEAP_FILL = 1  # outcomes that removing a state may add; repeats usually cancel this one
 WORTHWHILE = 0.1  # of the states; a round that removes fewer costs more than it saves the iteration
-LINE_RATE = 1 / 3  # but rounds that each remove this share of the last are halving a line, which iteration dreads
+# But rounds that each remove this share of the last are halving a line, which iteration dreads.
+LINE_RATE = 1 / 3
 SHORT_LINE = 8  # states
-MOST_OUTCOMES = 20_000_000  # over all rounds of a last resort, beyond the block's own; about half a gigabyte
+# Over all rounds of a last resort, beyond the block's own; about half a gigabyte.
+MOST_OUTCOMES = 20_000_000
 
 
 class Round(NamedTuple):
@@ -99,7 +106,9 @@ def _count_fill(block: AbsorbingChain, fill: Integers) -> None:
 
 
 @loop
-def _choose(block: AbsorbingChain, fill: Integers, most_fill: int, pinned: Flags, kept: Flags) -> int:
+def _choose(
+    block: AbsorbingChain, fill: Integers, most_fill: int, pinned: Flags, kept: Flags
+) -> int:
     """Remove each cheap state that has no removed neighbour. Return their total fill."""
     added = 0
     for s in range(U(len(kept))):
@@ -115,7 +124,9 @@ def _choose(block: AbsorbingChain, fill: Integers, most_fill: int, pinned: Flags
 
 
 @loop
-def _censor(block: AbsorbingChain, kept: Flags, number: Indices, censored: AbsorbingChain, slot: Indices) -> None:
+def _censor(
+    block: AbsorbingChain, kept: Flags, number: Indices, censored: AbsorbingChain, slot: Indices
+) -> None:
     """Replace each move into a removed state by the moves out of it."""
     end = U(0)
     for s in range(U(len(kept))):

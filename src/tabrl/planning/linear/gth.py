@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
-from tabrl.arrays import Floats
-from tabrl.inlined import inline
+from tabrl._core.arrays import Floats
+from tabrl._jit.decorators import inline
+from tabrl._jit.primitives import U, within
 from tabrl.planning.graph.scc import Components
 from tabrl.planning.sparse import MarkovRewardProcess, balanced, loop, prefetch_rows
-from tabrl.primitives import U, within
 
 EXTRA_COLUMNS = 3  # the probability of leaving, the reward, and the time
 CANCELLED = 1e-12  # a gain this small beside its rewards is 0, to the rounding of an elimination
@@ -61,7 +61,9 @@ def solve_dense(matrix: Floats) -> None:
 
 
 @inline
-def _assemble(chain: MarkovRewardProcess, components: Components, k: int, values: Floats, matrix: Floats) -> bool:
+def _assemble(
+    chain: MarkovRewardProcess, components: Components, k: int, values: Floats, matrix: Floats
+) -> bool:
     """Write the equations of one component, without its own rewards. Return whether it is closed."""
     low = U(components.first[k])
     m = U(len(within(components.first, k)))
@@ -92,7 +94,12 @@ def _assemble(chain: MarkovRewardProcess, components: Components, k: int, values
 
 @inline
 def _eliminate(
-    chain: MarkovRewardProcess, components: Components, k: int, average: bool, values: Floats, matrix: Floats
+    chain: MarkovRewardProcess,
+    components: Components,
+    k: int,
+    average: bool,
+    values: Floats,
+    matrix: Floats,
 ) -> bool:
     """Solve one component. Return whether it is closed."""
     low = U(components.first[k])
@@ -131,7 +138,12 @@ def _only_loops(chain: MarkovRewardProcess, s: int) -> bool:
 
 @loop
 def solve_small_components(
-    chain: MarkovRewardProcess, components: Components, begin: int, average: bool, values: Floats, matrix: Floats
+    chain: MarkovRewardProcess,
+    components: Components,
+    begin: int,
+    average: bool,
+    values: Floats,
+    matrix: Floats,
 ) -> tuple[int, bool]:
     """Solve successive components exactly, as far as one that does not fit in the matrix.
 

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.linear.absorbing import AbsorbingChain, measure
 from tabrl.planning.linear.bicgstab import BiCGSTAB
 from tabrl.planning.linear.multigrid import Multigrid
@@ -33,7 +33,9 @@ class Refinement:
         self.effort = effort
         self.prefers_multigrid = False
 
-    def solve(self, block: AbsorbingChain, values: Floats, tolerance: Tolerance, *, from_below: bool) -> bool:
+    def solve(
+        self, block: AbsorbingChain, values: Floats, tolerance: Tolerance, *, from_below: bool
+    ) -> bool:
         """Improve the values in place. Return whether they met the tolerance.
 
         ``from_below`` aims at values that a sweep would raise. Each step is then charged a little,
@@ -69,7 +71,9 @@ class Refinement:
 class _Errors:
     """Some values with their residuals. ``size`` is the largest residual that misses its target."""
 
-    def __init__(self, block: AbsorbingChain, tolerance: Tolerance, values: Floats, from_below: bool) -> None:
+    def __init__(
+        self, block: AbsorbingChain, tolerance: Tolerance, values: Floats, from_below: bool
+    ) -> None:
         self.values = values
         self.from_below = from_below
         self.residual = np.empty(block.size)
@@ -83,4 +87,6 @@ class _Errors:
         if self.from_below:
             residual -= np.minimum(self.target / 2, self.size)
         with np.errstate(all="ignore"):  # a method that diverges is found by its residual
-            return self.values + self.size * corrector.correction(residual / self.size, target / self.size)
+            return self.values + self.size * corrector.correction(
+                residual / self.size, target / self.size
+            )

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.sparse import MarkovRewardProcess, Rows
 
 if TYPE_CHECKING:

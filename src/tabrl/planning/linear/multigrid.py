@@ -10,15 +10,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices, sums_by
-from tabrl.inlined import inline
-from tabrl.planning.linear.absorbing import AbsorbingChain, blank_absorbing_chain, dense_matrix, outflow_of
+from tabrl._core.arrays import Floats, Indices, sums_by
+from tabrl._jit.decorators import inline
+from tabrl._jit.primitives import U, within
+from tabrl.planning.linear.absorbing import (
+    AbsorbingChain,
+    blank_absorbing_chain,
+    dense_matrix,
+    outflow_of,
+)
 from tabrl.planning.linear.gth import solve_dense
 from tabrl.planning.sparse import NONE, add_outcome, expected, loop
-from tabrl.primitives import U, within
 
 STRONG = 0.25  # a link this share of a state's likeliest may be lumped; the customary threshold
-NEARLY_CLOSED = 0.1  # a pair that keeps all but this share of its flow is a cluster; `clusters` needs it
+# A pair that keeps all but this share of its flow is a cluster; `clusters` needs it.
+NEARLY_CLOSED = 0.1
 COARSEST = 100  # states; inverting this many costs about one cycle's calls from Python
 DIRECTIONS = 12  # before a restart; grids and clusters gain six digits or more in as many
 SHRINKS = 2.5  # a level this much smaller than the last is visited twice, so a cycle stays linear
@@ -45,7 +51,9 @@ class Multigrid:
         """Return a change of the values that brings the residuals towards their targets."""
         return self._accelerated(0, residual, DIRECTIONS, target)
 
-    def _accelerated(self, depth: int, side: Floats, cycles: int, target: Floats | None = None) -> Floats:
+    def _accelerated(
+        self, depth: int, side: Floats, cycles: int, target: Floats | None = None
+    ) -> Floats:
         """Return the best combination of some cycles and a constant, which is the slowest error of all."""
         block = self.levels[depth].block
         solution = np.zeros(block.size)
@@ -115,7 +123,9 @@ def _partner(block: AbsorbingChain, s: int, lump: Indices) -> int:
 
 
 @loop
-def _match(block: AbsorbingChain, least_outflow: Floats, lump: Indices, head: Indices, sibling: Indices) -> int:
+def _match(
+    block: AbsorbingChain, least_outflow: Floats, lump: Indices, head: Indices, sibling: Indices
+) -> int:
     """Lump each state with its partner, and link each lump's states from its head. Return the number of lumps."""
     count = 0
     idle = U(NONE)  # the first state with no successor, which partners all others of the kind
@@ -140,7 +150,12 @@ def _match(block: AbsorbingChain, least_outflow: Floats, lump: Indices, head: In
 
 @loop
 def _sum_lumps(
-    block: AbsorbingChain, lump: Indices, head: Indices, sibling: Indices, coarse: AbsorbingChain, slot: Indices
+    block: AbsorbingChain,
+    lump: Indices,
+    head: Indices,
+    sibling: Indices,
+    coarse: AbsorbingChain,
+    slot: Indices,
 ) -> None:
     """Sum the equations of each lump, as if its states had one value."""
     end = U(0)
@@ -200,7 +215,12 @@ def _dot(left: Floats, right: Floats) -> float:
 
 @loop
 def _minimise(
-    block: AbsorbingChain, directions: Floats, images: Floats, step: int, solution: Floats, residual: Floats
+    block: AbsorbingChain,
+    directions: Floats,
+    images: Floats,
+    step: int,
+    solution: Floats,
+    residual: Floats,
 ) -> None:
     """Make a new direction's image orthogonal to the earlier ones, and move along it to the least residual."""
     n = U(len(solution))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices, falling_order
+from tabrl._core.arrays import Floats, Indices, falling_order
 from tabrl.errors import ConvergenceError
 from tabrl.planning.graph.scc import Components, components_of, digraph_of
 from tabrl.planning.linear import gth
@@ -14,7 +14,8 @@ from tabrl.planning.sparse import MarkovRewardProcess
 from tabrl.planning.tactics import Effort, Tactic, most_sweeps
 
 SWEEPS = 40  # cost about as much as solving a component another way
-TIGHTEST = 16 * UNIT_ROUNDOFF  # the relative residual that rounding the values leaves, with room to spare
+# The relative residual that rounding the values leaves, with room to spare.
+TIGHTEST = 16 * UNIT_ROUNDOFF
 NEAR_ROUNDING = Tolerance(relative=1e-14, absolute=0.0)
 DENSE_WORK = 500  # states³ for each outcome, up to which dense elimination beats iteration
 CACHED = 30_000  # states whose rows stay near the processor in any order
@@ -38,7 +39,9 @@ class ChainSolver:
         components = components_of(digraph_of(chain))
         k = 0
         while True:
-            k, any_closed = gth.solve_small_components(chain, components, k, False, values, self.matrix)
+            k, any_closed = gth.solve_small_components(
+                chain, components, k, False, values, self.matrix
+            )
             if any_closed and chain.discount == 1:
                 return False
             if k == len(components.first) - 1:
@@ -48,7 +51,12 @@ class ChainSolver:
             k += 1
 
     def _solve_component(
-        self, chain: MarkovRewardProcess, components: Components, k: int, values: Floats, tolerance: Tolerance
+        self,
+        chain: MarkovRewardProcess,
+        components: Components,
+        k: int,
+        values: Floats,
+        tolerance: Tolerance,
     ) -> bool:
         low = int(components.first[k])
         high = int(components.first[k + 1])
@@ -70,7 +78,9 @@ class ChainSolver:
     def _sweep(self, block: AbsorbingChain, values: Floats, tolerance: Tolerance) -> bool:
         """Sweep in place while that promises to be quick. Return whether it met the tolerance."""
         sweeps = most_sweeps(SWEEPS, block.outcomes)
-        return self.effort.uses(Tactic.CHAIN_SWEEPS) and gauss_seidel(block, tolerance, sweeps, values)
+        return self.effort.uses(Tactic.CHAIN_SWEEPS) and gauss_seidel(
+            block, tolerance, sweeps, values
+        )
 
     def _eliminate_or_iterate(
         self, block: AbsorbingChain, values: Floats, tolerance: Tolerance, *, from_below: bool
@@ -81,7 +91,9 @@ class ChainSolver:
             while not self._is_dense(reduction.block) and reduction.remove_cheap_states():
                 self.effort.uses(Tactic.SPARSE_ELIMINATION)
         if not self._is_dense(reduction.block):
-            if self.refinement.solve(reduction.block, reduction.values, tolerance, from_below=from_below):
+            if self.refinement.solve(
+                reduction.block, reduction.values, tolerance, from_below=from_below
+            ):
                 return reduction.expanded()
             while not self._is_dense(reduction.block):
                 if not reduction.remove_cheapest_states():
@@ -96,7 +108,9 @@ class ChainSolver:
         return block.size <= dense or (dense > 1 and block.size**3 <= DENSE_WORK * block.outcomes)
 
 
-def values_of(chain: MarkovRewardProcess, tolerance: Tolerance = NEAR_ROUNDING, guess: Floats | None = None) -> Floats:
+def values_of(
+    chain: MarkovRewardProcess, tolerance: Tolerance = NEAR_ROUNDING, guess: Floats | None = None
+) -> Floats:
     """Return the values of a chain that ends or is discounted.
 
     Raises:

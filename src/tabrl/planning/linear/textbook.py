@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
+from tabrl._jit.primitives import U
 from tabrl.planning.linear.matrices import matrix_of
 from tabrl.planning.rounding import UNIT_ROUNDOFF
 from tabrl.planning.sparse import MarkovRewardProcess, balanced, loop
 from tabrl.planning.waiting import interruptible
-from tabrl.primitives import U
 
 MOST_WORK = 2e8  # outcomes that one compiled call may read, so that Ctrl-C is heard in a second
 
@@ -28,7 +28,9 @@ def solve_directly(chain: MarkovRewardProcess, values: Floats) -> bool:
     return bool(np.isfinite(values).all())
 
 
-def relax(chain: MarkovRewardProcess, values: Floats, target: float, most: int, *, in_place: bool) -> bool:
+def relax(
+    chain: MarkovRewardProcess, values: Floats, target: float, most: int, *, in_place: bool
+) -> bool:
     """Sweep by Jacobi's rule, or in place by Gauss and Seidel's, until no value changes by more than the target.
 
     Return whether that took no more than ``most`` sweeps.
@@ -39,7 +41,9 @@ def relax(chain: MarkovRewardProcess, values: Floats, target: float, most: int, 
 
 
 @loop
-def _relax(chain: MarkovRewardProcess, values: Floats, out: Floats, target: float, sweeps: int) -> bool:
+def _relax(
+    chain: MarkovRewardProcess, values: Floats, out: Floats, target: float, sweeps: int
+) -> bool:
     for _ in range(sweeps):
         change = size = 0.0
         for s in range(U(len(values))):

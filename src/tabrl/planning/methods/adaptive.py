@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices
+from tabrl._core.arrays import Floats, Indices
 from tabrl.planning.bellman.operator import Backup, BellmanOperator
 from tabrl.planning.graph.reachability import all_pairs, attractor, make_proper
 from tabrl.planning.linear.solve import ChainSolver
@@ -15,20 +15,26 @@ from tabrl.planning.sparse import NONE, MarkovRewardProcess
 from tabrl.planning.tactics import Effort, Tactic
 
 # These four were chosen on the seven families of the solver benchmark.
-FORCING = 0.1  # share of the residual that evaluating a policy may leave while the policy still changes
+# Share of the residual that evaluating a policy may leave while the policy still changes.
+FORCING = 0.1
 FAST_CONTRACTION = 0.85  # sweeps that each leave less of the residual than this always go on
 TRIAL_SWEEPS = 6  # over which that rate is judged
 SOLVE_COST_IN_SWEEPS = 50
 NEARLY_DONE = 100  # an iteration that cuts the residual by this much is left to finish
 MOST_REPAIRS = 20  # of endless policies; only errors make one look better, so more mean a loop that gains by them
-CREEPING_ITERATIONS = 4  # in a row that fail to halve the residual; the outside models seldom take more
+# In a row that fail to halve the residual; the outside models seldom take more.
+CREEPING_ITERATIONS = 4
 
 
 def on_whole_model(operator: BellmanOperator, effort: Effort) -> Solver:
     """Return the solver that begins a solve, and hands over to the components once that should pay."""
     system = operator.system
     most_solves = math.inf
-    if operator.group is None and not any(operator.smoothing) and effort.allows(Tactic.TOPOLOGICAL_ORDER):
+    if (
+        operator.group is None
+        and not any(operator.smoothing)
+        and effort.allows(Tactic.TOPOLOGICAL_ORDER)
+    ):
         # Decomposing reads every pair, and a solve only the chosen ones. Wait until both have cost as much.
         most_solves = 1 + len(system.reward) // (4 * system.size)
     return InexactPolicyIteration(operator, effort, sweeps_first=True, most_solves=most_solves)
@@ -41,7 +47,12 @@ class InexactPolicyIteration:
     """
 
     def __init__(
-        self, operator: BellmanOperator, effort: Effort, *, sweeps_first: bool, most_solves: float = math.inf
+        self,
+        operator: BellmanOperator,
+        effort: Effort,
+        *,
+        sweeps_first: bool,
+        most_solves: float = math.inf,
     ) -> None:
         self.operator = operator
         self.effort = effort
@@ -104,10 +115,14 @@ class InexactPolicyIteration:
                 break
             if len(spans) > TRIAL_SWEEPS:
                 rate = min(spans[-1] / spans[-1 - TRIAL_SWEEPS], 1) ** (1 / TRIAL_SWEEPS)
-                self.is_sweeping = rate < FAST_CONTRACTION or spans[-1] * rate**SOLVE_COST_IN_SWEEPS <= target
+                self.is_sweeping = (
+                    rate < FAST_CONTRACTION or spans[-1] * rate**SOLVE_COST_IN_SWEEPS <= target
+                )
         return values
 
-    def _evaluate(self, chain: MarkovRewardProcess, guess: Floats, tolerance: Tolerance) -> Floats | None:
+    def _evaluate(
+        self, chain: MarkovRewardProcess, guess: Floats, tolerance: Tolerance
+    ) -> Floats | None:
         """Return the values of the greedy policy, which at discount 1 is first made to end if it does not."""
         tolerance = Tolerance(tolerance.relative / 2, tolerance.absolute / 2)
         values = guess.copy()
@@ -168,7 +183,8 @@ class Front:
     def __init__(self, operator: BellmanOperator) -> None:
         system = operator.system
         self.can_steer = not any(operator.smoothing)
-        self.patience = CREEPING_ITERATIONS + len(system.reward) // (16 * system.size)  # a shortcut reads every pair
+        # A shortcut reads every pair.
+        self.patience = CREEPING_ITERATIONS + len(system.reward) // (16 * system.size)
         self.halved_at = math.inf  # the residual when it was last halved
         self.creeping = 0
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices
+from tabrl._core.arrays import Floats, Indices
 from tabrl.planning.linear.matrices import matrix_of
 from tabrl.planning.methods.policy_iteration import Evaluations
 from tabrl.planning.sparse import SparseMDP
@@ -42,7 +42,9 @@ def solve_lp(system: SparseMDP, epsilon: float, group: Indices | None) -> Floats
         cost = np.append(0 * cost, np.ones(gains.shape[1]))
     scale = np.abs(reward).max() or 1.0
     result = interruptible(
-        lambda: linprog(cost, A_ub=constraints, b_ub=-reward / scale, bounds=(None, None), method="highs")
+        lambda: linprog(
+            cost, A_ub=constraints, b_ub=-reward / scale, bounds=(None, None), method="highs"
+        )
     )
     if not result.success:
         return None

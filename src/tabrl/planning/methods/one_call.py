@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tabrl.arrays import Floats, Indices
+from tabrl._core.arrays import Floats, Indices
 from tabrl.planning.bellman import kernels
 from tabrl.planning.bellman.operator import Plan, overflow
 from tabrl.planning.bounds.macqueen import UniformBound, macqueen
@@ -12,11 +12,15 @@ from tabrl.planning.rounding import ROUNDING_FLOOR
 from tabrl.planning.sparse import NONE, MarkovRewardProcess, SparseMDP, blank_chain, follow, loop
 
 BACKUPS = 70  # worth of work, after which the general way would have been quicker
-CALL_COST = 100_000  # outcomes that could be read in the time of the general way's calls from Python
-FORCING = 1 / 32  # share of the residual that sweeps may leave while the policy changes; chosen on `tiny`
+# Outcomes that could be read in the time of the general way's calls from Python.
+CALL_COST = 100_000
+# Share of the residual that sweeps may leave while the policy changes; chosen on `tiny`.
+FORCING = 1 / 32
 
 
-def solve_in_one_call(system: SparseMDP, values: Floats, tol: float) -> tuple[Plan, UniformBound | None, int]:
+def solve_in_one_call(
+    system: SparseMDP, values: Floats, tol: float
+) -> tuple[Plan, UniformBound | None, int]:
     """Return a plan, its bound unless the work ran out first, and the number of backups."""
     n = system.size
     outcomes = len(system.next_state)
@@ -24,7 +28,9 @@ def solve_in_one_call(system: SparseMDP, values: Floats, tol: float) -> tuple[Pl
     chain = blank_chain(n, outcomes, system.discount)
     scratch = np.zeros(2 * n + len(system.reward))
     budget = BACKUPS * outcomes + CALL_COST
-    is_met, fields, backups = _iterate(system, chain, plan.values, plan.chosen, scratch, tol, budget)
+    is_met, fields, backups = _iterate(
+        system, chain, plan.values, plan.chosen, scratch, tol, budget
+    )
     bound = UniformBound._make(fields)
     if not math.isfinite(bound.error):
         raise overflow()
@@ -56,7 +62,9 @@ def _iterate(
     backups = 0
     while True:
         drift, size = kernels.drift_on(system, unit, drift, values, last)
-        low, high, out_size, switched = kernels.backup(system, values, out, choice, ceiling, drift, unit, zero, n)
+        low, high, out_size, switched = kernels.backup(
+            system, values, out, choice, ceiling, drift, unit, zero, n
+        )
         backups += 1
         if has_terminal:
             low = min(low, 0.0)

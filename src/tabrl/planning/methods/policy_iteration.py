@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.operator import Backup, BellmanOperator
 from tabrl.planning.graph.reachability import make_proper
 from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
@@ -17,7 +17,8 @@ from tabrl.planning.tactics import Effort
 
 STALLED_ITERATIONS = 6  # evaluations of one policy that may fail to halve the residual
 MOST_SWEEPS = 1_000_000  # in one evaluation, as for value iteration in all
-EVALUATION_SHARE = 1 / 8  # of the residual needed, so that evaluation is never what a proof waits for
+# Of the residual needed, so that evaluation is never what a proof waits for.
+EVALUATION_SHARE = 1 / 8
 
 
 class StallWatch:

@@ -6,16 +6,18 @@ These are their settings. Each imports its solver when it starts, so that listin
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
-from tabrl.errors import InputError, check_choice, check_count
+from tabrl._core.settings import Settings
+from tabrl._core.validation import check_choice, check_count
+from tabrl.errors import InputError
 from tabrl.planning.methods.base import Evaluation, Solver
 from tabrl.planning.tactics import Effort, Tuning
-from tabrl.settings import Settings
 
 if TYPE_CHECKING:
     from tabrl.planning.bellman.operator import BellmanOperator
 
 SWEEP_HORIZON = 30.0  # sweeps settle a chain with this horizon in a few hundred steps
-EXACT_HORIZON = 1e12  # a corridor of 100,000 states mixes in 1e10 steps; at 1e14 rounding swamps the values
+# A corridor of 100,000 states mixes in 1e10 steps; at 1e14 rounding swamps the values.
+EXACT_HORIZON = 1e12
 
 
 @dataclass(frozen=True, repr=False)
@@ -156,5 +158,11 @@ class LinearProgram(TextbookMethod):
 
 METHODS = {
     method.name(): method
-    for method in (Adaptive, ValueIteration, PolicyIteration, ModifiedPolicyIteration, LinearProgram)
+    for method in (
+        Adaptive,
+        ValueIteration,
+        PolicyIteration,
+        ModifiedPolicyIteration,
+        LinearProgram,
+    )
 }

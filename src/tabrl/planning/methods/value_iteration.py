@@ -1,6 +1,6 @@
 """Value iteration."""
 
-from tabrl.arrays import Floats
+from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.operator import Backup
 from tabrl.planning.methods.base import TextbookSolver
 from tabrl.planning.rounding import Tolerance

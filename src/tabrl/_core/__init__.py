@@ -1,0 +1,1 @@
+"""What every layer uses: labels, arrays, checks of settings, printing and the machine."""

@@ -1,0 +1,50 @@
+"""Progress bars and notices on standard error, shown only when work turns out to be long."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+
+PATIENCE = 1.0  # seconds of work before a bar appears
+# The command line sets this, so that notices also reach a redirected standard error.
+always_notify = False
+_inside: ContextVar[bool] = ContextVar("inside_progress", default=False)
+_said: set[str] = set()
+
+
+def _watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def notice(text: str) -> None:
+    """Say something once per process, to a person who is waiting."""
+    if text not in _said and (always_notify or _watched()):
+        _said.add(text)
+        print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress(description: str) -> Iterator[Callable[[float], None]]:
+    """Give a function that takes the share of the work done so far. Only the outermost bar shows."""
+    if _inside.get() or not _watched():
+        yield lambda share: None
+        return
+    due, bar = time.monotonic() + PATIENCE, None
+
+    def report(share: float) -> None:
+        nonlocal bar
+        if bar is None and time.monotonic() > due:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = stack.enter_context(
+                Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            )
+            bar.add_task(description, total=1)
+        if bar is not None:
+            bar.update(bar.task_ids[0], completed=share)
+
+    with ExitStack() as stack:
+        stack.callback(_inside.reset, _inside.set(True))
+        yield report

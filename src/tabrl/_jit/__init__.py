@@ -1,0 +1,1 @@
+"""The glue to Numba. Only this folder uses its private parts."""

@@ -1,0 +1,1 @@
+"""Files: tables that people write, and the archive that tabrl writes."""

@@ -1,0 +1,102 @@
+"""Dates, times and numbered periods as people and spreadsheets write them.
+
+Only their order and their spacing matter.
+"""
+
+import re
+
+import polars as pl
+
+from tabrl._core.arrays import Floats
+from tabrl.io.tables.cells import Cells
+
+_DATE = re.compile(
+    r"\s*(\d{4}(-\d\d|/\d\d?/)|\d\d?([./])\d\d?\3\d\d|\d\d?[ -][A-Za-z]{3}[ -]\d"
+    r"|[A-Za-z]{3} \d\d?,|[A-Za-z]{3,9}[ -]\d{4}\s*$|\d\d?/\d{4}\s*$)",
+)
+_DAYS = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%b %d, %Y",
+)
+_TIMES = ("", " %R", " %T%.f", " %T%.f%#z", " %I:%M %p", " %I:%M:%S %p")
+_DOTTED_MONTH = r"^\s*(0[1-9]|1[0-2])\.(19|20)\d\d\s*$"  # which would also pass for a number
+# A time of day or a duration, as in 09:30 and 2 days 01:00:00.
+_CLOCK = r"^\s*(?:(\d+) days?,?\s*)?(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?)?\s*$"
+# A numbered period, as in "week 7", 2024-Q1 and Q1 2024.
+_PERIOD = r"^\s*(?:(\d{4})[ \-/]?)?\p{L}+[ _\-#]?(\d+)(?:[ \-/](\d{4}))?\s*$"
+
+
+def holds_moments(column: pl.Series) -> bool:
+    if column.dtype != pl.String:
+        return column.dtype.is_temporal()
+    are_months = column.head(100).str.contains(_DOTTED_MONTH).fill_null(False).all()
+    if are_months or _DATE.match(column[0] or ""):
+        return True
+    return _is_clock(column) or _is_period(column)
+
+
+def read_moments(cells: Cells, column: pl.Series) -> Floats:
+    """(rows,) numbers that rise with some dates or times, from 0.
+
+    Every form that fits all rows must give the same order.
+    """
+    readings = _readings(column) if column.dtype == pl.String else [column]
+    best = min(readings, key=pl.Series.null_count)
+    if best.null_count():
+        problem = ", where a time such as 2024-01-31 or 2024-01-31 09:30 is needed."
+        raise cells.fault(column, best.is_null(), problem)
+    first, *others = (each.to_physical() for each in readings if not each.null_count())
+    for other in others:
+        differs = other.rank("dense") != first.rank("dense")
+        if differs.any():
+            problem = ", which may have the day or the month first. Write dates as 2024-01-31."
+            raise cells.fault(column, differs, problem)
+    return (first - first.min()).cast(pl.Float64).to_numpy()
+
+
+def _is_clock(text: pl.Series) -> bool:
+    return bool(text.head(1).str.contains(r"\d").any() and text.head(1).str.contains(_CLOCK).any())
+
+
+def _is_period(text: pl.Series) -> bool:
+    """Whether all cells are one word with numbers, which the likes of USD 5 also are."""
+    if _DATE.match(text[0] or "") and text.head(100).str.replace_all(r"\d", "").n_unique() > 1:
+        return False  # the words are months
+    is_numbered = text.head(1).str.contains(_PERIOD).any()
+    return is_numbered and text.str.replace_all(r"[\d\s]", "").drop_nulls().n_unique() == 1
+
+
+def _readings(column: pl.Series) -> list[pl.Series]:
+    """Read a column in each form that its first cell has, or else as ISO's dates."""
+    if _is_clock(column):
+        return [_weighted_sum(column, _CLOCK, (86_400, 3_600, 60, 1))]
+    if _is_period(column):
+        return [_weighted_sum(column, _PERIOD, (1_000, 1, 1_000))]
+    text = column.str.strip_chars().str.replace("(Z| UTC)$", "+00:00")
+    text = text.str.replace(r"(\d)T", "${1} ")
+    # A month is its first day.
+    text = text.str.replace(r"^(\d{4}-\d\d)$", "${1}-01")
+    text = text.str.replace(r"^(\d\d?)[/.](\d{4})$", "${2}-${1}-01")
+    text = text.str.replace(r"^([A-Za-z]{3,9})[ -](\d{4})$", "1 ${1} ${2}")
+
+    def read(text: pl.Series, day: str) -> pl.Series:
+        cells = pl.lit(text).str
+        forms = (cells.to_datetime(day + time, strict=False, time_zone="UTC") for time in _TIMES)
+        return pl.select(pl.coalesce(forms)).to_series()
+
+    fitting = [day for day in _DAYS if not read(text.head(1), day).null_count()]
+    return [read(text, day) for day in fitting or _DAYS[:1]]
+
+
+def _weighted_sum(text: pl.Series, pattern: str, weights: tuple[int, ...]) -> pl.Series:
+    """Add up the numbers that a pattern captures. The sum is null where it captures none."""
+    groups = text.str.extract_groups(pattern).struct.unnest().cast(pl.Float64, strict=False)
+    total = pl.sum_horizontal(pl.nth(j) * weight for j, weight in enumerate(weights))
+    return groups.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(total)).to_series()

@@ -1,0 +1,1 @@
+"""What agents are made of: tables, traces, schedules and acting policies."""

@@ -1,0 +1,239 @@
+"""What a stopped run must satisfy before compiled code, which checks no index, may go on with it.
+
+A part of an agent that holds a position or a count needs an entry in ``_check_part``. One that
+holds only values needs none.
+"""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tabrl._core.arrays import Integers
+from tabrl.errors import Error, InputError
+from tabrl.io.archive.checks import check_array, require
+from tabrl.learning.components.argmax import SIZE_OF, FewRanks
+from tabrl.learning.components.empirical_model import EmpiricalModel
+from tabrl.learning.components.schedules import ByVisits
+from tabrl.learning.components.tabular import ActionValues
+from tabrl.learning.components.traces import Traces
+from tabrl.learning.components.trajectory import TIME_STEP, Trajectory
+from tabrl.learning.methods.base import Agent
+from tabrl.learning.methods.dyna import DynaRule
+from tabrl.learning.runner.checkpoint import BatchState, FinishedBatch, ResumeState, own_parts
+from tabrl.learning.runner.config import RunConfig
+from tabrl.learning.sources.base import KnownWorld, SourceInstance
+from tabrl.learning.sources.log import LogSource
+from tabrl.learning.state import NEVER, RUN_STATE
+from tabrl.model.pairs import Pairs
+
+Clocks = NDArray[Any]  # (runs,)
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Turn a failed check, or a part of the wrong kind, into an error for the user."""
+    try:
+        yield
+    except Error:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
+        raise InputError(
+            f"The run to resume is damaged: {error!s:.200}. Use a copy, or start afresh.",
+        ) from error
+
+
+def check_bookmark(bookmark: ResumeState, job: RunConfig, runs: int) -> None:
+    """Check all that does not need the agents to be built."""
+    clock = bookmark.clock
+    reached = bookmark.checkpoints
+    require(clock.dtype == RUN_STATE and clock.shape == (runs,), "its clocks are misshapen")
+    check_array(reached, "its checkpoints", np.int64, len(reached), low=1, high=NEVER)
+    require((np.diff(reached) > 0).all(), "its checkpoints are out of order")
+    returns, lengths, totals = bookmark.curves
+    require(returns.ndim == 2 and len(returns) == runs, "its curves are misshapen")
+    require(lengths.shape == returns.shape, "its curves are misshapen")
+    require(totals.shape == (runs, len(reached), 3), "its curves are misshapen")
+    _check_clocks(clock, job, reached)
+    require(_within(clock["point"], 0, returns.shape[1]), "its curves are too short")
+
+    sizes = [batch.runs for batch in bookmark.batches]
+    most = 1 if job.source.discovers else runs
+    require(all(type(size) is int and 0 < size <= most for size in sizes), "a batch is misshapen")
+    require(sum(sizes) == runs, "its batches do not add up")
+    for batch, own in zip(bookmark.batches, np.split(clock, np.cumsum(sizes))):
+        if batch.finished is not None:
+            require((own["checkpoint"] == len(reached)).all(), "a finished run has not finished")
+            _check_finished(batch.finished, job, batch.runs)
+        elif batch.arrays:
+            _check_under_way(batch, job)
+        else:
+            require(not own["steps"].any(), "a run that has begun has no tables")
+
+
+def _check_clocks(clock: Clocks, job: RunConfig, reached: Integers) -> None:
+    steps = clock["steps"]
+    require(_within(steps, 0, NEVER - 1), "a count of steps is out of range")
+    require(_within(clock["episodes"], 0, steps), "a count of episodes is out of range")
+    require(_within(clock["cut"], 0, clock["episodes"]), "a count of episodes is out of range")
+    require(
+        _within(clock["time"], 0, np.minimum(steps, job.episode_limit - 1)),
+        "an episode is too long",
+    )
+    require(
+        _within(clock["pause"], steps if job.method.plans else NEVER, NEVER),
+        "a plan is overdue",
+    )
+    require(_within(clock["width"], 1, NEVER), "a curve has no width")
+    require(_within(clock["filled"], 0, clock["width"] - 1), "a curve does not fit its episodes")
+    charted = clock["point"] * clock["width"] + clock["filled"]
+    require((charted == clock["episodes"]).all(), "a curve does not fit its episodes")
+    passed = reached.searchsorted(clock[job.unit], "left")
+    arrived = reached.searchsorted(clock[job.unit], "right")
+    require(_within(clock["checkpoint"], passed, arrived), "a run is not at its checkpoint")
+    if isinstance(job.source, LogSource):
+        require((clock["row"] == steps % len(job.source.log)).all(), "a run is at the wrong row")
+
+
+def _check_finished(finished: FinishedBatch, job: RunConfig, runs: int) -> None:
+    if isinstance(job.source, KnownWorld):
+        finished.estimates.check_shapes(runs, job.source.pairs())
+    else:
+        finished.estimates.check_shapes(runs, _checked_layout(finished.layout, finished.labels))
+
+
+def _check_under_way(batch: BatchState, job: RunConfig) -> None:
+    require(type(batch.spare) is int and 0 < batch.spare < NEVER, "its room is out of range")
+    if job.source.discovers:
+        room, layout, labels, _ = batch.world
+        _checked_layout(layout, labels)
+        require(type(room) is int and len(labels) <= room, "its room is out of range")
+
+
+def _checked_layout(layout: Any, labels: Any) -> Pairs:
+    require(isinstance(layout, Pairs), "its states are missing")
+    require(len(labels) == len(layout.states), "its states do not fit their labels")
+    layout.check_loaded()
+    return layout
+
+
+def check_fits(saved: NDArray[Any], built: NDArray[Any]) -> None:
+    """Require a saved array to be like the one built for it. Only an episode's memory may differ.
+
+    Its length follows the budget, and no episode so far is longer than either.
+    """
+    require(saved.dtype == built.dtype and saved.ndim == built.ndim, "a table is of the wrong kind")
+    axes = 1 if built.dtype == TIME_STEP else built.ndim
+    require(saved.shape[:axes] == built.shape[:axes], "a table is misshapen")
+
+
+def check_agent(agent: Agent, job: RunConfig, world: SourceInstance, clock: Clocks) -> None:
+    """Check an agent that has been given a stopped run's arrays."""
+    pairs = world.layout()
+    under_way = clock[clock["time"] > 0]
+    require(_are_live(under_way["state"], pairs), "a run is in an unknown state")
+    if agent.looks_ahead:
+        require(_belong(under_way["pair"], under_way["state"], pairs), "an action is not legal")
+    if job.source.discovers:
+        require(_within(pairs.action, 0, world.most_actions - 1), "an action is unknown")
+        has_room = len(pairs.states) + 2 <= world.room_for_states
+        require(has_room or clock["crowded"].all(), "there is no room for another state")
+        require(world.is_in(under_way["state"]), "a run is in two states at once")
+    for part in {id(part): part for part in own_parts(agent)}.values():
+        _check_part(part, pairs, clock)
+
+
+@functools.singledispatch
+def _check_part(part: object, pairs: Pairs, clock: Clocks) -> None:
+    pass
+
+
+@_check_part.register
+def _check_visits(rate: ByVisits, pairs: Pairs, clock: Clocks) -> None:
+    require(_within(rate.entries["visits"], 0, NEVER), "a count of visits is out of range")
+
+
+@_check_part.register
+def _check_ranks(q: ActionValues, pairs: Pairs, clock: Clocks) -> None:
+    fault = "a state's best actions are not its own"
+    rows = q.ranks.rows[:, : len(pairs.states)]
+    require(not q.ranks.rows["ties"][:, len(pairs.states) :].any(), fault)
+    is_ranked = (rows["ties"] > 0) & pairs.live
+    _, state = is_ranked.nonzero()
+    ranked = rows[is_ranked]
+    require(_belong(ranked["best"], state, pairs), fault)
+    if isinstance(q.ranks, FewRanks):
+        require(_within(ranked["leaders"], 1, 2 ** pairs.counts[state] - 1), fault)
+        require((SIZE_OF[ranked["leaders"]] == ranked["ties"]).all(), fault)
+    else:
+        is_top = q.values[:, : len(pairs)] == rows["top"][:, pairs.state]
+        is_top &= np.arange(len(pairs)) >= rows["best"][:, pairs.state]
+        found = pairs.reduce(np.add, is_top.astype(np.int64))
+        require((found[is_ranked] >= ranked["ties"]).all(), fault)
+
+
+@_check_part.register
+def _check_traces(traces: Traces, pairs: Pairs, clock: Clocks) -> None:
+    for live, count, listed in zip(traces.live, traces.common["live"].tolist(), traces.listed):
+        in_order = np.sort(live[:count])
+        require(np.array_equal(in_order, np.flatnonzero(listed)), "its traces are listed wrongly")
+
+
+@_check_part.register
+def _check_memory(memory: Trajectory, pairs: Pairs, clock: Clocks) -> None:
+    in_use = memory.moments[np.arange(memory.moments.shape[1]) < clock["time"][:, None]]
+    require(_belong(in_use["pair"], in_use["state"], pairs), "it remembers an unknown action")
+
+
+@_check_part.register
+def _check_experience(seen: EmpiricalModel, pairs: Pairs, clock: Clocks) -> None:
+    fault = "its counts of outcomes do not fit together"
+    for run, used in enumerate(seen.used["outcomes"].tolist()):
+        is_growing = bool(clock["crowded"][run])
+        require(used + 2 - is_growing <= seen.outcomes.shape[1], fault)
+        outcomes = seen.outcomes[run, 1 : used + 1]
+        pair = outcomes["pair"]
+        require(_within(pair, 0, len(pairs) - 1), fault)
+        require(_are_live(outcomes["next_state"], pairs), fault)
+        require(_within(outcomes["times"], 1, NEVER), fault)
+        require(not seen.outcomes["times"][run, used + 1 :].any(), fault)
+        require(np.isfinite(outcomes["reward"]).all(), fault)
+        tried = seen.pairs[run]
+        require((np.bincount(pair, outcomes["times"], len(tried)) == tried["tries"]).all(), fault)
+
+        # Each pair's list runs from its latest outcome to its first.
+        order = np.argsort(pair, kind="stable")
+        position = order + 1
+        link = np.zeros(used, np.int64)
+        link[1:] = np.where(np.diff(pair[order]) == 0, position[:-1], 0)
+        head = np.zeros(len(tried), np.int64)
+        np.maximum.at(head, pair[order], position)
+        require((outcomes["link"][order] == link).all() and (tried["head"] == head).all(), fault)
+
+
+@_check_part.register
+def _check_dyna(rule: DynaRule, pairs: Pairs, clock: Clocks) -> None:
+    fault = "its list of tried actions is wrong"
+    for run, size in enumerate(rule.size["states"].tolist()):
+        tried = np.flatnonzero(rule.model.pairs["tries"][run, : len(pairs)])
+        counts = np.bincount(pairs.state[tried], minlength=rule.tried_count.shape[1])
+        require((rule.tried_count[run] == counts).all(), fault)
+        require(size == np.count_nonzero(counts), fault)
+        require(np.array_equal(np.sort(rule.visited[run, :size]), np.flatnonzero(counts)), fault)
+        is_listed = np.arange(len(pairs)) - pairs.first[pairs.state] < counts[pairs.state]
+        require(np.array_equal(np.sort(rule.tried[run, : len(pairs)][is_listed]), tried), fault)
+
+
+def _within(numbers: NDArray[Any], low: Any, high: Any) -> bool:
+    return bool(((low <= numbers) & (numbers <= high)).all())
+
+
+def _are_live(state: NDArray[Any], pairs: Pairs) -> bool:
+    return _within(state, 0, len(pairs.states) - 1) and bool(pairs.live[state].all())
+
+
+def _belong(pair: NDArray[Any], state: NDArray[Any], pairs: Pairs) -> bool:
+    return _within(pair, 0, len(pairs) - 1) and bool((pairs.state[pair] == state).all())

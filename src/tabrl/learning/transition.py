@@ -1,0 +1,33 @@
+"""What an update rule is given."""
+
+from typing import NamedTuple
+
+from tabrl._jit.decorators import inline
+from tabrl.learning.rng import Random
+
+
+class Step(NamedTuple):
+    """One transition ``S, A, R, S'``. States and pairs are positions in the run's tables.
+
+    At a termination ``discount`` is 0 and ``next_state`` repeats ``state``, so ``reward + discount * value of
+    next_state`` is right on every step and never reads a terminal state. At a cut the discount is the usual one.
+    """
+
+    state: int
+    pair: int
+    reward: float  # to be maximised, so a cost is negated
+    discount: float
+    next_state: int
+    next_pair: int  # A', for a rule that draws it before its update; otherwise `pair` again
+    arrival: int  # the true S', terminal or not
+    terminated: bool
+    last: bool  # of its episode: terminated, or cut
+    time: int  # t, from 0 in each episode
+    episode: int
+    rng: Random
+
+
+@inline
+def faded(weight: float, discount: float) -> float:
+    """Return ``γ^(t+1)`` from ``γ^t``, or 0 well before it is subnormal, since such numbers are slow."""
+    return weight * discount if weight > 1e-100 else 0.0

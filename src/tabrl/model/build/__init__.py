@@ -1,0 +1,1 @@
+"""A builder for each way of giving a model."""

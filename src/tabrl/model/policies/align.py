@@ -1,0 +1,66 @@
+"""Matching a policy to other pairs, by the labels of states and actions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tabrl._core.arrays import Floats, Integers, offsets_of, ranges_of
+from tabrl._core.labels import Labels
+from tabrl.errors import InputError
+from tabrl.model.pairs import Pairs
+from tabrl.model.policy import Policy
+
+
+class Choices(NamedTuple):
+    """Actions that a policy takes, by rising state."""
+
+    state: Integers  # positions among the states that it was asked about
+    action: Integers  # positions among its own actions
+    probability: Floats
+
+
+class Alignment(NamedTuple):
+    weights: Floats  # (pairs,) the policy's probability of each pair
+    elsewhere: Choices  # what it takes in the same states, and the pairs lack
+
+
+def align(policy: Policy, pairs: Pairs) -> Alignment:
+    """Lay a policy over the states of ``pairs`` that are not terminal."""
+    own_state = np.where(pairs.ongoing, own_states(policy, pairs.states), -1)
+    state, action, probability = choices(policy, own_state)
+    pair = pairs.find(state, pairs.actions.positions(policy.pairs.actions)[action])
+    found = pair >= 0
+    weights = np.bincount(pair[found], probability[found], len(pairs)).astype(np.float64)
+    return Alignment(weights, Choices(state[~found], action[~found], probability[~found]))
+
+
+def own_states(policy: Policy, states: Labels) -> Integers:
+    """Return the position among the policy's states of each of some others, or −1."""
+    own = policy.pairs
+    position = states.positions(own.states)
+    named = np.flatnonzero(own.live & (position >= 0))
+    mentions = np.bincount(position[named], minlength=len(states))
+    if mentions.max() > 1:
+        twice = states[mentions.argmax()]
+        if states.bins and not own.states.bins:
+            raise InputError(
+                f"The policy has several states in the bin {twice!r}. Give it one action for each "
+                "bin, or choose bins that keep its states apart.",
+            )
+        raise InputError(f"The policy names state {twice!r} twice. Give it once.")
+    own_state = np.full(len(states), -1)
+    own_state[position[named]] = named
+    if not mentions.all() and own.states.bins:  # many raw values may then share one state
+        return np.where(own_state < 0, own.states.positions(states), own_state)
+    return own_state
+
+
+def choices(policy: Policy, own_state: Integers) -> Choices:
+    """Return what a policy takes in some of its states. It takes nothing at position −1."""
+    own = policy.pairs
+    taken = policy.taken
+    per_state = np.bincount(own.state[taken], minlength=len(own.states) + 1)
+    counts = per_state[own_state]
+    pair = taken[ranges_of(counts, offsets_of(per_state)[own_state].astype(np.int64))]
+    state = np.repeat(np.arange(len(own_state)), counts)
+    return Choices(state, own.action[pair].astype(np.int64), policy.weights[pair])
