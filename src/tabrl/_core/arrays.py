@@ -9,6 +9,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.uint32]  # unsigned, which spares compiled code its check for negative indices
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+AnyArray = NDArray[Any]  # only where the dtype really varies, or is a record
 
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
