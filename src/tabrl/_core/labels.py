@@ -29,7 +29,7 @@ class Labels(Sequence[Any]):
         self.items: Sequence[Any] = items if isinstance(items, range) else tuple(items)
 
     @classmethod
-    def of(cls, items: Iterable[Any]) -> "Labels":
+    def of(cls, items: Iterable[Any]) -> Labels:
         """Return the user's values as labels, each made ``plain``."""
         if isinstance(items, range):
             return cls(items)
@@ -118,7 +118,7 @@ class Labels(Sequence[Any]):
             raise UnknownLabelError(f"There is no label {plain(label)!r}.{suggestion(label, self)}")
         return position
 
-    def positions(self, labels: "Labels") -> Integers:
+    def positions(self, labels: Labels) -> Integers:
         """Return the position here of each of some other labels, or −1."""
         if self is labels or self.items == labels.items:
             return np.arange(len(self))

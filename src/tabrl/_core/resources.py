@@ -5,7 +5,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, NamedTuple
 
 from tabrl._core.validation import check_count
 from tabrl.errors import InputError
@@ -13,8 +13,6 @@ from tabrl.errors import InputError
 if sys.platform == "linux":
     import resource
 
-P = ParamSpec("P")
-T = TypeVar("T")
 USABLE_SHARE = 0.9  # of memory; the rest is left to the system
 SMALL = 2**24  # bytes; asking how much memory is in use would slow smaller work
 
@@ -31,7 +29,7 @@ def thread_count(threads: int | None) -> int:
     )
 
 
-def in_threads(
+def in_threads[T](
     function: Callable[..., T],
     *arguments: Sequence[Any],
     worth_it: bool = True,
@@ -66,7 +64,7 @@ def memory_for(size: float) -> float:
     return room
 
 
-def within_memory(what: str, remedy: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def within_memory[**P, T](what: str, remedy: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Make a function explain a failed allocation, where its needs are known only roughly."""
 
     def decorate(function: Callable[P, T]) -> Callable[P, T]:

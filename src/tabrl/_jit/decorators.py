@@ -3,10 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
-
-F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T", bound=type)
+from typing import Any, overload
 
 # Kernels drain these before they compile.
 new_functions: list[tuple[Callable[..., Any], dict[str, Any]]] = []
@@ -14,9 +11,9 @@ new_methods: list[Callable[..., Any]] = []
 
 
 @overload
-def inline(function: F, /) -> F: ...
+def inline[F: Callable[..., Any]](function: F, /) -> F: ...
 @overload
-def inline(**options: Any) -> Callable[[F], F]: ...
+def inline[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]: ...
 def inline(function: Any = None, /, **options: Any) -> Any:
     """Let kernels call a function that allocates nothing. It stays callable as plain Python."""
     if function is None:
@@ -25,7 +22,7 @@ def inline(function: Any = None, /, **options: Any) -> Any:
     return function
 
 
-def compiled(cls: T) -> T:
+def compiled[T: type](cls: T) -> T:
     """Let kernels call the public methods of a ``NamedTuple``. The tuple's class picks the method at compile time.
 
     Methods of one name take the same number of arguments in every class.

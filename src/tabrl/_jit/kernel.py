@@ -22,7 +22,7 @@ from numba.extending import register_jitable
 
 from tabrl._core.progress import notice
 from tabrl._jit import intrinsics  # noqa: F401, since importing it teaches Numba the primitives
-from tabrl._jit.decorators import F, new_functions, new_methods
+from tabrl._jit.decorators import new_functions, new_methods
 
 # Without Numba's runtime there is no reference counting, hence no allocation either.
 _INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -33,9 +33,9 @@ _kernel_modules: set[str] = set()
 
 
 @overload
-def kernel(function: F, /) -> F: ...
+def kernel[F: Callable[..., Any]](function: F, /) -> F: ...
 @overload
-def kernel(**options: Any) -> Callable[[F], F]: ...
+def kernel[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
     """Compile a function on its first call, free of the GIL and cached on disk. Options go to ``numba.njit``."""
     if function is None:

@@ -8,7 +8,7 @@ import random
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +16,12 @@ from tabrl._core.fingerprint import fingerprint
 from tabrl._jit.decorators import compiled
 from tabrl.errors import InputError
 
-T = TypeVar("T", bound=type)
 _ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 _serial = itertools.count()
 _compiled: dict[Any, Any] = {}
 
 
-def compile_user_class(cls: T) -> T:
+def compile_user_class[T: type](cls: T) -> T:
     """Compile a class that calls the user's code. It is never cached on disk, and Numba needs its name to be new."""
     cls.__module__, cls.__name__ = "foreign", f"{cls.__name__}{next(_serial)}"
     return compiled(cls)

@@ -130,7 +130,7 @@ class _Key(NamedTuple):
     names: list[str]  # of the levels from 0, or none if the scale is continuous
 
     @staticmethod
-    def of(policy: Policy) -> "_Key":
+    def of(policy: Policy) -> _Key:
         pairs, level = policy.pairs, np.full(len(policy.pairs.states), np.nan)
         used, level[pairs.live] = np.unique(policy.indices[pairs.live], return_inverse=True)
         actions = [pairs.actions[a] for a in used]

@@ -125,7 +125,7 @@ def _packed(part: Part) -> bytes:
 
 def execute(
     parts: Iterable[Part], threads: int, executor: Executor | None
-) -> Generator[tuple[Part, Arrays], None, None]:
+) -> Generator[tuple[Part, Arrays]]:
     """Give each part with its measures as it completes. Closing the iterator cancels the rest."""
     if executor is not None:
         packed: dict[str, bytes] = {}  # of the latest method, whose parts come together

@@ -47,7 +47,7 @@ class Trial:
         when, measure = score_of(score, tuple(self.final))
         return (self.final if when == "final" else self.overall)[measure]
 
-    def part(self, rows: slice) -> "Trial":
+    def part(self, rows: slice) -> Trial:
         """Return the scores of some of the runs. The bands stay those of all."""
         return replace(
             self,

@@ -33,7 +33,7 @@ class Followed:
     max_episode_steps: float | None
 
     @staticmethod
-    def of(source: Any, policy: Any, max_episode_steps: float | None) -> "Followed":
+    def of(source: Any, policy: Any, max_episode_steps: float | None) -> Followed:
         pairs = source.pairs if isinstance(source, MDP) else None
         steps = tuple(as_policy(step, pairs) for step in steps_of(policy, pairs))
         if isinstance(source, MDP) and source.horizon is not None:

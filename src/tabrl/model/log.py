@@ -63,7 +63,7 @@ class Log(OverPairs, Printable, Stored):
                 value.flags.writeable = False
 
     @staticmethod
-    def from_table(source: Any, **options: Unpack[LogOptions]) -> "Log":
+    def from_table(source: Any, **options: Unpack[LogOptions]) -> Log:
         """Read a table that has one row for each step.
 
         It needs ``state``, ``action``, and ``reward`` or ``cost``. It takes ``episode``, ``step``,
@@ -136,7 +136,7 @@ class Log(OverPairs, Printable, Stored):
             horizon,
         )
 
-    def part(self, rows: Flags, *, episodes: bool = True) -> "Log":
+    def part(self, rows: Flags, *, episodes: bool = True) -> Log:
         """Return some rows, which must be the first of their episodes unless those are given up."""
         first_row = None
         if episodes and self.first_row is not None:
@@ -209,7 +209,7 @@ class Log(OverPairs, Printable, Stored):
         seen_earlier = np.bincount(self.pair, ~is_final) > 0
         return np.asarray(~(is_final & seen_earlier[self.pair]))
 
-    def without_horizon(self) -> "Log":
+    def without_horizon(self) -> Log:
         """Return the ``steady_rows`` as separate transitions, over the same pairs."""
         if self.horizon is None:
             return self

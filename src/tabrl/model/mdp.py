@@ -98,7 +98,7 @@ class MDP(OverPairs, Printable, Stored):
         require(all(isinstance(note, str) for note in self.notes), "a note is not text")
 
     @staticmethod
-    def from_table(source: Any, *, discount: float, **options: Any) -> "MDP":
+    def from_table(source: Any, *, discount: float, **options: Any) -> MDP:
         """Read a model from a CSV, TSV, xlsx or Parquet file, or from a polars or pandas frame.
 
         The columns are ``state, action, next_state, probability``, then ``reward`` or ``cost``, and optionally
@@ -117,7 +117,7 @@ class MDP(OverPairs, Printable, Stored):
         return read_model(source, discount=discount, **options)
 
     @staticmethod
-    def from_log(log: Any, *, discount: float, **options: Any) -> "MDP":
+    def from_log(log: Any, *, discount: float, **options: Any) -> MDP:
         """Fit the maximum-likelihood model to a ``Log``, or to a table that holds one.
 
         Only logged pairs are legal, and states that are never acted in are terminal. The options
@@ -150,7 +150,7 @@ class MDP(OverPairs, Printable, Stored):
         terminal_reward: str | None = None,
         in_costs: bool = False,
         normalize: bool = False,
-    ) -> "MDP":
+    ) -> MDP:
         """Build a model from a dense array, or a list of sparse matrices, of transition probabilities.
 
         Series and frames are matched by their labels, and masked entries of ``R`` make their actions illegal.
@@ -191,7 +191,7 @@ class MDP(OverPairs, Printable, Stored):
     @staticmethod
     def from_pairs(
         s_idx: Any, a_idx: Any, P: Any, R: Any, *, discount: float, **options: Any
-    ) -> "MDP":
+    ) -> MDP:
         """Build a model from one row per legal pair, in any order.
 
         ``s_idx`` and ``a_idx`` are (pairs,) positions, ``P`` is (pairs, states), dense or sparse, and ``R`` is (pairs,)
@@ -202,9 +202,7 @@ class MDP(OverPairs, Printable, Stored):
         return from_pairs(s_idx, a_idx, P, R, discount=discount, **options)
 
     @staticmethod
-    def from_gymnasium(
-        env: Any, *, discount: float, start: Any = None, terminal: Any = ()
-    ) -> "MDP":
+    def from_gymnasium(env: Any, *, discount: float, start: Any = None, terminal: Any = ()) -> MDP:
         """Build a model from the table ``P`` of a Gymnasium environment, or of the one with this id.
 
         ``P[state][action]`` lists ``(probability, next_state, reward, terminated)``. It may belong to a wrapper, or
@@ -231,7 +229,7 @@ class MDP(OverPairs, Printable, Stored):
         terminal: Any = (),
         max_states: int = 1_000_000,
         **options: Any,
-    ) -> "MDP":
+    ) -> MDP:
         """Build the model of everything that can be reached from the start.
 
         Args:
@@ -255,11 +253,11 @@ class MDP(OverPairs, Printable, Stored):
         """The states that have no actions, or only the last step of ``terminal_reward="paid"``."""
         return [self.states[s] for s in np.flatnonzero(~self.pairs.ongoing)]
 
-    def with_discount(self, discount: float) -> "MDP":
+    def with_discount(self, discount: float) -> MDP:
         """Return this model at another discount. The two share their arrays."""
         return replace(self, discount=check_number("discount", discount, 0, 1))
 
-    def with_start(self, start: Any) -> "MDP":
+    def with_start(self, start: Any) -> MDP:
         """Return this model with another start: a state, a mapping to probabilities, or (states,) probabilities."""
         opening = start_vector(self.states, self.pairs.ongoing, start)
         return replace(self, start=opening, start_given=start is not None)

@@ -54,13 +54,13 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
             check_sums(pairs.reduce(np.add, self.weights)[live])
 
     @staticmethod
-    def uniform(model: Any) -> "Policy":
+    def uniform(model: Any) -> Policy:
         """Return the policy that picks among the legal actions of a model with equal probability."""
         pairs = getattr(model, "pairs", model)
         return Policy(pairs, mix=1 / pairs.counts[pairs.state])
 
     @staticmethod
-    def from_weights(pairs: Pairs, weights: Floats) -> "Policy":
+    def from_weights(pairs: Pairs, weights: Floats) -> Policy:
         """Return the policy with these valid (pairs,) probabilities, as a deterministic one if it is."""
         taken = np.flatnonzero(weights)
         if len(taken) > np.count_nonzero(pairs.live):
@@ -70,7 +70,7 @@ class Policy(Printable, Stored, Mapping[Any, Any]):
         return Policy(pairs, choice)
 
     @staticmethod
-    def load(source: Any, **options: Any) -> "Policy":
+    def load(source: Any, **options: Any) -> Policy:
         """Read a policy from a table, or from a saved policy or result. The options are those of a model's table."""
         if is_archive(source):
             from tabrl.model.policies.as_policy import as_policy

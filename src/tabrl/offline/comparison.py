@@ -32,12 +32,12 @@ class Contrast:
     unsupported: Floats  # the discounted visits of each unknown or excluded pair
 
     @classmethod
-    def of(cls, one: Valuation) -> "Contrast":
+    def of(cls, one: Valuation) -> Contrast:
         unsupported = one.visits_of(one.unsupported.unknown + one.unsupported.excluded)
         scores = one.scores
         return cls(scores.per_unit, scores.in_sample, scores.weight, unsupported)
 
-    def minus(self, other: "Contrast") -> "Contrast":
+    def minus(self, other: Contrast) -> Contrast:
         return Contrast(
             self.per_unit - other.per_unit,
             self.in_sample - other.in_sample,

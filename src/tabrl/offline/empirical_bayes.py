@@ -65,7 +65,7 @@ class Sample:
             largest_square=float(squares.max(initial=0.0)),
         )
 
-    def measure(self, discounted_values: Floats) -> "Measurements":
+    def measure(self, discounted_values: Floats) -> Measurements:
         """Back up some (states,) values through each pair's rows."""
         pairs = self.counts.pairs
         n = self.counts.visits

@@ -43,11 +43,11 @@ class Counts:
             moves=sparse.csr_array(entries, shape=(size, len(log.states))),
         )
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: Counts) -> Counts:
         visits = self.visits + other.visits
         return Counts(self.pairs, visits, self.reward + other.reward, self.moves + other.moves)
 
-    def __sub__(self, other: "Counts") -> "Counts":
+    def __sub__(self, other: Counts) -> Counts:
         visits = self.visits - other.visits
         return Counts(self.pairs, visits, self.reward - other.reward, self.moves - other.moves)
 
@@ -110,7 +110,7 @@ class EmpiricalModel:
         above_pool = total - counts.visits * pool[pairs.state]
         return pool[pairs.state] + ratio(above_pool, counts.visits + self.shrinkage), pool
 
-    def loops(self, weights: Floats, unseen: Floats) -> "Loops":
+    def loops(self, weights: Floats, unseen: Floats) -> Loops:
         """Find the groups of states that a policy never leaves."""
         counts = self.counts
         pairs = counts.pairs

@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from tabrl._core.resources import in_threads
 from tabrl.model.log import Log
 from tabrl.offline.empirical_model import Counts
 
-T = TypeVar("T")
 FOLDS = 4  # each model then sees three quarters of the log, for five solves in all
 FEWEST_EPISODES = 8  # fewer, if cut, give no useful spread, so that the rows stand in for them
 THREADED = 100_000  # rows from which threads save more than they cost
@@ -64,7 +63,7 @@ class Folds:
         units = self.members[k]
         return ranges_of(self.first_row[units + 1] - self.first_row[units], self.first_row[units])
 
-    def each(self, work: Callable[[int], T]) -> list[T]:
+    def each[T](self, work: Callable[[int], T]) -> list[T]:
         """Do some work for each fold, side by side if the log is large."""
         return in_threads(work, range(len(self.members)), worth_it=len(self.log) > THREADED)
 

@@ -44,7 +44,7 @@ def state_values(name: str, given: Any, mdp: MDP, system: SparseMDP) -> Floats:
     elif given is not None:
         try:
             array = np.asarray(given, np.float64)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             array = np.empty((0, 0))
         if array.shape not in ((), (n,)):
             raise InputError(

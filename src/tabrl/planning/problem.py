@@ -42,7 +42,7 @@ class Answer(NamedTuple):
     history: tuple[Plan, ...] = ()
     gain: Floats | None = None
 
-    def mapped(self, change: Callable[[Plan], Plan]) -> "Answer":
+    def mapped(self, change: Callable[[Plan], Plan]) -> Answer:
         return self._replace(plan=change(self.plan), history=tuple(map(change, self.history)))
 
 

@@ -65,7 +65,7 @@ class SparseMDP(NamedTuple):
 
     def with_rewards(
         self, reward: Floats, error: Floats = EMPTY, size: Floats = EMPTY
-    ) -> "SparseMDP":
+    ) -> SparseMDP:
         return self._replace(
             reward=frozen(reward), reward_error=frozen(error), reward_size=frozen(size)
         )
@@ -92,7 +92,7 @@ class MarkovRewardProcess(NamedTuple):
     def live(self) -> Flags:
         return self.first_outcome[1:] > self.first_outcome[:-1]
 
-    def with_rewards(self, reward: Floats) -> "MarkovRewardProcess":
+    def with_rewards(self, reward: Floats) -> MarkovRewardProcess:
         return self._replace(reward=reward)
 
 

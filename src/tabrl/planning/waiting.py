@@ -3,12 +3,9 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def interruptible(work: Callable[[], T]) -> T:
+def interruptible[T](work: Callable[[], T]) -> T:
     """Do work that releases the GIL in a thread of its own, which does not keep the process alive."""
     future: Future[T] = Future()
 

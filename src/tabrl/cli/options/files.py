@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -12,7 +12,6 @@ from tabrl.cli.options.scripts import SCRIPT
 from tabrl.errors import InputError
 
 Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, metavar="STR")]
-Options = TypeVar("Options", bound="FileOptions")
 _SHEET = re.compile(r"(.+\.xls[xm]):([^:/\\]+)", re.IGNORECASE)
 
 
@@ -134,7 +133,7 @@ def path_of(spec: str | Path) -> Path:
     return as_path(part[1] if part else spec)
 
 
-def with_sheet(spec: str, options: Options) -> tuple[str, Options]:
+def with_sheet[Options: "FileOptions"](spec: str, options: Options) -> tuple[str, Options]:
     """Move the sheet of ``book.xlsx:Sheet`` into the options."""
     book = _SHEET.fullmatch(spec)
     return (book[1], replace(options, sheet=book[2])) if book else (spec, options)

@@ -52,7 +52,7 @@ def _from_script(file: str, name: str | None) -> Any:
 def accepts(function: Any, *arguments: Any) -> bool:
     try:
         inspect.signature(function).bind(*arguments)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

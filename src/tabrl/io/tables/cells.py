@@ -43,7 +43,7 @@ class Cells:
             f"{self.where(rows[0])}: column {column.name!r} {content}{others}{problem}"
         )
 
-    def keep(self, mask: Flags) -> "Cells":
+    def keep(self, mask: Flags) -> Cells:
         if mask.all():
             return self
         columns = {

@@ -84,7 +84,7 @@ def _utf8(path: Path, encoding: str | None, most: int) -> bytes:
             f"{path}, line {line}: the file is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or pass its "
             "encoding=, such as 'cp1252' (Excel in western languages) or 'utf-16' (Unicode text)."
         ) from None
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         raise InputError(
             f"encoding= must name a text encoding, such as 'cp1252', not {encoding!r}."
         ) from None

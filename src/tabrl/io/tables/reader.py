@@ -30,7 +30,7 @@ MOST_NAMED = 40  # unused columns
 NUMERIC = ("number", "time")  # the kinds of column that may have a decimal mark
 
 
-def read_table(source: Any, wanted: Sequence[Column], /, **options: Unpack[ReadOptions]) -> "Table":
+def read_table(source: Any, wanted: Sequence[Column], /, **options: Unpack[ReadOptions]) -> Table:
     """Find some columns in a file (CSV, TSV, xlsx, Parquet) or a frame, and skip its empty rows."""
     for name in options.keys() - ReadOptions.__annotations__:
         known = ReadOptions.__annotations__
@@ -69,7 +69,7 @@ def _parsing(source: Any) -> Iterator[None]:
     is_file = isinstance(source, str | os.PathLike)
     try:
         yield
-    except (Error, KeyboardInterrupt, SystemExit, MemoryError):
+    except Error, KeyboardInterrupt, SystemExit, MemoryError:
         raise
     # The parsers are written in Rust, whose panics are not Exceptions.
     except BaseException as error:
@@ -143,7 +143,7 @@ class Table:
         used |= {name.rpartition("[")[0] for name in used if name.rfind("[") > 0}  # a split list
         return [name for name in self.cells.header if name not in used and re.search(pattern, name)]
 
-    def with_column(self, name: str, *parts: pl.Series) -> "Table":
+    def with_column(self, name: str, *parts: pl.Series) -> Table:
         """Return the table with other cells for a wanted column or, given none, without it."""
         columns = {**self.cells.columns, name: list(parts)}
         columns = {name: parts for name, parts in columns.items() if parts}
@@ -182,13 +182,13 @@ class Table:
         """(rows,) whether a column's cell is empty."""
         return self.cells.blank_rows([name])
 
-    def without(self, rows: Flags) -> "Table":
+    def without(self, rows: Flags) -> Table:
         """Return the table without the rows that a mask marks. Some must be left."""
         if rows.all():
             raise InputError(f"{self.name} has a header but no rows of data.")
         return Table(self.cells.keep(~rows), self.wanted, self.options)
 
-    def filled_down(self, *names: str) -> "Table":
+    def filled_down(self, *names: str) -> Table:
         """Fill the empty cells of some nested columns from above, if each label is typed only once in its group."""
         if not (self.cells.by_hand and any(self.blank(name).any() for name in names)):
             return self

@@ -63,7 +63,7 @@ class Counts:
     terminated: Flags
 
     @staticmethod
-    def of(seen: EmpiricalModel, squares: Floats, run: int, pairs: Pairs) -> "Counts":
+    def of(seen: EmpiricalModel, squares: Floats, run: int, pairs: Pairs) -> Counts:
         outcomes = seen.outcomes[run, 1 : int(seen.used["outcomes"][run]) + 1]
         tries = seen.pairs["tries"][run, : len(pairs)]
         return Counts(

@@ -1,6 +1,6 @@
 """Counts of what followed each pair: the learned model behind Dyna-Q and ``ModelBased``."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 TRIED = record(tries="i8", head="u8")
 OUTCOME = record(times="i8", reward="f8", pair="u4", next_state="u4", link="u4", ends="?")
 USED = record(outcomes="u8")
-Tries = TypeVar("Tries", float, NDArray[Any])
 
 
 @compiled
@@ -73,7 +72,7 @@ class EmpiricalModel(NamedTuple):
 
 
 @inline
-def novelty(tries: Tries) -> Tries:
+def novelty[Tries: (float, NDArray[Any])](tries: Tries) -> Tries:
     """Return the chance assumed that one more try of a pair shows something new: ``1 / (N + 1)²``.
 
     With ``1 / (N + 1)``, a run retries what is near rather than cross a river of 300 states.

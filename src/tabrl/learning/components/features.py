@@ -25,7 +25,7 @@ def as_rows(name: str, rows: Iterable[Any], width: int | None = None) -> Floats:
         array = np.array(
             rows if isinstance(rows, np.ndarray) else list(rows), np.float64, order="C"
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.empty(0)
     if (
         array.ndim != 2

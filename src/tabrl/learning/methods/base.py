@@ -60,7 +60,7 @@ class Estimates:
     def tables(self) -> list[Floats]:
         return [table for table in vars(self).values() if isinstance(table, np.ndarray)]
 
-    def first(self, runs: int) -> "Estimates":
+    def first(self, runs: int) -> Estimates:
         """Return the estimates of the first so many runs."""
         tables = vars(self).items()
         rows: dict[str, Any] = {name: t[:runs] for name, t in tables if isinstance(t, np.ndarray)}

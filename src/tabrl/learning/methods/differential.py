@@ -28,7 +28,7 @@ class _Differential(Control):
         super().__post_init__()
         check_schedule("beta", self.beta, 1, positive=True)
 
-    def values(self, builder: "AgentBuilder") -> "DifferentialValues":
+    def values(self, builder: "AgentBuilder") -> DifferentialValues:
         q = builder.action_values(self.initial, self.alpha)
         return DifferentialValues(q, builder.per_run((), NUMBER), builder.rate(self.beta, 1))
 

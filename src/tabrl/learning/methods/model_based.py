@@ -123,7 +123,7 @@ class ModelBased(Learner):
                 return search
         return due
 
-    def _plan_phase(self, rule: "ModelBasedRule", run: int, counts: Counts, steps: int) -> None:
+    def _plan_phase(self, rule: ModelBasedRule, run: int, counts: Counts, steps: int) -> None:
         period = rule.period[run]
         period["explores"] = steps < period["explores_until"]
         period["imagined"] = self.optimism * IMAGINED_TRIES * math.log(steps + 10)
@@ -150,7 +150,7 @@ class ModelBased(Learner):
         )
 
 
-def _plan_for_novelty(rule: "ModelBasedRule", run: int, counts: Counts) -> None:
+def _plan_for_novelty(rule: ModelBasedRule, run: int, counts: Counts) -> None:
     level(rule.q, run, 1.0)  # for the states not yet met
     if counts.tries.any():
         q, restart_value = counts.novelty_values(rule.starts[run], MAX_PLANNING_DISCOUNT)
@@ -158,7 +158,7 @@ def _plan_for_novelty(rule: "ModelBasedRule", run: int, counts: Counts) -> None:
         rule.period["restart_value"][run] = restart_value
 
 
-def _plan_for_reward(rule: "ModelBasedRule", run: int, counts: Counts) -> None:
+def _plan_for_reward(rule: ModelBasedRule, run: int, counts: Counts) -> None:
     period = rule.period[run]
     level(rule.q, run, best_reward(period) / (1 - rule.discount))  # for the states not yet met
     if counts.tries.any():

@@ -93,7 +93,7 @@ class MonteCarloPrediction(Prediction):
         return Estimates(**{self.of: agent.table.export()})
 
 
-def _rule(builder: "AgentBuilder", method: Any, mean: Any, sampling: Sampling) -> "MonteCarloRule":
+def _rule(builder: "AgentBuilder", method: Any, mean: Any, sampling: Sampling) -> MonteCarloRule:
     table = mean.table
     seen = builder.per_run(table.values.shape[1] * (method.visit == "first"), np.int64)
     outlook = (

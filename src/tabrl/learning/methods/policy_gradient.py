@@ -56,7 +56,7 @@ class _PolicyGradient(Learner):
             if getattr(self, name) is not None:
                 check_schedule(name, getattr(self, name), positive=True)
 
-    def actor(self, builder: "AgentBuilder", decay: float | None) -> "Actor":
+    def actor(self, builder: "AgentBuilder", decay: float | None) -> Actor:
         if self.features is None and as_array(self.theta).ndim and not builder.job.source.discovers:
             theta = _function(
                 builder,

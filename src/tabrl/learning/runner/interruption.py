@@ -8,9 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
-from typing import TypeVar
 
-T = TypeVar("T")
 POLLING_INTERVAL = 0.25  # seconds; many times what compiled code is given between two returns
 cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
 
@@ -57,7 +55,7 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
         cancellation.reset(token)
 
 
-def call_aside(function: Callable[[], T], while_waiting: Callable[[], None]) -> T:
+def call_aside[T](function: Callable[[], T], while_waiting: Callable[[], None]) -> T:
     """Call compiled code that may never return, and so never let Python hear a signal.
 
     It runs in a thread of its own, which is left behind if the wait ends in an exception, and

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,6 @@ from tabrl.learning.runner.interruption import cancellation
 from tabrl.learning.runner.resuming import identity
 from tabrl.learning.state import NEVER, RUN_STATE
 
-T = TypeVar("T")
 BATCH_BYTES = 2**26
 SMALL_JOB = 20_000  # steps or episodes in all, below which threads cost more than they save
 
@@ -126,7 +125,7 @@ class RunScheduler:
             batch.restore(share.earlier, self._earlier.clock[rows])
         return batch
 
-    def run(
+    def run[T](
         self,
         work: Callable[[Batch, slice], T],
         threads: int | None,
@@ -135,7 +134,7 @@ class RunScheduler:
         """Call ``work`` on each batch, and return the results in the order of the runs."""
         return self.map(lambda share: work(self.batch(share), share.rows), threads, description)
 
-    def map(self, work: Callable[[Share], T], threads: int | None, description: str) -> list[T]:
+    def map[T](self, work: Callable[[Share], T], threads: int | None, description: str) -> list[T]:
         """Do the same, for ``work`` that builds a batch only if it needs to."""
         job = self.job
         count = len(self.clock)

@@ -36,7 +36,7 @@ class Source:
         """The fingerprint of the log that its steps come from, if they do."""
         return None if self.model is None else self.model.fitted_to
 
-    def world(self, clock: NDArray[Any]) -> "SourceInstance":
+    def world(self, clock: NDArray[Any]) -> SourceInstance:
         """Return the world of a batch of runs with these clocks."""
         raise NotImplementedError
 

@@ -50,7 +50,7 @@ def _flags(mask: Any) -> Flags:
     try:
         flags = np.equal(mask, 1)
         is_sound = mask is not None and np.count_nonzero(mask) == np.count_nonzero(flags)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         is_sound = False
     if not is_sound:
         raise InputError(

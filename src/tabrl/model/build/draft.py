@@ -61,7 +61,7 @@ class Draft(NamedTuple):
                 "The sparse matrix is damaged: its row offsets do not rise from 0 to its size."
             )
 
-    def in_order(self) -> "Draft":
+    def in_order(self) -> Draft:
         """Return the draft with its pairs sorted, or raise if any is out of range or repeated."""
         self.check_ranges()
         place = self.place or (lambda *_: "")

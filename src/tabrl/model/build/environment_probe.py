@@ -161,7 +161,7 @@ def _stepped(trial: Any, action: int) -> tuple[int, float, bool, bool]:
     try:
         observation, reward, terminated, truncated, _ = answer
         return int(observation), float(np.asarray(reward).item()), bool(terminated), bool(truncated)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             "An environment's step must return (observation, reward, terminated, truncated, "
             f"info), with one number as the reward, not {answer!r:.80}.",

@@ -143,7 +143,7 @@ class _Search:
                             continue
                         if ends and ends != 1:
                             raise TypeError
-                    except (TypeError, ValueError):
+                    except TypeError, ValueError:
                         raise InputError(
                             f"outcomes({state!r}, {action!r}) gave {outcome!r}, not {FORM}."
                         ) from None
@@ -246,7 +246,7 @@ class _Search:
     def _numbers(self, name: str, column: list[Any]) -> NDArray[Any]:
         try:
             return np.fromiter(column, np.float64, len(column))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             row = next(i for i, value in enumerate(column) if not isinstance(value, numbers.Real))
             pair = int(np.searchsorted(self.offsets, self.stored + row, "right")) - 1
             state = self.states[int(np.searchsorted(self.first, pair, "right")) - 1]

@@ -150,7 +150,7 @@ def _labels_in(P: Any) -> tuple[Labels, Labels]:
             dict.fromkeys([*map(plain, keys(P)), *entered]),
             dict.fromkeys(plain(action) for _, action in pairs),
         )
-    except (TypeError, LookupError):
+    except TypeError, LookupError:
         raise InputError(FORM) from None
     states, actions = (
         Labels(sorted(each) if set(map(type, each)) == {int} else each) for each in shown
@@ -179,7 +179,7 @@ def _outcomes(P: Any, states: Labels, actions: Labels) -> dict[str, Any]:
             np.float64,
         )
         next_state = states.positions(Labels.of(successors))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(FORM) from None
     state, action = np.divmod(np.repeat(np.arange(len(lists)), list(map(len, lists))), len(actions))
     unknown = next_state < 0

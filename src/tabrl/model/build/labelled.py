@@ -24,7 +24,7 @@ class Labelled(NamedTuple):
     numbers: NDArray[Any]
     axes: tuple[Labels, ...]
 
-    def swapped(self) -> "Labelled":
+    def swapped(self) -> Labelled:
         """Return the array with its first two axes exchanged."""
         return Labelled(
             self.name,

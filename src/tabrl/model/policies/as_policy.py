@@ -163,7 +163,7 @@ def _from_mapping(mapping: Mapping[Any, Any], pairs: Pairs | None) -> Policy:
             for action, p in chosen.items() if isinstance(chosen, Mapping) else [(chosen, 1.0)]:
                 try:
                     rows.append((s, names.setdefault(plain(action), len(names)), float(p)))
-                except (TypeError, ValueError):
+                except TypeError, ValueError:
                     raise InputError(
                         f"The policy gives state {states[s]!r} {chosen!r}, not an action or {{action: probability}}."
                     ) from None

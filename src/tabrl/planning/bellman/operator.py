@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,7 +31,6 @@ from tabrl.planning.sparse import (
 )
 from tabrl.planning.tactics import Effort, Tactic
 
-T = TypeVar("T")
 # In the mean state; with more, a sweep of all of them costs more than evaluating one.
 FEW_ACTIONS = 8
 IMPROVEMENT_ROUNDS = 2
@@ -118,7 +117,7 @@ class ParallelRanges:
     def _pool(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(len(self.cuts) - 2)
 
-    def run(self, outcomes: int, kernel: Callable[..., T], *arguments: object) -> list[T]:
+    def run[T](self, outcomes: int, kernel: Callable[..., T], *arguments: object) -> list[T]:
         """Call ``kernel(*arguments, begin, end)`` for each range, given the outcomes that they read in all."""
         cuts = self.cuts if outcomes >= 2 * OUTCOMES_PER_THREAD else [0, self.cuts[-1]]
         others = [

@@ -51,7 +51,7 @@ class GainBounds(NamedTuple):
     def satisfy(self, judge: Judge) -> bool:
         return judge(self.low, self.high, self.scale)
 
-    def spread(self, system: SparseMDP, group: Indices) -> "GainBounds":
+    def spread(self, system: SparseMDP, group: Indices) -> GainBounds:
         live = system.live
         return self._replace(
             low=self.low[group] * live, high=self.high[group] * live, scale=self.scale[group] * live

@@ -104,7 +104,7 @@ def _if_as_good(system: SparseMDP, problem: Problem, answer: Answer, choice: Ind
     own = system_under(system, weights_of(system, plan), 0.0)
     try:
         earned = solve_total(own, evaluation, values)
-    except (OutOfReach, Unbounded):
+    except OutOfReach, Unbounded:
         return answer
     bounds = answer.bounds + earned.bounds + np.maximum(values - earned.plan.values, 0.0)
     scale = scales(system, problem.smoothing, plan, ChainSolver(problem.effort), problem.tol)
