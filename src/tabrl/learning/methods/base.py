@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from tabrl.learning.components.schedules import (
     Schedule,
     check_schedule,
 )
+from tabrl.learning.protocols import ActionSelector, StoppingRule, UpdateRule, ValueFunction
 from tabrl.model.pairs import Pairs
 
 if TYPE_CHECKING:
@@ -27,22 +28,20 @@ DEFAULT_EPSILON = Exponential(1, 0.1)
 FEW_TRIES = 10  # with fewer, one in twenty pairs misses an outcome that has a chance of a quarter
 
 
-class StoppingRule(Protocol):
-    """Lets a method cut an episode short."""
-
-    def gives_up(self, state: int, time: int) -> bool:
-        """Whether the step from this state is the episode's last. It is asked on every step."""
-
-
 class Agent(NamedTuple):
     """A method as the driver runs it."""
 
-    rule: Any  # has update(step)
-    behavior: ActingPolicy
-    table: Any  # what the behaviour acts on, and by default what is reported
+    rule: UpdateRule
+    behavior: ActionSelector
+    table: ValueFunction | None  # what the behaviour acts on, and by default what is reported
     # True if A' is drawn before the update and then taken; None compiles that out.
     looks_ahead: bool | None = None
     stopping_rule: StoppingRule | None = None
+
+    def export(self) -> Floats:
+        """Return (runs, entries) the values of an agent that learns some."""
+        assert self.table is not None
+        return self.table.export()
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +89,7 @@ class Learner(Settings):
     controls: ClassVar[bool] = True  # looks for a good policy when given none
     off_policy: ClassVar[bool] = True  # can learn about another policy than the one that acts
     multi_step: ClassVar[bool] = False  # needs steps in their order within episodes
+    learns_at_episode_end: ClassVar[bool] = False  # and not before
     plans: ClassVar[bool] = False  # has a `plan`, first due before any step
     continuing: ClassVar[bool] = False  # maximises reward per step
     compiles_user_code: ClassVar[bool] = False
@@ -106,7 +106,7 @@ class Learner(Settings):
         raise NotImplementedError
 
     def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
-        return Estimates(q=agent.table.export())
+        return Estimates(q=agent.export())
 
     def plan(self, agent: Agent, builder: "AgentBuilder", run: int) -> int:
         """Do one run's work between compiled steps, and return the step at which it is next due."""
@@ -123,6 +123,15 @@ class Learner(Settings):
         if any(ramp.over is None for ramp in ramps):
             return True
         return any(settings.get(name, 0) is None for name in ("alpha", "critic_alpha"))
+
+    def starts_anywhere(self) -> bool:
+        """Whether episodes must begin at random states, which only a model allows."""
+        return False
+
+    def initial_value(self) -> float:
+        """Return the value of a state that a run never meets, in the source's units."""
+        initial = vars(self).get("initial", 0.0)
+        return 0.0 if np.ndim(initial) else float(initial)
 
     def follows_behavior(self) -> bool:
         """Whether, given a log and no ``policy=``, the method evaluates the logging policy."""
@@ -142,7 +151,7 @@ class Prediction(Learner):
         check_schedule("alpha", self.alpha, 1, positive=True)
 
     def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
-        return Estimates(v=agent.table.export())
+        return Estimates(v=agent.export())
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

@@ -4,7 +4,7 @@
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
@@ -33,7 +33,9 @@ class _Differential(Control):
         return DifferentialValues(q, builder.per_run((), NUMBER), builder.rate(self.beta, 1))
 
     def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
-        return Estimates(q=agent.table.export(), gain=agent.rule.values.gain["value"])
+        return Estimates(
+            q=agent.export(), gain=cast(DifferentialSarsaRule, agent.rule).values.gain["value"]
+        )
 
 
 @compiled

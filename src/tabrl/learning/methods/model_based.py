@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -99,7 +99,7 @@ class ModelBased(Learner):
     def plan(self, agent: Agent, builder: "AgentBuilder", run: int) -> int:
         if builder.job.off_policy:  # another policy acts, so no plan would be followed
             return NEVER
-        rule: ModelBasedRule = agent.rule
+        rule = cast(ModelBasedRule, agent.rule)
         period = rule.period[run]
         steps = int(builder.clock["steps"][run])
         counts = Counts.of(rule.model, rule.squares, run, builder.world.layout())
@@ -134,7 +134,7 @@ class ModelBased(Learner):
 
     def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
         pairs = builder.world.layout()
-        rule: ModelBasedRule = agent.rule
+        rule = cast(ModelBasedRule, agent.rule)
         counts = [
             Counts.of(rule.model, rule.squares, run, pairs) for run in range(len(builder.clock))
         ]

@@ -67,6 +67,7 @@ class MonteCarloPrediction(Prediction):
     on_cut: OnCut = "bootstrap"
 
     multi_step = True
+    learns_at_episode_end = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -90,7 +91,7 @@ class MonteCarloPrediction(Prediction):
         return Agent(_rule(builder, self, mean, sampling), behavior, table)
 
     def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
-        return Estimates(**{self.of: agent.table.export()})
+        return Estimates(**{self.of: agent.export()})
 
 
 def _rule(builder: "AgentBuilder", method: Any, mean: Any, sampling: Sampling) -> MonteCarloRule:
@@ -222,6 +223,10 @@ class MonteCarloControl(Control):
     on_cut: OnCut = "bootstrap"
 
     off_policy, multi_step = False, True
+    learns_at_episode_end = True
+
+    def starts_anywhere(self) -> bool:
+        return self.exploring_starts
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -282,6 +287,7 @@ class OffPolicyMonteCarlo(Learner):
     on_cut: OnCut = "bootstrap"
 
     multi_step = True
+    learns_at_episode_end = True
 
     def __post_init__(self) -> None:
         check_schedule("epsilon", self.epsilon, 1)

@@ -6,7 +6,7 @@ Without features, both are tables.
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,10 +108,11 @@ class _PolicyGradient(Learner):
         )
 
     def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
-        pairs, theta = builder.world.layout(), agent.table.theta
+        rule = cast("ReinforceRule | ActorCriticRule", agent.rule)
+        pairs, theta = builder.world.layout(), rule.actor.theta
         policy = softmax(theta.export()[:, : len(pairs)], pairs)
         weights = None if self.features is None else theta.weights.export()
-        return Estimates(v=agent.rule.v.export(), policy=policy, theta=weights)
+        return Estimates(v=rule.v.export(), policy=policy, theta=weights)
 
 
 def _function(
@@ -170,6 +171,9 @@ class Actor(NamedTuple):
     def get(self, entry: int) -> float:
         return self.theta.get(entry)
 
+    def export(self) -> Floats:
+        return self.theta.export()
+
     def reweigh(self, state: int) -> None:
         self.policy.weigh(self, state, 1.0)
         first, end = self.span(state)
@@ -216,6 +220,8 @@ class Reinforce(_PolicyGradient):
     baseline: bool = True
     summed: bool = False
     on_cut: OnCut = "bootstrap"
+
+    learns_at_episode_end = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
