@@ -1,7 +1,10 @@
-"""A name for everything that decides a result, so that saved work is reused only where it is still true.
+"""A hash of all that decides a result, so that saved work is reused only where it is still true.
 
-The user's functions count by their code and by all that they refer to. What cannot be read gets a name of its own each
-time, so is never reused.
+The user's functions count by their code and by all that they refer to. What cannot be read gets a
+new hash each time, so is never reused.
+
+Stopped runs hold the hashes of their model, log and policies. The hashes of plain values, arrays,
+tuples, labels and the classes in ``fields`` are therefore file format, class names included.
 """
 
 import dataclasses
@@ -17,33 +20,42 @@ from typing import Any
 
 import numpy as np
 
-import tabrl
 from tabrl._core.labels import Labels
 
-Fields = Mapping[type, tuple[str, ...]]
-_PLAIN = {type(None), bool, int, float, complex, str, bytes, range, type(...)}
-_INSTALLED = tuple(
-    {sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")}
+type Fields = Mapping[type, tuple[str, ...]]
+type Part = Any  # whatever the user's objects refer to
+
+_PLAIN = {type(None), bool, int, float, complex, str, bytes, range, types.EllipsisType}
+_INSTALL_FOLDERS = tuple(
+    sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")
 )
+_DESCRIPTORS = (property, staticmethod, classmethod, functools.cached_property)
+# The functions that evaluate annotations on demand. A class's refers to its whole namespace, with
+# line numbers and caches that change although the class does not.
+_ANNOTATORS = ("__annotate__", "__annotate_func__")
+_LAZY_IMPORT = getattr(types, "LazyImportType", None)  # from Python 3.15
 
 
-def fingerprint(*values: Any, fields: Fields | None = None) -> str:
+def fingerprint(*values: object, fields: Fields | None = None) -> str:
     """Hash some values. For the classes in ``fields``, only the attributes listed there count."""
-    digest, seen, waiting = hashlib.sha256(), dict[int, tuple[int, Any]](), [values]
+    digest = hashlib.sha256()
+    # By id: the order in which each object was met, and the object, so that its id is not reused.
+    seen: dict[int, tuple[int, object]] = {}
+    waiting: list[Part] = [values]
     while waiting:
-        value: Any = waiting.pop()
-        if type(value) in _PLAIN or (
-            type(value) in (list, tuple) and set(map(type, value)) <= _PLAIN
-        ):
+        value = _imported(waiting.pop())
+        if _is_plain(value):
             digest.update(f"{value!r};".encode())
         elif id(value) in seen:
-            digest.update(f"@{seen[id(value)][0]};".encode())
+            order, _ = seen[id(value)]
+            digest.update(f"@{order};".encode())
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
             digest.update(f"{value.dtype}{value.shape}".encode())
             digest.update(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
         else:
-            if not isinstance(value, tuple):  # whether equal tuples are one object is an accident
-                seen[id(value)] = len(seen), value
+            # Whether equal tuples or slices are one object is an accident of compiling.
+            if not isinstance(value, tuple | slice):
+                seen[id(value)] = (len(seen), value)
             if fields and type(value) in fields:
                 parts = [getattr(value, name) for name in fields[type(value)]]
             else:
@@ -55,9 +67,9 @@ def fingerprint(*values: Any, fields: Fields | None = None) -> str:
 
 @functools.cache
 def own_code() -> str:
-    """Name the source of tabrl."""
-    root = Path(tabrl.__file__).parent
-    paths = sorted(root.rglob("*.py"), key=Path.as_posix)
+    """Hash the source of tabrl."""
+    package = Path(__file__).parents[1]
+    paths = sorted(package.rglob("*.py"), key=Path.as_posix)
     return fingerprint([path.read_text("utf-8") for path in paths])
 
 
@@ -73,8 +85,27 @@ def user_modules() -> list[types.ModuleType]:
     ]
 
 
-def _parts(value: Any) -> list[Any]:
-    value = getattr(value, "py_func", value) if callable(value) else value
+def _imported(value: Part) -> Part:
+    """Return what a ``lazy import`` stands for, so that its first use changes no hash."""
+    if type(value) is _LAZY_IMPORT:
+        try:
+            return value.resolve()
+        except ImportError:
+            return None
+    return value
+
+
+def _is_plain(value: Part) -> bool:
+    """Whether a value's ``repr`` says all there is to it."""
+    if type(value) in (list, tuple):
+        return set(map(type, value)) <= _PLAIN
+    return type(value) in _PLAIN
+
+
+def _parts(value: Part) -> list[Part]:
+    """Return the values that make up another, and decide what it does."""
+    if callable(value):
+        value = getattr(value, "py_func", value)  # the source of what Numba has compiled
     if isinstance(value, Labels):
         return [repr(value.items)]
     if isinstance(value, list | tuple):
@@ -86,73 +117,89 @@ def _parts(value: Any) -> list[Any]:
     if type(value) in (dict, types.MappingProxyType):
         return list(value.items())
     if isinstance(value, types.CodeType):
-        return [
-            value.co_code,
-            value.co_consts,
-            value.co_names,
-            value.co_varnames,
-            value.co_exceptiontable,
-        ]
+        return _parts_of_code(value)
     if isinstance(value, types.ModuleType):
-        return _library(value.__name__) or _namespace(vars(value))
+        return _library(value.__name__) or _definitions(vars(value))
     if isinstance(value, type):
-        return [
-            value.__qualname__,
-            *(_library(value.__module__) or [*value.__bases__, *_namespace(vars(value))]),
-        ]
+        return _parts_of_class(value)
     if isinstance(value, types.FunctionType):
-        cells = [cell.cell_contents for cell in value.__closure__ or () if cell != types.CellType()]
-        if library := _library(value.__module__):
-            return [value.__qualname__, *library, *cells]
-        used = [
-            (name, value.__globals__[name])
-            for name in _names(value.__code__)
-            if name in value.__globals__
-        ]
-        return [
-            value.__code__,
-            value.__defaults__,
-            value.__kwdefaults__,
-            vars(value),
-            *cells,
-            *used,
-        ]
-    if isinstance(value, property | staticmethod | classmethod | functools.cached_property):
-        return [getattr(value, name, None) for name in ("fget", "__func__", "func")]
+        return _parts_of_function(value)
+    if isinstance(value, _DESCRIPTORS):
+        return [getattr(value, name, None) for name in ("fget", "fset", "__func__", "func")]
+    return _parts_as_pickled(value)
+
+
+def _parts_of_code(code: types.CodeType) -> list[Part]:
+    """Leave out the file and the line numbers, so that moving a function changes nothing."""
+    signature = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_flags)
+    return [
+        code.co_code,
+        code.co_consts,
+        code.co_names,
+        code.co_varnames,
+        code.co_exceptiontable,
+        signature,
+    ]
+
+
+def _parts_of_class(kind: type) -> list[Part]:
+    library = _library(kind.__module__)
+    if library:
+        return [kind.__qualname__, *library]
+    return [kind.__qualname__, *kind.__bases__, *_definitions(vars(kind))]
+
+
+def _parts_of_function(function: types.FunctionType) -> list[Part]:
+    empty_cell = types.CellType()
+    enclosed = [cell.cell_contents for cell in function.__closure__ or () if cell != empty_cell]
+    library = _library(function.__module__)
+    if library:
+        return [function.__qualname__, *library, *enclosed]
+    module = function.__globals__
+    used = [(name, module[name]) for name in _names_in(function.__code__) if name in module]
+    defaults = [function.__defaults__, function.__kwdefaults__]
+    return [function.__code__, *defaults, vars(function), *enclosed, *used]
+
+
+def _parts_as_pickled(value: Part) -> list[Part]:
     try:
         reduced = value.__reduce_ex__(4)
-        if isinstance(reduced, str):
+        if isinstance(reduced, str):  # it is pickled by name, as a cached function is
             return [reduced, getattr(value, "__wrapped__", None)]
-        return [
-            getattr(value, "__dict__", None),
-            *(list(p) if isinstance(p, Iterator) else p for p in reduced),
-        ]
+        parts = [list(part) if isinstance(part, Iterator) else part for part in reduced]
+        return [getattr(value, "__dict__", None), *parts]
     except Exception:
         return [os.urandom(16)]
 
 
-def _library(module: str | None) -> list[Any]:
-    """Return the name of an installed module with the time of its installation, and nothing for one of the user's."""
-    package = (module or "").partition(".")[0]
+def _library(module: str | None) -> list[Part]:
+    """Identify an installed module by its name and time of installation. The user's give []."""
+    package, _, _ = (module or "").partition(".")
+    if package == "tabrl":
+        return [module]  # `own_code` stands for its contents
     file = getattr(sys.modules.get(package), "__file__", None) or ""
-    if package not in ("tabrl", "__main__") and file.startswith(_INSTALLED):
+    if package != "__main__" and file.startswith(_INSTALL_FOLDERS):
         return [module, Path(file).stat().st_mtime_ns]
-    return (
-        [module] if package == "tabrl" or (package in sys.stdlib_module_names and not file) else []
-    )
+    if package in sys.stdlib_module_names and not file:
+        return [module]  # it is built into Python
+    return []
 
 
-def _namespace(names: Mapping[str, Any]) -> list[Any]:
+def _definitions(namespace: Mapping[str, Part]) -> list[Part]:
     """Return what a module or class defines, without Python's own records of it."""
-    return [
-        (name, value)
-        for name, value in names.items()
-        if isinstance(value, types.FunctionType) or not name.startswith(("__", "_abc_"))
-    ]
+
+    def is_defined(name: str, value: Part) -> bool:
+        if not name.startswith(("__", "_abc_")):
+            return True
+        return isinstance(value, (types.FunctionType, *_DESCRIPTORS)) and name not in _ANNOTATORS
+
+    return [(name, value) for name, value in namespace.items() if is_defined(name, value)]
 
 
-def _names(code: types.CodeType) -> list[str]:
-    inner = (
-        name for item in code.co_consts if isinstance(item, types.CodeType) for name in _names(item)
-    )
-    return [*code.co_names, *inner]
+def _names_in(code: types.CodeType) -> list[str]:
+    """Return the global names and attributes that some code uses, nested functions included."""
+    names = list(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            names += _names_in(constant)
+    return names
