@@ -1,6 +1,7 @@
-"""Finite Markov decision processes: solve a model, learn from a simulator, judge a policy from a log.
+"""Finite Markov decision processes: solve a model, learn from a simulator, judge from a log.
 
-The public names are listed in ``__init__.pyi`` and imported on first use, so that ``tabrl --help`` stays instant.
+The public names are listed in ``__init__.pyi`` and imported on first use, so that ``tabrl --help``
+stays instant.
 """
 
 import lazy_loader

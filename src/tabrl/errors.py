@@ -3,7 +3,8 @@
 import difflib
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any
+
+MOST_COMPARED = 20_000  # names searched for a near miss; more would delay the error
 
 
 class Error(Exception):
@@ -17,21 +18,25 @@ class InputError(Error, ValueError):
 class UnknownLabelError(InputError, KeyError):
     """A label that is not among the states or actions."""
 
-    __str__ = InputError.__str__
+    __str__ = InputError.__str__  # KeyError would put quotes round the message
 
 
 class ConvergenceError(Error, ArithmeticError):
     """A computation could not reach the accuracy asked for, or its values overflowed."""
 
 
-def listing(items: Iterable[Any], most: int = 8) -> str:
+def listing(items: Iterable[object], most: int = 8) -> str:
     """Quote the first few items for a message."""
     shown = [repr(item) for item in islice(items, most + 1)]
-    return ", ".join(shown[:most] + ["…"] * (len(shown) > most))
+    if len(shown) > most:
+        shown[most] = "…"
+    return ", ".join(shown)
 
 
-def suggestion(wrong: Any, known: Iterable[Any]) -> str:
+def suggestion(wrong: object, known: Iterable[object]) -> str:
     """Return " Did you mean …?" for the nearest of the known names, or nothing."""
-    by_text = {str(name).casefold(): name for name in islice(known, 20_000)}
+    by_text = {str(name).casefold(): name for name in islice(known, MOST_COMPARED)}
     nearest = difflib.get_close_matches(str(wrong).casefold(), by_text, n=1)
-    return f" Did you mean {by_text[nearest[0]]!r}?" if nearest else ""
+    if not nearest:
+        return ""
+    return f" Did you mean {by_text[nearest[0]]!r}?"

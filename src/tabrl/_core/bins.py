@@ -9,7 +9,9 @@ import contextlib
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from tabrl._core.aliases import UserLabel
 
 _NUMBER = r"-?(?:inf|\d+(?:\.\d+)?(?:e[+-]\d+)?)"
 _BIN = re.compile(rf"\[({_NUMBER}), ({_NUMBER})\)")
@@ -24,31 +26,34 @@ class Bins(NamedTuple):
 
     @property
     def edges(self) -> list[float]:
+        """The finite ends of the bins, in rising order."""
         return sorted({*self.lows, *self.highs} - {-math.inf, math.inf})
 
-    def label_of(self, value: Any) -> Any:
+    def label_of(self, value: UserLabel) -> UserLabel:
         """Return the label of a number's bin. Any other value is returned as it is."""
         with contextlib.suppress(TypeError, ValueError, OverflowError):
-            i = bisect.bisect_right(self.lows, float(value)) - 1
-            if i >= 0 and float(value) < self.highs[i]:
+            number = float(value)
+            i = bisect.bisect_right(self.lows, number) - 1
+            if i >= 0 and number < self.highs[i]:
                 return bin_label(self.lows[i], self.highs[i])
         return value
 
 
 def bin_label(low: float, high: float) -> str:
-    ends = (repr(float(end) + 0.0).removesuffix(".0") for end in (low, high))
+    """Return the label of the numbers from ``low`` up to but not including ``high``."""
+    ends = (repr(float(end) + 0.0).removesuffix(".0") for end in (low, high))  # −0 + 0 is 0
     return f"[{', '.join(ends)})"
 
 
-def bins_in(labels: Sequence[Any]) -> dict[int, Bins]:
+def bins_in(labels: Sequence[UserLabel]) -> dict[int, Bins]:
     """Return the bins of each part in which every label has one, by the part's position."""
-    if not len(labels):
+    if len(labels) == 0:
         return {}
     found = {}
     for position, first in enumerate(parts_of(labels[0])):
         if not _BIN.fullmatch(str(first)):
             continue
-        texts = {str(part) for label in labels for part in parts_of(label)[position:][:1]}
+        texts = {str(parts[position]) for parts in map(parts_of, labels) if position < len(parts)}
         matches = [match for match in map(_BIN.fullmatch, texts) if match]
         if len(matches) == len(texts):
             ranges = sorted((float(match[1]), float(match[2])) for match in matches)
@@ -56,15 +61,16 @@ def bins_in(labels: Sequence[Any]) -> dict[int, Bins]:
     return found
 
 
-def binned(label: Any, bins: dict[int, Bins]) -> Any:
+def binned(label: UserLabel, bins: dict[int, Bins]) -> UserLabel:
     """Return a label with its raw numbers replaced by their bins."""
     parts = list(parts_of(label))
-    for position in bins.keys() & range(len(parts)):
-        parts[position] = bins[position].label_of(parts[position])
+    for position, own in bins.items():
+        if position < len(parts):
+            parts[position] = own.label_of(parts[position])
     return parts[0] if len(parts) == 1 else tuple(parts)
 
 
-def parts_of(label: Any) -> Sequence[Any]:
+def parts_of(label: UserLabel) -> Sequence[UserLabel]:
     """Return the parts of a tuple, or of its text in a file. Any other label is its only part."""
     if isinstance(label, tuple):
         return label

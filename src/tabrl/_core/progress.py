@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
-PATIENCE = 1.0  # seconds of work before a bar appears
+BAR_DELAY = 1.0  # seconds of work before a bar appears, so that quick jobs do not flicker
 # The command line sets this, so that notices also reach a redirected standard error.
 always_notify = False
 _inside: ContextVar[bool] = ContextVar("inside_progress", default=False)
@@ -14,6 +14,7 @@ _said: set[str] = set()
 
 
 def _watched() -> bool:
+    """Whether output goes to a notebook or a terminal."""
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
@@ -26,11 +27,12 @@ def notice(text: str) -> None:
 
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[float], None]]:
-    """Give a function that takes the share of the work done so far. Only the outermost bar shows."""
+    """Yield a function that takes the share of the work done. Only the outermost bar shows."""
     if _inside.get() or not _watched():
         yield lambda share: None
         return
-    due, bar = time.monotonic() + PATIENCE, None
+    due = time.monotonic() + BAR_DELAY
+    bar = None
 
     def report(share: float) -> None:
         nonlocal bar
@@ -38,13 +40,11 @@ def progress(description: str) -> Iterator[Callable[[float], None]]:
             from rich.console import Console
             from rich.progress import Progress
 
-            bar = stack.enter_context(
-                Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            )
+            bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            stack.enter_context(bar)
             bar.add_task(description, total=1)
         if bar is not None:
             bar.update(bar.task_ids[0], completed=share)
 
-    with ExitStack() as stack:
-        stack.callback(_inside.reset, _inside.set(True))
+    with _inside.set(True), ExitStack() as stack:
         yield report

@@ -5,7 +5,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tabrl._core.validation import check_count
 from tabrl.errors import InputError
@@ -14,24 +14,25 @@ if sys.platform == "linux":
     import resource
 
 USABLE_SHARE = 0.9  # of memory; the rest is left to the system
-SMALL = 2**24  # bytes; asking how much memory is in use would slow smaller work
+SMALL_WORK = 2**24  # bytes; asking how much memory is in use would slow smaller work
+MOST_THREADS = 4096  # a larger number is taken for a slip
 
 
 def thread_count(threads: int | None) -> int:
-    """Return the number of threads asked for, or by default the cores that this process may use."""
+    """Return the number of threads asked for, or else the cores that this process may use."""
     if threads is not None:
-        return check_count("threads", threads, high=4096)
+        return check_count("threads", threads, high=MOST_THREADS)
     import psutil
 
     process = psutil.Process()
-    return (
-        len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
-    )
+    if hasattr(process, "cpu_affinity"):  # macOS has none
+        return len(process.cpu_affinity())
+    return psutil.cpu_count() or 1
 
 
 def in_threads[T](
     function: Callable[..., T],
-    *arguments: Sequence[Any],
+    *arguments: Sequence[object],
     worth_it: bool = True,
 ) -> list[T]:
     """Map a function over some arguments, on all cores if that is worth starting threads for."""
@@ -58,7 +59,7 @@ def check_memory(size: float, what: str, remedy: str) -> None:
 def memory_for(size: float) -> float:
     """Return the bytes that work of about ``size`` bytes may take."""
     room = USABLE_SHARE * total_memory()
-    if size > SMALL:
+    if size > SMALL_WORK:
         for limit in _memory_limits():
             room = min(room, USABLE_SHARE * limit.size, limit.size - limit.used())
     return room
@@ -81,6 +82,8 @@ def within_memory[**P, T](what: str, remedy: str) -> Callable[[Callable[P, T]], 
 
 
 class _Limit(NamedTuple):
+    """One of the things that cap this process's memory."""
+
     size: int
     owner: str  # as in "…, and this machine has 8 GB"
     # The field of psutil's memory_info that holds what is already spent of it.
@@ -97,10 +100,8 @@ class _Limit(NamedTuple):
 def _memory_limits() -> list[_Limit]:
     limits = list(_lasting_limits())
     if sys.platform == "linux":  # elsewhere these are not enforced
-        for kind, flag, counts in (
-            (resource.RLIMIT_AS, "-v", "vms"),
-            (resource.RLIMIT_DATA, "-d", "data"),
-        ):
+        ulimits = [(resource.RLIMIT_AS, "-v", "vms"), (resource.RLIMIT_DATA, "-d", "data")]
+        for kind, flag, counts in ulimits:
             size, _ = resource.getrlimit(kind)
             if size != resource.RLIM_INFINITY:
                 limits.append(_Limit(size, f"`ulimit {flag}` allows", counts))
@@ -109,6 +110,7 @@ def _memory_limits() -> list[_Limit]:
 
 @functools.cache
 def _lasting_limits() -> tuple[_Limit, ...]:
+    """Return the limits that, unlike ``ulimit``, the process cannot change."""
     import psutil
 
     machine = _Limit(int(psutil.virtual_memory().total), "this machine has")
@@ -119,12 +121,16 @@ def _lasting_limits() -> tuple[_Limit, ...]:
 def cgroup_limits(root: Path) -> Iterator[int]:
     """Yield the memory limits of this process's control groups, in either of Linux's versions."""
     membership = root / "proc/self/cgroup"
-    for line in membership.read_text().splitlines() if membership.exists() else ():
+    if not membership.exists():
+        return
+    for line in membership.read_text().splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers:
-            mount, file = root / "sys/fs/cgroup", "memory.max"
+            mount = root / "sys/fs/cgroup"
+            file = "memory.max"
         elif "memory" in controllers.split(","):
-            mount, file = root / "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+            mount = root / "sys/fs/cgroup/memory"
+            file = "memory.limit_in_bytes"
         else:
             continue
         group = Path(name.lstrip("/"))

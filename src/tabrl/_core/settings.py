@@ -2,22 +2,26 @@
 
 import dataclasses
 import re
-from typing import Any
+
+_BETWEEN_WORDS = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 
 
 class Settings:
-    """Settings shared by Python, the command line and experiment files, where ``QLearning`` is ``q-learning``."""
+    """Settings shared by Python, the command line and experiment files."""
 
     @classmethod
     def name(cls) -> str:
-        return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "-", cls.__name__).lower()
+        """Give the name that the command line and experiment files use.
+
+        Returns:
+            The class's name in lower case with hyphens: ``QLearning`` is ``q-learning``.
+        """
+        return _BETWEEN_WORDS.sub("-", cls.__name__).lower()
 
     def __repr__(self) -> str:
-        fields: Any = dataclasses.fields(self)  # type: ignore[arg-type]
-        settings = {field.name: (getattr(self, field.name), field.default) for field in fields}
-        changed = (
-            f"{name}={value!r}"
-            for name, (value, default) in settings.items()
-            if repr(value) != repr(default)
-        )
+        changed = []
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            shown = repr(getattr(self, field.name))
+            if shown != repr(field.default):
+                changed.append(f"{field.name}={shown}")
         return f"{type(self).__name__}({', '.join(changed)})"

@@ -1,20 +1,30 @@
-"""Statistics over runs, which lie along the last axis. NaN is a missing number, and infinities count in full."""
+"""Statistics over runs, which lie along the last axis.
+
+NaN is a missing number, and infinities count in full.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy  # which imports `special`, slowly, only on its first use
 
-from tabrl._core.arrays import Floats
+from tabrl._core.arrays import Floats, Integers
 
 RISK = 0.05  # that an interval misses
 STATISTICS = ("mean", "median", "iqm")
+# The least and the greatest of n runs miss the median with probability 2^(1 − n): 3% for six.
+FEWEST_RUNS_FOR_MEDIAN = 6
+TIE = 1e-12  # scores this close, relative to their size, differ by rounding alone
+
+type Statistic = Any  # a float for one row of runs, and an array for several
 
 
 class Interval(NamedTuple):
-    value: Any
-    low: Any
-    high: Any
+    """A statistic, and the ends of its confidence interval."""
+
+    value: Statistic
+    low: Statistic
+    high: Statistic
 
 
 def mean(x: Floats, risk: float = RISK) -> Interval:
@@ -24,54 +34,56 @@ def mean(x: Floats, risk: float = RISK) -> Interval:
     with np.errstate(all="ignore"):
         centre = np.sum(np.where(known, x, 0), -1) / n
         squares = np.sum(np.where(known, x - centre[..., None], 0) ** 2, -1)
-        return _around(
-            centre, scipy.special.stdtrit(n - 1, 1 - risk / 2) * np.sqrt(squares / (n * (n - 1)))
-        )
+        return _student(centre, squares, n, risk)
 
 
 def share(x: Floats) -> Interval:
-    """The mean of zeros and ones with Wilson's interval, which keeps a width when all runs agree."""
-    n, p, z = x.shape[-1], x.mean(-1), scipy.special.ndtri(1 - RISK / 2)
-    centre, half = (
-        (n * p + z * z / 2) / (n + z * z),
-        z * np.sqrt(n * p * (1 - p) + z * z / 4) / (n + z * z),
-    )
-    return Interval(p, np.clip(centre - half, 0, p), np.clip(centre + half, p, 1))
+    """The mean of zeros and ones with Wilson's interval, which has a width when all runs agree."""
+    n = x.shape[-1]
+    p = x.mean(-1)
+    z = scipy.special.ndtri(1 - RISK / 2)
+    centre = (n * p + z * z / 2) / (n + z * z)
+    half_width = z * np.sqrt(n * p * (1 - p) + z * z / 4) / (n + z * z)
+    low = np.clip(centre - half_width, 0, p)
+    high = np.clip(centre + half_width, p, 1)
+    return Interval(p, low, high)
 
 
 def median(ordered: Floats) -> Interval:
-    """The median of sorted runs, between two order statistics. That assumes no distribution, and needs six runs."""
+    """The median of sorted runs, between two order statistics. That assumes no distribution."""
     n = (~np.isnan(ordered)).sum(-1)
-    rank = np.nan_to_num(scipy.special.bdtrik(RISK / 2, n, 0.5)).astype(np.int64)
     with np.errstate(all="ignore"):
         centre = (_at(ordered, (n - 1) // 2) + _at(ordered, n // 2)) / 2
-    return Interval(
-        centre, *(np.where(n >= 6, _at(ordered, end), np.nan) for end in (rank, n - 1 - rank))
-    )
+    # The number of runs below the true median is binomial.
+    rank = np.nan_to_num(scipy.special.bdtrik(RISK / 2, n, 0.5)).astype(np.int64)
+    has_interval = n >= FEWEST_RUNS_FOR_MEDIAN
+    low = np.where(has_interval, _at(ordered, rank), np.nan)
+    high = np.where(has_interval, _at(ordered, n - 1 - rank), np.nan)
+    return Interval(centre, low, high)
 
 
 def interquartile_mean(ordered: Floats) -> Interval:
-    """The mean of the middle half of sorted runs, with Yuen's interval from the winsorised variance."""
+    """The mean of the middle half of sorted runs, with Yuen's interval."""
     n = (~np.isnan(ordered)).sum(-1)
-    cut, position = n // 4, np.arange(ordered.shape[-1])
-    kept, middle = n - 2 * cut, (position >= cut[..., None]) & (position < (n - cut)[..., None])
-    winsorised = np.clip(
-        ordered, _at(ordered, cut)[..., None], _at(ordered, n - 1 - cut)[..., None]
-    )
+    trimmed = n // 4  # from each end
+    kept = n - 2 * trimmed
+    position = np.arange(ordered.shape[-1])
+    is_kept = (position >= trimmed[..., None]) & (position < (n - trimmed)[..., None])
+    least = _at(ordered, trimmed)
+    greatest = _at(ordered, n - 1 - trimmed)
+    winsorised = np.clip(ordered, least[..., None], greatest[..., None])
     with np.errstate(all="ignore"):
-        squares = np.nansum((winsorised - (np.nansum(winsorised, -1) / n)[..., None]) ** 2, -1)
-        half = scipy.special.stdtrit(kept - 1, 1 - RISK / 2) * np.sqrt(
-            squares / (kept * (kept - 1))
-        )
-        return _around(np.sum(np.where(middle, ordered, 0), -1) / kept, half)
+        centre = np.sum(np.where(is_kept, ordered, 0), -1) / kept
+        winsorised_mean = np.nansum(winsorised, -1) / n
+        squares = np.nansum((winsorised - winsorised_mean[..., None]) ** 2, -1)
+        return _student(centre, squares, kept, RISK)
 
 
 def describe(x: Floats, *, is_share: bool = False) -> Floats:
-    """Return (3, 3, …): each of ``STATISTICS``, as its value and the low and high ends of its 95% interval."""
+    """Return (3, 3, …): each of ``STATISTICS``, as its value and the ends of its 95% interval."""
+    average = share(x) if is_share else mean(x)
     ordered = np.sort(x, -1)
-    return np.array(
-        [share(x) if is_share else mean(x), median(ordered), interquartile_mean(ordered)]
-    )
+    return np.array([average, median(ordered), interquartile_mean(ordered)])
 
 
 class Paired(NamedTuple):
@@ -85,31 +97,43 @@ class Paired(NamedTuple):
 
 
 def paired(first: Floats, second: Floats, risk: float = RISK) -> Paired:
-    """Judge by the interval of the mean difference or, where that is not finite, by the sign test."""
+    """Judge by the interval of the mean difference or, where there is none, by the sign test."""
     with np.errstate(invalid="ignore"):
-        gaps = np.where(np.isclose(first, second, rtol=1e-12, atol=0), 0.0, first - second)
-    interval, above, below = mean(gaps, risk), int(np.sum(gaps > 0)), int(np.sum(gaps < 0))
+        is_tie = np.isclose(first, second, rtol=TIE, atol=0)
+        differences = np.where(is_tie, 0.0, first - second)
+    interval = mean(differences, risk)
+    above = int(np.sum(differences > 0))
+    below = int(np.sum(differences < 0))
     if np.isfinite(interval.value) and interval.low != interval.high:
         sign = int(interval.low > 0) - int(interval.high < 0)
     else:
-        sign = int(np.sign(above - below)) * bool(
-            2 * scipy.special.bdtr(min(above, below), above + below, 0.5) < risk
-        )
+        p_value = 2 * scipy.special.bdtr(min(above, below), above + below, 0.5)
+        sign = int(np.sign(above - below)) if p_value < risk else 0
     return Paired(
-        Interval(*map(float, interval)), float(median(np.sort(gaps)).value), above, below, sign
+        mean=Interval._make(map(float, interval)),
+        median=float(median(np.sort(differences)).value),
+        above=above,
+        below=below,
+        sign=sign,
     )
 
 
 def merit(scores: Floats) -> tuple[int, float]:
-    """Return a key to maximise: the fewest runs that are missing or infinitely bad, then the mean of the others."""
+    """Return a key to maximise: how many runs are neither missing nor −∞, and then their mean."""
     sound = scores[scores > -np.inf]
-    return len(sound), float(sound.mean()) if len(sound) else 0.0
+    if len(sound) == 0:
+        return 0, 0.0
+    return len(sound), float(sound.mean())
 
 
-def _around(centre: Any, half: Any) -> Interval:
-    half = np.where(np.isinf(centre), 0.0, half)
-    return Interval(centre, centre - half, centre + half)
+def _student(centre: Statistic, squares: Statistic, n: Statistic, risk: float) -> Interval:
+    """Return Student's interval from the sum of squared deviations of ``n`` runs."""
+    quantile = scipy.special.stdtrit(n - 1, 1 - risk / 2)
+    standard_error = np.sqrt(squares / (n * (n - 1)))
+    half_width = np.where(np.isinf(centre), 0.0, quantile * standard_error)
+    return Interval(centre, centre - half_width, centre + half_width)
 
 
-def _at(ordered: Floats, position: Any) -> Any:
+def _at(ordered: Floats, position: Integers) -> Floats:
+    """Return the run at one position in each row."""
     return np.take_along_axis(ordered, np.asarray(position)[..., None], -1)[..., 0]

@@ -1,72 +1,75 @@
 """How results print: a title, a few facts and the top of a table, in a terminal or a notebook."""
 
 import html
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-ROWS_SHOWN = 20
+ROWS_SHOWN = 20  # about one screen of a terminal
 
 
-def cell(value: Any) -> str:
+def cell(value: object) -> str:
     """Show one value briefly, with no character that could steer a terminal."""
+    if value is None:
+        return ""
     if isinstance(value, float):
-        return f"{value + 0.0:.7g}"
-    text = "" if value is None else str(value)
+        return f"{value + 0.0:.7g}"  # adding 0 turns −0 into 0
+    text = str(value)
     return text if text.isprintable() else repr(text)
 
 
 @dataclass(frozen=True)
 class Summary:
-    """What a result shows of itself. ``rows`` are the first of ``total_rows``, and ``notes`` are sentences."""
+    """What a result shows of itself."""
 
     title: str
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, object] = field(default_factory=dict)
     columns: Sequence[str] = ()
-    rows: Sequence[Sequence[Any]] = ()
+    rows: Sequence[Sequence[object]] = ()  # the first of `total_rows`
     total_rows: int = 0
-    notes: Sequence[str] = ()
+    notes: Sequence[str] = ()  # whole sentences
+
+    def text(self) -> str:
+        """Lay the summary out for a terminal."""
+        facts = [[f"  {name}", cell(value)] for name, value in self.facts.items()]
+        lines = [self.title, *_aligned(facts)]
+        if self.rows:
+            table = [list(map(cell, row)) for row in (self.columns, *self.rows)]
+            lines.append("")
+            lines += _aligned(table, to_right=self._numeric_columns())
+        if self.notes:
+            lines.append("")
+        return "\n".join(lines + self._footer())
+
+    def html(self) -> str:
+        """Lay the summary out for a notebook."""
+        parts = [f"<p><strong>{html.escape(self.title)}</strong></p>"]
+        if self.facts:
+            facts = "".join(_html_row("td", fact) for fact in self.facts.items())
+            parts.append(f"<table>{facts}</table>")
+        if self.rows:
+            header = _html_row("th", self.columns)
+            body = "".join(_html_row("td", row) for row in self.rows)
+            parts.append(f"<table>{header}{body}</table>")
+        parts += [f"<p>{html.escape(line)}</p>" for line in self._footer()]
+        return "".join(parts)
+
+    def _numeric_columns(self) -> set[int]:
+        return {j for row in self.rows for j, value in enumerate(row) if isinstance(value, float)}
 
     def _footer(self) -> list[str]:
         hidden = self.total_rows - len(self.rows)
-        return [f"… and {hidden:,} more rows"] * (hidden > 0) + list(self.notes)
-
-    def text(self) -> str:
-        lines = [
-            self.title,
-            *_aligned([[f"  {name}", cell(value)] for name, value in self.facts.items()], set()),
-        ]
-        if self.rows:
-            numeric = {
-                j for row in self.rows for j, value in enumerate(row) if isinstance(value, float)
-            }
-            lines += [
-                "",
-                *_aligned([list(map(cell, row)) for row in (self.columns, *self.rows)], numeric),
-            ]
-        return "\n".join(lines + [""] * bool(self.notes) + self._footer())
-
-    def html(self) -> str:
-        def row(tag: str, values: Sequence[Any]) -> str:
-            return (
-                "<tr>"
-                + "".join(f"<{tag}>{html.escape(cell(value))}</{tag}>" for value in values)
-                + "</tr>"
-            )
-
-        parts = [f"<p><strong>{html.escape(self.title)}</strong></p>"]
-        if self.facts:
-            parts.append(
-                f"<table>{''.join(row('td', fact) for fact in self.facts.items())}</table>"
-            )
-        if self.rows:
-            parts.append(
-                f"<table>{row('th', self.columns)}{''.join(row('td', values) for values in self.rows)}</table>"
-            )
-        return "".join(parts + [f"<p>{html.escape(line)}</p>" for line in self._footer()])
+        if hidden > 0:
+            return [f"… and {hidden:,} more rows", *self.notes]
+        return list(self.notes)
 
 
-def _aligned(rows: list[list[str]], to_right: set[int]) -> list[str]:
+def _html_row(tag: str, values: Iterable[object]) -> str:
+    cells = "".join(f"<{tag}>{html.escape(cell(value))}</{tag}>" for value in values)
+    return f"<tr>{cells}</tr>"
+
+
+def _aligned(rows: list[list[str]], to_right: Collection[int] = ()) -> list[str]:
+    """Pad cells into columns, by the width that they take in a terminal."""
     from rich.cells import cell_len
 
     widths = [max(map(cell_len, column)) for column in zip(*rows)]
@@ -82,7 +85,14 @@ class Printable:
     """Prints as its ``describe()``."""
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
-        """Summarise this object, with at most ``rows`` rows of its table."""
+        """Summarise this object, as printing it does.
+
+        Args:
+            rows: The most rows of its table to show.
+
+        Returns:
+            A summary, whose ``text()`` suits a terminal and whose ``html()`` suits a notebook.
+        """
         raise NotImplementedError
 
     def __repr__(self) -> str:
