@@ -1,4 +1,7 @@
-"""Damaged files and odd frames give a result or a tabrl.Error, and nothing else. FUZZ_CASES sets how many."""
+"""Damaged files and odd frames give a result or a tabrl.Error, and nothing else.
+
+FUZZ_CASES sets how many.
+"""
 
 import contextlib
 import datetime
@@ -121,7 +124,7 @@ def mutated_inside(data, rng):
 
 
 def read_all(source, **options):
-    """Return how many of the three readers accept a table. What they return must be fit for compiled code."""
+    """Count the readers that accept a table. What they return must be fit for compiled code."""
     accepted = 0
     for read in (
         (lambda *a, **k: MDP.from_table(*a, discount=0.5, **k)),

@@ -1,4 +1,4 @@
-"""A model reads the same from every form in which people save it, or the message names the cause."""
+"""A model reads the same in every form in which people save it, or the message names the cause."""
 
 import numpy as np
 import pandas as pd

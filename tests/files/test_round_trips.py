@@ -39,7 +39,7 @@ AWKWARD = [
 
 
 def ring(labels):
-    """A model whose states and actions both carry the labels, and in which action i leads to state i."""
+    """A model whose states and actions both carry the labels. Action i leads to state i."""
     n = len(labels)
     P, R = np.tile(np.eye(n), (n, 1, 1)), np.arange(1.0, n * n + 1).reshape(n, n) / 8
     return MDP.from_arrays(P, R, discount=0.5, layout="state-first", states=labels, actions=labels)

@@ -1,4 +1,4 @@
-"""Tables as people type them: cells left empty to mean "as above", accounts' formats, and slips of the hand."""
+"""Tables as people type them: empty cells that mean "as above", accounts' formats, and slips."""
 
 import pytest
 

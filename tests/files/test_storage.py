@@ -1,4 +1,4 @@
-"""Saved files come back whole, and no failure in writing or reading loses anything or passes unnoticed."""
+"""Saved files come back whole, and no failure to write or read loses anything or goes unseen."""
 
 import dataclasses
 import io
@@ -163,7 +163,8 @@ def test_a_full_disk_loses_nothing(tmp_path):
     code = """if True:
         import resource, sys, tabrl
         mdp = tabrl.problems.cliff_walking()
-        sys.dont_write_bytecode = True  # or the limit would cut short the cache of a module imported later
+        # Or else the limit would cut short the cache of a module imported later.
+        sys.dont_write_bytecode = True
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
         for path in sys.argv[1:]:
             try:

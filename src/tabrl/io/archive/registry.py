@@ -1,4 +1,4 @@
-"""The tag under which each class is stored. A class may be moved or renamed, but its tag is for ever.
+"""The tag under which each class is stored. A class may move or be renamed, but not its tag.
 
 A public dataclass is stored under its public name. Its parts are listed here.
 """
@@ -33,7 +33,7 @@ _TAGS = {address: tag for tag, address in PARTS.items()}
 
 
 def class_of(tag: str) -> "type[DataclassInstance]":
-    """Return the class that a file's tag stands for. No other class can be reached from a file."""
+    """Return the class that a tag stands for. No other class can be reached from a file."""
     if tag in PARTS:
         return pkgutil.resolve_name(PARTS[tag])
     public = _public_dataclass(tag)

@@ -1,25 +1,41 @@
 """Saving and loading. NumPy and polars are imported only when a file is read or written."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tabrl._core.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES, PathLike, as_path, is_archive
 from tabrl.errors import InputError, listing
 
+if TYPE_CHECKING:
+    import polars as pl
+
+type Loaded = Any  # the file decides which class it is
+
 
 class Stored:
-    """Gives a frozen dataclass ``save``. A field with ``metadata={"stored": False}`` loads as its default."""
+    """Gives a frozen dataclass ``save``."""
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pl.DataFrame":
+        """Lay this object out as a table.
+
+        Returns:
+            The table that ``save`` writes.
+        """
         raise NotImplementedError
 
-    def check_loaded(self) -> None:
-        """Raise ``ValueError`` unless the fields, just read from a file, are safe to hand to compiled code."""
-
     def save(self, path: PathLike) -> Path:
-        """Write this object's table (.csv, .tsv, .xlsx, .parquet), or all of it (.tabrl) for ``tabrl.load``.
+        """Write this object to a file. One that is there is replaced once the new one is complete.
 
-        A file that is already there is replaced only once the new one is complete. Returns the path.
+        Args:
+            path: A name that ends in .csv, .tsv, .xlsx or .parquet for the object's table, or in
+                .tabrl for all of it, which ``tabrl.load`` reads back.
+
+        Returns:
+            The path.
+
+        Raises:
+            InputError: If the name has another ending, the format cannot hold the object, or the
+                file cannot be written.
         """
         path = as_path(path)
         if is_archive(path):
@@ -31,15 +47,27 @@ class Stored:
 
             write_table(self.to_frame(), path)
         else:
-            raise InputError(
-                f"Cannot save {path}: its name must end in {listing((*TABLE_SUFFIXES, ARCHIVE_SUFFIX))}."
-            )
+            endings = listing([*TABLE_SUFFIXES, ARCHIVE_SUFFIX])
+            raise InputError(f"Cannot save {path}: its name must end in {endings}.")
         return path
 
 
-def load(path: PathLike) -> Any:
-    """Return what ``save`` wrote to a .tabrl file, or to a study's folder. No code in the file can run."""
+def load(path: PathLike) -> Loaded:
+    """Read what ``save`` wrote to a .tabrl file. No code in the file can run.
+
+    Args:
+        path: The file, or a study's folder.
+
+    Returns:
+        The model, policy, log or result that was saved.
+
+    Raises:
+        InputError: If the file is missing or damaged, is from a later version of tabrl, or would
+            not fit in memory.
+    """
     from tabrl.io.archive.format import read_archive
 
     path = as_path(path)
-    return read_archive(path / "study.tabrl" if path.is_dir() else path)
+    if path.is_dir():
+        path /= "study.tabrl"
+    return read_archive(path)

@@ -1,4 +1,4 @@
-"""The columns that a kind of table asks for, and how they are found under the headers that people write."""
+"""The columns that a kind of table asks for, and how they are found under people's headers."""
 
 import difflib
 import functools
@@ -6,28 +6,54 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict
+from enum import IntEnum
+from typing import Literal, TypedDict
 
+from tabrl._core.aliases import UserInput
 from tabrl.errors import InputError, listing, suggestion
 
 HEADER_ROWS = 100  # the header must be among this many rows at the top
 MOST_COLUMNS = 16_384  # as in Excel
+# A spare header that is this like an optional column's name, by difflib's ratio, is taken for a
+# slip. That is about one letter in seven, so shorter names are not compared.
+MISSPELT_SIMILARITY = 0.85
+SHORTEST_MISSPELT = 7
 
 
 class ReadOptions(TypedDict, total=False):
-    """What every reader of tables takes."""
+    """What every reader of tables takes.
 
-    # Tabrl's name → a header, a list of headers (one label in parts), or None.
-    columns: Mapping[str, Any] | None
-    encoding: str | None  # of a text file; UTF-8 by default
-    sheet: str | None  # of a workbook; by default the one that has the columns
-    decimal: str | None  # "." or ","; by default the one that the numbers show
-    # "keep" or "merge" labels such as Worn and worn; by default they are refused.
+    Attributes:
+        columns: For some of tabrl's columns: a header, a list of headers for a label in parts, or
+            ``None`` to ignore it.
+        encoding: That of a text file. UTF-8 by default.
+        sheet: That of a workbook. By default the one that has the columns.
+        decimal: The decimal mark, "." or ",". By default the one that the numbers show.
+        spellings: Whether to "keep" or "merge" labels such as Worn and worn. By default they are
+            refused.
+    """
+
+    columns: Mapping[str, UserInput] | None
+    encoding: str | None
+    sheet: str | None
+    decimal: str | None
     spellings: str | None
+
+
+class Match(IntEnum):
+    """How well a header names a column, from best to worst."""
+
+    LITERAL = 0
+    NAME = 1
+    SYNONYM = 2
+    NAME_WITH_UNIT = 3
+    SYNONYM_WITH_UNIT = 4
 
 
 @dataclass(frozen=True)
 class Column:
+    """A column that a kind of table asks for."""
+
     name: str
     kind: Literal["label", "number", "time", "flag"] = "label"
     synonyms: str = ""  # separated by spaces
@@ -37,11 +63,14 @@ class Column:
     def _keys(self) -> list[str]:
         return [_key(name) for name in (self.name, *self.synonyms.split())]
 
-    def rank(self, header: str) -> int | None:
-        """Return how well a header names this column (0 is best), or ``None``. Units in brackets may follow it."""
-        for rank, key in (0, _key(header)), (2, _key_without_unit(header)):
-            if key in self._keys:
-                return rank + (key != self._keys[0])
+    def rank(self, header: str) -> Match | None:
+        """Return how well a header names this column, if at all. A unit in brackets may follow."""
+        key = _key(header)
+        if key in self._keys:
+            return Match.NAME if key == self._keys[0] else Match.SYNONYM
+        key = _key_without_unit(header)
+        if key in self._keys:
+            return Match.NAME_WITH_UNIT if key == self._keys[0] else Match.SYNONYM_WITH_UNIT
         return None
 
 
@@ -51,7 +80,7 @@ STATE = Column(
     "s states from from_state state_from current_state idstatefrom obs observation observations",
     required=True,
 )
-ACTION = Column("action", "label", "a actions act decision idaction", True)
+ACTION = Column("action", "label", "a actions act decision idaction", required=True)
 NEXT_STATE = Column(
     "next_state",
     "label",
@@ -69,150 +98,195 @@ TERMINATED = Column(
     "terminal terminals terminations terminateds done dones ends is_terminal",
 )
 
-Places = dict[str, list[int]]  # the positions in the header of each column that was found
+type Places = dict[str, list[int]]  # for each column found, the position of each of its parts
+type Candidates = dict[str, list[list[int]]]  # for each part, all positions that name it best
 
 
-class Borrowed(dict[str, Any]):
-    """A ``columns=`` that was meant for another table. Each entry counts only if this one has its headers too."""
+class Borrowed(dict[str, UserInput]):
+    """A ``columns=`` meant for another table. An entry counts only if this one has its headers."""
 
 
 class Wanted:
-    """The columns of one kind of table, with the caller's own names for them."""
+    """The columns of one kind of table, with the caller's own names for them.
+
+    Attributes:
+        columns: The columns, by name.
+        renamed: The caller's header for each part of some columns. One to ignore has no parts.
+        borrowed: Whether those headers were meant for another table.
+        rows: False where the header is enough.
+    """
 
     def __init__(
         self,
         columns: Sequence[Column],
-        renamed: Mapping[str, Any] | None,
+        renamed: Mapping[str, UserInput] | None,
         *,
         rows: bool = True,
     ) -> None:
-        self.columns = {column.name: column for column in columns}
-        self.rows = rows  # false where the header is enough
-        self.renamed: dict[str, list[str]] = {}
-        self.borrowed = isinstance(renamed, Borrowed)
         if not isinstance(renamed, Mapping | None):
             raise InputError(
                 f"columns= must be a mapping such as {{'state': 'Condition'}}, not {renamed!r}."
             )
-        for ours, theirs in (renamed or {}).items():
-            if ours not in self.columns and isinstance(theirs, str) and theirs in self.columns:
-                ours, theirs = theirs, ours  # written the other way round, as for DataFrame.rename
-            if ours not in self.columns:
-                raise InputError(
-                    f"columns= has the key {ours!r}, but this table's columns are {listing(self.columns, 20)}."
-                    + suggestion(ours, self.columns)
-                )
-            parts = (
-                theirs if isinstance(theirs, list | tuple) else [] if theirs is None else [theirs]
+        self.columns = {column.name: column for column in columns}
+        entries = (renamed or {}).items()
+        self.renamed = dict(self._renaming(ours, theirs) for ours, theirs in entries)
+        self.borrowed = isinstance(renamed, Borrowed)
+        self.rows = rows
+
+    def _renaming(self, ours: str, theirs: UserInput) -> tuple[str, list[str]]:
+        """Check one entry of ``columns=``, and return the column's name and its headers."""
+        if ours not in self.columns and isinstance(theirs, str) and theirs in self.columns:
+            ours, theirs = theirs, ours  # written the other way round, as for DataFrame.rename
+        if ours not in self.columns:
+            raise InputError(
+                f"columns= has the key {ours!r}, but this table's columns are "
+                f"{listing(self.columns, 20)}.{suggestion(ours, self.columns)}"
             )
-            if len(parts) > 1 and self.columns[ours].kind not in ("label", "time"):
-                raise InputError(f"columns= must give one column for {ours}, not {theirs!r}.")
-            self.renamed[ours] = list(map(str, parts))
+        if theirs is None:
+            return ours, []
+        parts = theirs if isinstance(theirs, list | tuple) else [theirs]
+        if len(parts) > 1 and self.columns[ours].kind not in ("label", "time"):
+            raise InputError(f"columns= must give one column for {ours}, not {theirs!r}.")
+        return ours, list(map(str, parts))
 
     def holds_labels(self, name: str) -> bool:
+        """Whether a column is read as labels."""
         return self.columns[name].kind == "label"
 
-    def candidates(self, header: Sequence[str]) -> dict[str, list[list[int]]]:
+    def candidates(self, header: Sequence[str]) -> Candidates:
         """Return, for each part of each column, the positions of the headers that name it best."""
         found = {
-            name: [
-                _best(0 if h == part else 1 if _key(h) == _key(part) else None for h in header)
-                for part in parts
-            ]
+            name: [_positions_of(part, header) for part in parts]
             for name, parts in self.renamed.items()
         }
         if self.borrowed:
-            found = {name: parts for name, parts in found.items() if parts and all(parts)}
-        taken = {j for parts in found.values() for part in parts for j in part}
+            found = {name: parts for name, parts in found.items() if _is_found(parts)}
+        taken = _all_positions(found)
         distinct = set(header)
         for name, column in self.columns.items():
             if name not in found:
-                ranks = {h: column.rank(h) for h in distinct}
-                found[name] = [
-                    _best(None if j in taken else ranks[h] for j, h in enumerate(header))
-                ]
+                rank_of = {text: column.rank(text) for text in distinct}
+                ranks = (None if j in taken else rank_of[text] for j, text in enumerate(header))
+                found[name] = [_best(ranks)]
         return found
 
     def missing(self, header: Sequence[str]) -> list[str]:
         """Return the required columns that a header lacks."""
         found = self.candidates(header)
-        return [
-            name
-            for name, column in self.columns.items()
-            if column.required and not all(found[name] or [[]])
-        ]
+        required = [name for name, column in self.columns.items() if column.required]
+        return [name for name in required if not _is_found(found[name])]
 
-    def choose(self, headers: Iterable[tuple[Any, Sequence[str]]]) -> tuple[Any, Sequence[str]]:
-        """Return the first (place, header) that has all required columns, or else the one that comes nearest."""
-        nearest: tuple[Any, Sequence[str]] = (None, [])
-        least = (len(self.columns) + 1, 0)
+    def choose[Place](
+        self, headers: Iterable[tuple[Place, Sequence[str]]]
+    ) -> tuple[Place | None, Sequence[str]]:
+        """Return the first (place, header) with all required columns, or else the nearest to it."""
+        nearest: tuple[Place | None, Sequence[str]] = (None, [])
+        least_distance = (len(self.columns) + 1, 0)
         for place, header in headers:
             if len(header) > MOST_COLUMNS:
                 return place, header  # to be refused by `places`
             missing = self.missing(header)
             if not missing:
                 return place, header
-            if (distance := (len(missing), -sum(map(bool, header)))) < least:
-                nearest, least = (place, header), distance
+            filled_cells = sum(map(bool, header))
+            distance = (len(missing), -filled_cells)
+            if distance < least_distance:
+                nearest = (place, header)
+                least_distance = distance
         return nearest
 
     def places(self, header: Sequence[str], source: str) -> Places:
         """Find each column in a header, or say which is missing, repeated or misspelt."""
         if len(header) > MOST_COLUMNS:
             raise InputError(
-                f"{source} has {len(header):,} columns, past the limit of {MOST_COLUMNS:,}. Keep those that are "
-                "needed. If it is a matrix of probabilities, give it to MDP.from_arrays."
+                f"{source} has {len(header):,} columns, past the limit of {MOST_COLUMNS:,}. Keep "
+                "those that are needed. If it is a matrix of probabilities, give it to "
+                "MDP.from_arrays."
             )
         if not any(header):
             raise InputError(f"{source} is empty.")
         found = self.candidates(header)
-        shown = f"Its columns are {listing((h[:40] for h in header if h), 20)}."
+        self._check_present(found, header, source)
+        used = _all_positions(found)
+        spare = {_key(text): text for j, text in enumerate(header) if j not in used}
+        for name, parts in found.items():
+            _check_single(name, parts, header, source)
+            if parts == [[]]:
+                _check_not_misspelt(name, spare, source)
+        return {
+            name: [part[0] for part in parts] for name, parts in found.items() if _is_found(parts)
+        }
+
+    def _check_present(self, found: Candidates, header: Sequence[str], source: str) -> None:
+        shown = f"Its columns are {listing((text[:40] for text in header if text), 20)}."
         for name, given in self.renamed.items():
             for theirs, positions in zip(given, found[name]):
                 if not positions:
-                    raise InputError(
-                        f"{source} has no column {theirs!r}.{suggestion(theirs, header)} {shown}"
-                    )
-        if missing := self.missing(header):
+                    hint = suggestion(theirs, header)
+                    raise InputError(f"{source} has no column {theirs!r}.{hint} {shown}")
+        missing = self.missing(header)
+        if missing:
             raise InputError(
-                f"{source} has no column for {', '.join(missing)}. {shown} Add a header that names them, or say which "
-                f"is which, as in columns={{{missing[0]!r}: 'Your header'}}."
+                f"{source} has no column for {', '.join(missing)}. {shown} Add a header that names "
+                f"them, or say which is which, as in columns={{{missing[0]!r}: 'Your header'}}."
             )
-        used = {j for parts in found.values() for part in parts for j in part}
-        spare = {_key(h): h for j, h in enumerate(header) if j not in used}
-        for name, parts in found.items():
-            if repeated := [header[j] for part in parts if len(part) > 1 for j in part]:
-                raise InputError(
-                    f"{source} has several columns for {name}: {listing(repeated)}. Rename or remove all but one, or "
-                    "choose with columns=."
-                )
-            if (
-                parts == [[]]
-                and len(name) > 6
-                and (near := difflib.get_close_matches(_key(name), spare, 1, 0.85))
-            ):
-                raise InputError(
-                    f"{source} has a column {spare[near[0]]!r} that looks like {name}. Rename it, or pass "
-                    f"columns={{{name!r}: {spare[near[0]]!r}}} to use it or columns={{{name!r}: None}} to ignore it."
-                )
-        return {
-            name: [part[0] for part in parts]
-            for name, parts in found.items()
-            if parts and all(parts)
-        }
+
+
+def _check_single(name: str, parts: list[list[int]], header: Sequence[str], source: str) -> None:
+    repeated = [header[j] for part in parts if len(part) > 1 for j in part]
+    if repeated:
+        raise InputError(
+            f"{source} has several columns for {name}: {listing(repeated)}. Rename or remove all "
+            "but one, or choose with columns=."
+        )
+
+
+def _check_not_misspelt(name: str, spare: dict[str, str], source: str) -> None:
+    """Refuse a spare header, given by its key, that nearly spells a column that was not found."""
+    if len(name) < SHORTEST_MISSPELT:
+        return
+    near = difflib.get_close_matches(_key(name), spare, n=1, cutoff=MISSPELT_SIMILARITY)
+    if near:
+        theirs = spare[near[0]]
+        raise InputError(
+            f"{source} has a column {theirs!r} that looks like {name}. Rename it, or pass "
+            f"columns={{{name!r}: {theirs!r}}} to use it or columns={{{name!r}: None}} to ignore "
+            "it."
+        )
+
+
+def _is_found(parts: list[list[int]]) -> bool:
+    return bool(parts) and all(parts)
+
+
+def _all_positions(found: Candidates) -> set[int]:
+    return {j for parts in found.values() for part in parts for j in part}
+
+
+def _positions_of(given: str, header: Sequence[str]) -> list[int]:
+    """Return where a header has the caller's own name for a column."""
+
+    def rank(text: str) -> Match | None:
+        if text == given:
+            return Match.LITERAL
+        return Match.NAME if _key(text) == _key(given) else None
+
+    return _best(map(rank, header))
+
+
+def _best(ranks: Iterable[Match | None]) -> list[int]:
+    """Return the positions that share the best rank."""
+    ranked = {j: rank for j, rank in enumerate(ranks) if rank is not None}
+    best = min(ranked.values(), default=None)
+    return [j for j, rank in ranked.items() if rank == best]
 
 
 @functools.lru_cache(4 * MOST_COLUMNS)
 def _key(header: str) -> str:
+    """Return a header without case, spaces, joining marks or invisible characters."""
     return re.sub(r"[\s_.:\-\ufeff\u200b]", "", unicodedata.normalize("NFKC", header)).casefold()
 
 
 @functools.lru_cache(4 * MOST_COLUMNS)
 def _key_without_unit(header: str) -> str:
     return _key(re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", header))
-
-
-def _best(ranks: Iterable[int | None]) -> list[int]:
-    ranked = {j: rank for j, rank in enumerate(ranks) if rank is not None}
-    best = min(ranked.values(), default=0)
-    return [j for j, rank in ranked.items() if rank == best]

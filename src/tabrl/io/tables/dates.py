@@ -11,8 +11,15 @@ from tabrl._core.arrays import Floats
 from tabrl.io.tables.cells import Cells
 
 _DATE = re.compile(
-    r"\s*(\d{4}(-\d\d|/\d\d?/)|\d\d?([./])\d\d?\3\d\d|\d\d?[ -][A-Za-z]{3}[ -]\d"
-    r"|[A-Za-z]{3} \d\d?,|[A-Za-z]{3,9}[ -]\d{4}\s*$|\d\d?/\d{4}\s*$)",
+    r"""\s* (
+        \d{4} (-\d\d | /\d\d?/)             # 2024-01 and 2024/1/
+      | \d\d? ([./]) \d\d? \3 \d\d          # 31.01.24 and 1/31/24
+      | \d\d? [ -] [A-Za-z]{3} [ -] \d      # 31 Jan 2024
+      | [A-Za-z]{3} [ ] \d\d? ,             # Jan 31, 2024
+      | [A-Za-z]{3,9} [ -] \d{4} \s* $      # January 2024
+      | \d\d? / \d{4} \s* $                 # 1/2024
+    )""",
+    re.VERBOSE,
 )
 _DAYS = (
     "%Y-%m-%d",
@@ -31,12 +38,16 @@ _DOTTED_MONTH = r"^\s*(0[1-9]|1[0-2])\.(19|20)\d\d\s*$"  # which would also pass
 _CLOCK = r"^\s*(?:(\d+) days?,?\s*)?(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?)?\s*$"
 # A numbered period, as in "week 7", 2024-Q1 and Q1 2024.
 _PERIOD = r"^\s*(?:(\d{4})[ \-/]?)?\p{L}+[ _\-#]?(\d+)(?:[ \-/](\d{4}))?\s*$"
+_SECONDS_IN_CLOCK_PARTS = (86_400, 3_600, 60, 1)
+_PERIODS_IN_PERIOD_PARTS = (1_000, 1, 1_000)  # a year outweighs all its days
+SAMPLE = 100  # cells that show the form of a column
 
 
 def holds_moments(column: pl.Series) -> bool:
+    """Whether a column has dates, times or periods, as opposed to plain numbers."""
     if column.dtype != pl.String:
         return column.dtype.is_temporal()
-    are_months = column.head(100).str.contains(_DOTTED_MONTH).fill_null(False).all()
+    are_months = column.head(SAMPLE).str.contains(_DOTTED_MONTH).fill_null(False).all()
     if are_months or _DATE.match(column[0] or ""):
         return True
     return _is_clock(column) or _is_period(column)
@@ -62,12 +73,14 @@ def read_moments(cells: Cells, column: pl.Series) -> Floats:
 
 
 def _is_clock(text: pl.Series) -> bool:
-    return bool(text.head(1).str.contains(r"\d").any() and text.head(1).str.contains(_CLOCK).any())
+    first = text.head(1)
+    return bool(first.str.contains(r"\d").any() and first.str.contains(_CLOCK).any())
 
 
 def _is_period(text: pl.Series) -> bool:
     """Whether all cells are one word with numbers, which the likes of USD 5 also are."""
-    if _DATE.match(text[0] or "") and text.head(100).str.replace_all(r"\d", "").n_unique() > 1:
+    words = text.head(SAMPLE).str.replace_all(r"\d", "")
+    if _DATE.match(text[0] or "") and words.n_unique() > 1:
         return False  # the words are months
     is_numbered = text.head(1).str.contains(_PERIOD).any()
     return is_numbered and text.str.replace_all(r"[\d\s]", "").drop_nulls().n_unique() == 1
@@ -76,9 +89,9 @@ def _is_period(text: pl.Series) -> bool:
 def _readings(column: pl.Series) -> list[pl.Series]:
     """Read a column in each form that its first cell has, or else as ISO's dates."""
     if _is_clock(column):
-        return [_weighted_sum(column, _CLOCK, (86_400, 3_600, 60, 1))]
+        return [_weighted_sum(column, _CLOCK, _SECONDS_IN_CLOCK_PARTS)]
     if _is_period(column):
-        return [_weighted_sum(column, _PERIOD, (1_000, 1, 1_000))]
+        return [_weighted_sum(column, _PERIOD, _PERIODS_IN_PERIOD_PARTS)]
     text = column.str.strip_chars().str.replace("(Z| UTC)$", "+00:00")
     text = text.str.replace(r"(\d)T", "${1} ")
     # A month is its first day.
@@ -99,4 +112,5 @@ def _weighted_sum(text: pl.Series, pattern: str, weights: tuple[int, ...]) -> pl
     """Add up the numbers that a pattern captures. The sum is null where it captures none."""
     groups = text.str.extract_groups(pattern).struct.unnest().cast(pl.Float64, strict=False)
     total = pl.sum_horizontal(pl.nth(j) * weight for j, weight in enumerate(weights))
-    return groups.select(pl.when(pl.any_horizontal(pl.all().is_not_null())).then(total)).to_series()
+    has_number = pl.any_horizontal(pl.all().is_not_null())
+    return groups.select(pl.when(has_number).then(total)).to_series()

@@ -1,7 +1,8 @@
 """Apostrophes that carry text through a spreadsheet unharmed, and their removal on reading.
 
-Text that a spreadsheet would run as a formula gets one in front: ``'=SUM(A1)``. Text that is empty or has spaces at an
-end, which reading would trim, gets one on each side: ``' X O'``. Text that already looks guarded is guarded again.
+Text that a spreadsheet would run as a formula gets one in front: ``'=SUM(A1)``. Text that is empty
+or has spaces at an end, which reading would trim, gets one on each side: ``' X O'``. Text that
+already looks guarded is guarded again.
 """
 
 import polars as pl
@@ -12,9 +13,8 @@ _PADDED = r"^'*(\s|$)|\s'*$"
 
 
 def guard(text: pl.Expr, *, formulas: bool) -> pl.Expr:
-    is_formula = (
-        text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER) if formulas else pl.lit(False)
-    )
+    """Add the apostrophes. ``formulas`` is for text files, whose cells have no types."""
+    is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER) & formulas
     return (
         pl.when(text.str.contains(_PADDED))
         .then("'" + text + "'")
@@ -25,7 +25,9 @@ def guard(text: pl.Expr, *, formulas: bool) -> pl.Expr:
 
 
 def unguard(text: pl.Expr, *, formulas: bool) -> pl.Expr:
-    is_guarded, inside = text.str.starts_with("'"), text.str.slice(1)
+    """Undo ``guard``."""
+    is_guarded = text.str.starts_with("'")
+    inside = text.str.slice(1)
     return (
         pl.when(is_guarded & inside.str.ends_with("'") & text.str.contains(_PADDED))
         .then(inside.str.strip_suffix("'"))

@@ -11,13 +11,14 @@ import zipfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
 
 _HAS_FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")
 _ADDRESS = re.compile(r"([A-Za-z]+)\$?(\d+)")
 _XLSXWRITER = "124519"  # the calcId that it always writes
 
-Position = tuple[int, int]  # row and column, from 0
+type Position = tuple[int, int]  # row and column, from 0
 
 
 @dataclass(frozen=True)
@@ -37,62 +38,60 @@ def uncalculated(path: Path, sheets: Collection[str]) -> dict[str, dict[Position
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         targets = {link.get("Id"): link.get("Target", "") for link in links}
+        awaits_calculation = _awaits_calculation(book)
         found = {}
         for sheet in book.iterfind("{*}sheets/{*}sheet"):
-            if sheet.attrib["name"] in sheets:
-                link = next(value for key, value in sheet.items() if key.endswith("}id"))
-                member = posixpath.normpath(posixpath.join("/xl", targets[link])).lstrip("/")
-                if _HAS_FORMULA.search(archive.read(member)):
-                    found[sheet.attrib["name"]] = dict(
-                        _lacking(archive, member, _awaits_calculation(book)),
-                    )
+            name = sheet.attrib["name"]
+            if name not in sheets:
+                continue
+            link = next(value for key, value in sheet.items() if key.endswith("}id"))
+            member = posixpath.normpath(posixpath.join("/xl", targets[link])).lstrip("/")
+            if _HAS_FORMULA.search(archive.read(member)):
+                with archive.open(member) as file:
+                    found[name] = dict(_formulas_without_value(file, awaits_calculation))
     return found
 
 
 def column_number(letters: str) -> int:
     """Return 1 for A, 27 for AA, and so on."""
-    return sum(
-        26**k * (ord(letter) - ord("A") + 1) for k, letter in enumerate(letters.upper()[::-1])
-    )
+    number = 0
+    for letter in letters.upper():
+        number = 26 * number + ord(letter) - ord("A") + 1
+    return number
 
 
 def _awaits_calculation(book: ElementTree.Element) -> bool:
     settings = book.find("{*}calcPr")
     if settings is None:
         return False
-    # Its manual mode.
+    # XlsxWriter's manual mode does not ask for a calculation, although it needs one.
     if settings.get("calcId") == _XLSXWRITER and settings.get("calcOnSave") == "0":
         return True
     return settings.get("fullCalcOnLoad") in ("1", "true")
 
 
-def _lacking(
-    archive: zipfile.ZipFile,
-    member: str,
-    awaits_calculation: bool,
+def _formulas_without_value(
+    sheet: IO[bytes], awaits_calculation: bool
 ) -> Iterator[tuple[Position, Formula]]:
-    with archive.open(member) as file:
-        for _, row in ElementTree.iterparse(file):
-            if not row.tag.endswith("}row"):
-                continue
-            for cell in row.iterfind("{*}c[@r][{*}f]"):
-                value = cell.findtext("{*}v") or cell.findtext("{*}is/{*}t") or ""
-                if awaits_calculation:
-                    is_lacking = value in ("", "0")
-                else:
-                    # Text may be empty.
-                    is_lacking = value == "" and cell.get("t") not in (
-                        "str",
-                        "inlineStr",
-                    )
-                if is_lacking:
-                    [formula] = cell.findall("{*}f")
-                    filled = (
-                        formula.attrib["ref"] if formula.get("t") == "array" else cell.attrib["r"]
-                    )
-                    for position in _positions(filled):
-                        yield position, Formula(cell.attrib["r"], formula.text or "…")
-            row.clear()
+    for _, row in ElementTree.iterparse(sheet):
+        if not row.tag.endswith("}row"):
+            continue
+        for cell in row.iterfind("{*}c[@r][{*}f]"):  # those with an address and a formula
+            if _lacks_value(cell, awaits_calculation):
+                [formula] = cell.findall("{*}f")
+                address = cell.attrib["r"]
+                area = formula.attrib["ref"] if formula.get("t") == "array" else address
+                for position in _positions(area):
+                    yield position, Formula(address, formula.text or "…")
+        row.clear()
+
+
+def _lacks_value(cell: ElementTree.Element, awaits_calculation: bool) -> bool:
+    value = cell.findtext("{*}v") or cell.findtext("{*}is/{*}t") or ""
+    if awaits_calculation:
+        return value in ("", "0")
+    is_text = cell.get("t") in ("str", "inlineStr")  # which may rightly be empty
+    return value == "" and not is_text
 
 
 def _positions(area: str) -> Iterator[Position]:

@@ -4,22 +4,26 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tabrl._core.aliases import TableLike, UserInput
+from tabrl._core.arrays import AnyArray
 from tabrl._core.resources import check_memory
 from tabrl.errors import InputError
 from tabrl.io.tables.cells import Cells, mixed_column
-from tabrl.io.tables.columns import Wanted
+from tabrl.io.tables.columns import Places, Wanted
 
 FRAME = "The data frame"
-MEMORY_PER_CELL = 24
-Converter = Callable[[str, list[Any]], pl.Series]  # from a header and Python's values
+PARQUET_SUFFIXES = (".parquet", ".pq")
+MEMORY_PER_CELL = 24  # bytes: the cell as it is read, and the copies made in converting it
+
+type Converter = Callable[[str, list[UserInput]], pl.Series]  # from a header and Python's values
 
 
-def read_frame(frame: Any, wanted: Wanted) -> Cells:
+def read_frame(frame: TableLike, wanted: Wanted) -> Cells:
+    """Read a table that is in memory."""
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return _read_polars(frame.lazy(), wanted, FRAME)
     if "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame):
@@ -38,7 +42,7 @@ def read_parquet(path: Path, wanted: Wanted) -> Cells:
     """Read a file, or a folder of parts, whose subfolders may be named as in ``month=3``."""
     parts = _parts_in(path) if path.is_dir() else [path]
     files = [part.absolute() for part in parts]
-    is_partitioned = any(part.parent != path for part in parts) and path.is_dir()
+    is_partitioned = path.is_dir() and any(part.parent != path for part in parts)
     scan = pl.scan_parquet(files, glob=False, hive_partitioning=is_partitioned)
     rows = scan.select(pl.len()).collect().item()
     width = min(len(scan.collect_schema()), len(wanted.columns))
@@ -51,12 +55,15 @@ def _parts_in(folder: Path) -> list[Path]:
 
     def is_part(file: Path) -> bool:
         is_hidden = any(name.startswith((".", "_")) for name in file.relative_to(folder).parts)
-        return file.suffix.lower() in (".parquet", ".pq") and file.is_file() and not is_hidden
+        return file.suffix.lower() in PARQUET_SUFFIXES and file.is_file() and not is_hidden
+
+    def with_padded_numbers(file: Path) -> str:
+        return re.sub(r"\d+", lambda number: number[0].zfill(20), str(file))
 
     parts = list(filter(is_part, folder.rglob("*")))
     if not parts:
         raise InputError(f"{folder} is a folder without .parquet files. Name a file in it.")
-    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda n: n[0].zfill(20), str(part)))
+    return sorted(parts, key=with_padded_numbers)
 
 
 def _read_polars(frame: pl.LazyFrame, wanted: Wanted, source: str) -> Cells:
@@ -64,7 +71,7 @@ def _read_polars(frame: pl.LazyFrame, wanted: Wanted, source: str) -> Cells:
     places = wanted.places(header, source)
     if not wanted.rows:
         frame = frame.head(0)
-    read = frame.select(pl.nth(sorted(set().union(*places.values())))).collect()
+    read = frame.select(pl.nth(_used(places))).collect()
     columns = {name: [read.get_column(header[j]) for j in own] for name, own in places.items()}
 
     def column(j: int) -> pl.Series:
@@ -73,13 +80,13 @@ def _read_polars(frame: pl.LazyFrame, wanted: Wanted, source: str) -> Cells:
     return Cells(source, header, columns, range(read.height), column)
 
 
-def _read_pandas(frame: Any, wanted: Wanted) -> Cells:
+def _read_pandas(frame: TableLike, wanted: Wanted) -> Cells:
     """Convert through NumPy, since polars' own conversion needs pyarrow."""
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if levels:  # a named index counts as columns
         frame = frame.reset_index(levels)
 
-    def values(j: int) -> Any:
+    def values(j: int) -> AnyArray:
         column = frame.iloc[:, j]
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biufmM":
             return column.to_numpy()
@@ -88,18 +95,18 @@ def _read_pandas(frame: Any, wanted: Wanted) -> Cells:
     return _read_columns(list(map(str, frame.columns)), values, len(frame), wanted)
 
 
-def _read_arrays(arrays: Mapping[Any, Any], wanted: Wanted) -> Cells:
+def _read_arrays(arrays: Mapping[object, UserInput], wanted: Wanted) -> Cells:
     """Read a dict of arrays. One with several numbers to a row gives tuples."""
     keys = list(arrays)
     header = list(map(str, keys))
-    used = sorted(set().union(*wanted.places(header, FRAME).values()))
+    used = _used(wanted.places(header, FRAME))
     sizes = {header[j]: _size(arrays[keys[j]]) for j in used}
     rows = max(sizes.values())
     if min(sizes.values()) < rows or not rows:
         shown = ", ".join(f"{name!r} has {size:,}" for name, size in sizes.items())
         raise InputError(f"Each array needs one entry for each row, but {shown}.")
 
-    def values(j: int) -> Any:
+    def values(j: int) -> AnyArray:
         given = arrays[keys[j]]
         if _size(given) != rows:  # it describes the whole table
             return np.full(rows, np.nan)
@@ -111,40 +118,46 @@ def _read_arrays(arrays: Mapping[Any, Any], wanted: Wanted) -> Cells:
     return _read_columns(header, values, rows, wanted)
 
 
-def _size(column: Any) -> int:
+def _used(places: Places) -> list[int]:
+    return sorted({j for positions in places.values() for j in positions})
+
+
+def _size(column: UserInput) -> int:
+    """Return the number of rows in a sequence or an array of any library, and 0 for a scalar."""
     if isinstance(column, list | tuple | range):
         return len(column)
-    return next(iter(getattr(column, "shape", ())), 0)
+    shape = getattr(column, "shape", ())
+    return shape[0] if shape else 0
 
 
 def _read_columns(
-    header: list[str],
-    values: Callable[[int], Any],
-    rows: int,
-    wanted: Wanted,
+    header: list[str], values: Callable[[int], AnyArray], rows: int, wanted: Wanted
 ) -> Cells:
     """Read a table whose columns come as NumPy arrays."""
 
     def column(j: int, convert: Converter = _labels) -> pl.Series:
         array = values(j)
-        if array.dtype.kind in "biuf":
+        if array.dtype.kind in "biuf":  # booleans and numbers
             native = array.astype(array.dtype.newbyteorder("="), copy=False)
             return pl.Series(header[j], native, nan_to_null=array.ndim == 1)
-        if array.dtype.kind in "mM":
+        if array.dtype.kind in "mM":  # durations and dates
             return pl.Series(header[j], array.astype(f"{array.dtype.kind}8[ns]"))
         return convert(header[j], array.tolist())
 
-    columns = {
-        name: [column(j, _labels if wanted.holds_labels(name) else mixed_column) for j in own]
-        for name, own in wanted.places(header, FRAME).items()
-    }
+    columns = {}
+    for name, positions in wanted.places(header, FRAME).items():
+        convert = _labels if wanted.holds_labels(name) else mixed_column
+        columns[name] = [column(j, convert) for j in positions]
     return Cells(FRAME, header, columns, range(rows), column)
 
 
-def _labels(header: str, cells: list[Any]) -> pl.Series:
+def _labels(header: str, cells: list[UserInput]) -> pl.Series:
+    """Return Python values as a column that keeps their types."""
     types = set(map(type, cells)) - {type(None)}
     if types == {int} and all(abs(cell) < 2**63 for cell in set(cells) - {None}):
         return pl.Series(header, cells, pl.Int64)
     if types == {float}:
         return pl.Series(header, cells, pl.Float64)
-    return pl.Series(header, cells, pl.String if types <= {str} else pl.Object)
+    if types <= {str}:
+        return pl.Series(header, cells, pl.String)
+    return pl.Series(header, cells, pl.Object)

@@ -1,20 +1,18 @@
 """Labels as columns of a table."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from tabrl._core.arrays import AnyArray
 from tabrl._core.forks import claim_polars
 from tabrl._core.labels import Labels, text_of
 from tabrl.errors import InputError
 
 
-def label_column(labels: Labels, positions: NDArray[Any] | None = None) -> pl.Series:
+def label_column(labels: Labels, positions: AnyArray | None = None) -> pl.Series:
     """Return the label at each position (by default, each label once), and null at position −1.
 
-    Labels that are all integers, all floats or all booleans keep their type. Any others become text.
+    Labels that are all integers, all floats or all booleans keep their type. Others become text.
     """
     claim_polars()
     try:
@@ -26,7 +24,9 @@ def label_column(labels: Labels, positions: NDArray[Any] | None = None) -> pl.Se
     if positions is None:
         return column
     index = pl.Series(positions)
-    return column.gather(index.set(index < 0, None) if positions.min(initial=0) < 0 else index)
+    if positions.min(initial=0) < 0:
+        index = index.set(index < 0, None)
+    return column.gather(index)
 
 
 def _typed(labels: Labels) -> pl.Series:
@@ -36,11 +36,9 @@ def _typed(labels: Labels) -> pl.Series:
     types = set(map(type, items))
     if types <= {str}:
         return pl.Series(items, dtype=pl.String)
+    are_scalars = all(issubclass(kind, int | float | np.generic) for kind in types)
     for family in (np.integer, np.floating, np.bool_):
-        if all(
-            issubclass(kind, int | float | np.generic) and np.issubdtype(kind, family)
-            for kind in types
-        ):
+        if are_scalars and all(np.issubdtype(kind, family) for kind in types):
             array = np.array(items)
             if np.issubdtype(array.dtype, family):  # integers past 64 bits are not
                 return pl.Series(array)

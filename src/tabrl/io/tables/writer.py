@@ -10,15 +10,23 @@ from tabrl._core.forks import claim_polars
 from tabrl._core.labels import text_of
 from tabrl._core.paths import TABLE_SUFFIXES, PathLike, as_path, atomic_path
 from tabrl.errors import InputError, listing
+from tabrl.io.tables.cells import TEXT_TYPES
 from tabrl.io.tables.escaping import guard
 
+# Excel's limits.
 SHEET_ROWS = 1_048_575  # below the header
 CELL_CHARACTERS = 32_767
+EXACT_INTEGERS = 10**15  # it keeps 15 digits, so longer integers are written as text
+
+WIDEST_COLUMN = 40  # characters
 LABEL_COLUMNS = ("state", "action", "next_state")
 
 
 def write_table(frame: pl.DataFrame, path: PathLike) -> None:
-    """Write CSV, TSV, xlsx or Parquet atomically. Text stays text in a spreadsheet, and reads back unchanged."""
+    """Write CSV, TSV, xlsx or Parquet, or else change nothing.
+
+    Text stays text in a spreadsheet, and reads back unchanged.
+    """
     claim_polars()
     path = as_path(path)
     suffix = path.suffix.lower()
@@ -31,27 +39,21 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
     if suffix == ".parquet":
         frame.write_parquet(content)
     elif suffix == ".xlsx":
-        content.write(_workbook(_guarded(frame, formulas=False), path))
+        _write_workbook(_guarded(frame, formulas=False), content, path)
     else:
-        _guarded(frame, formulas=True).write_csv(
-            content, separator="," if suffix == ".csv" else "\t"
-        )
+        separator = "," if suffix == ".csv" else "\t"
+        _guarded(frame, formulas=True).write_csv(content, separator=separator)
     with atomic_path(path) as scratch:
         scratch.write_bytes(content.getvalue())
 
 
 def _guarded(frame: pl.DataFrame, *, formulas: bool) -> pl.DataFrame:
+    """Return a table whose header and text a spreadsheet will leave alone."""
+
     def guarded(column: pl.Series) -> pl.Series:
-        # A label matches by its text.
-        if column.name in LABEL_COLUMNS and column.dtype in (
-            pl.Float64,
-            pl.Boolean,
-        ):
-            labels = column.unique().drop_nulls()
-            column = column.replace_strict(
-                labels, list(map(text_of, labels)), default=None, return_dtype=pl.String
-            )
-        if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        if column.name in LABEL_COLUMNS and column.dtype in (pl.Float64, pl.Boolean):
+            column = _spelt_as_labels(column)
+        if column.dtype not in TEXT_TYPES:
             return column
         column = column.cast(pl.String)
         texts = column.unique().drop_nulls()
@@ -62,30 +64,49 @@ def _guarded(frame: pl.DataFrame, *, formulas: bool) -> pl.DataFrame:
     return pl.DataFrame(dict(zip(names, map(guarded, frame))))
 
 
-def _workbook(frame: pl.DataFrame, path: Path) -> bytes:
+def _spelt_as_labels(column: pl.Series) -> pl.Series:
+    """Spell floats and booleans as Python does, since a label is matched by its text."""
+    labels = column.unique().drop_nulls()
+    texts = list(map(text_of, labels))
+    return column.replace_strict(labels, texts, default=None, return_dtype=pl.String)
+
+
+def _write_workbook(frame: pl.DataFrame, content: io.BytesIO, path: Path) -> None:
     import xlsxwriter
 
     if frame.height > SHEET_ROWS:
         raise InputError(
-            f"Cannot write {path}: a sheet holds {SHEET_ROWS:,} rows, not {frame.height:,}. Use .csv."
+            f"Cannot write {path}: a sheet holds {SHEET_ROWS:,} rows, not {frame.height:,}. "
+            "Use .csv."
         )
-    with xlsxwriter.Workbook(content := io.BytesIO(), {"in_memory": True}) as book:
-        sheet, bold = book.add_worksheet(), book.add_format({"bold": True})
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        bold = book.add_format({"bold": True})
+        sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
         for j, column in enumerate(frame):
             sheet.write_string(0, j, column.name, bold)
-            sheet.set_column(
-                j, j, min(40, 2 + max(len(str(cell)) for cell in [column.name, *column.head(100)]))
-            )
+            sheet.set_column(j, j, _width(column))
             for i, cell in enumerate(column.to_list(), 1):
                 if isinstance(cell, bool):
                     sheet.write_boolean(i, j, cell)
-                elif (isinstance(cell, float) and math.isfinite(cell)) or (
-                    isinstance(cell, int) and abs(cell) < 1e15
-                ):
+                elif _is_excel_number(cell):
                     sheet.write_number(i, j, cell)
-                elif cell is not None and sheet.write_string(i, j, str(cell)):
-                    raise InputError(
-                        f"Cannot write {path}: a cell holds {CELL_CHARACTERS:,} characters. Use .csv."
-                    )
-    return content.getvalue()
+                elif cell is not None:
+                    is_cut_short = sheet.write_string(i, j, str(cell))
+                    if is_cut_short:
+                        raise InputError(
+                            f"Cannot write {path}: a cell holds {CELL_CHARACTERS:,} characters. "
+                            "Use .csv."
+                        )
+
+
+def _width(column: pl.Series) -> int:
+    """Return a width that fits the header and the first cells, with a margin."""
+    longest = max(len(str(cell)) for cell in [column.name, *column.head(100)])
+    return min(longest + 2, WIDEST_COLUMN)
+
+
+def _is_excel_number(cell: object) -> bool:
+    if isinstance(cell, float):
+        return math.isfinite(cell)
+    return isinstance(cell, int) and abs(cell) < EXACT_INTEGERS
