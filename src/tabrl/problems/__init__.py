@@ -5,28 +5,24 @@ Most come from Sutton and Barto, *Reinforcement Learning: An Introduction*, seco
 
 import lazy_loader
 
-_PROBLEMS = {
-    "gridworld_5x5": ("grids", "An endless grid with two cells that pay and teleport"),
-    "gridworld_4x4": ("grids", "Reach either of two corners in the fewest steps"),
-    "windy_gridworld": ("grids", "Cross a grid against an upward wind"),
-    "cliff_walking": ("grids", "The shortest path runs along a cliff"),
-    "dyna_maze": ("grids", "A maze with a single reward, at the goal"),
-    "noisy_grid": ("grids", "A 3×3 grid whose noisy rewards mislead Q-learning"),
-    "blackjack": ("games", "Hit or stick against a dealer with an endless deck"),
-    "gambler": ("games", "Stake on a biased coin until rich or ruined"),
-    "two_coins": ("games", "Pick one of two fair coins"),
-    "car_rental": ("operations", "Move cars overnight between two rental lots"),
-    "access_control": ("operations", "Admit customers to servers for the best average reward"),
-    "random_walk": ("chains", "A five-state walk, for prediction"),
-    "random_walk_19": ("chains", "A nineteen-state walk, for multi-step prediction"),
-    "infinite_variance": ("chains", "One state that defeats ordinary importance sampling"),
-    "maximization_bias": ("chains", "A noisy dead end that Q-learning overrates"),
-    "short_corridor": ("chains", "Three states, in one of which left and right are swapped"),
-}
-_HOMES = {"maps": ["gridworld"]}
-for _name, (_home, _) in _PROBLEMS.items():
-    _HOMES.setdefault(_home, []).append(_name)
-__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs=_HOMES)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-CATALOGUE = {name.replace("_", "-"): description for name, (_, description) in _PROBLEMS.items()}
-"""A one-line description of each problem, under its name on the command line."""
+# A one-line description of each problem, under its name on the command line.
+CATALOGUE = {
+    "gridworld-5x5": "An endless grid with two cells that pay and teleport",
+    "gridworld-4x4": "Reach either of two corners in the fewest steps",
+    "windy-gridworld": "Cross a grid against an upward wind",
+    "cliff-walking": "The shortest path runs along a cliff",
+    "dyna-maze": "A maze with a single reward, at the goal",
+    "noisy-grid": "A 3×3 grid whose noisy rewards mislead Q-learning",
+    "blackjack": "Hit or stick against a dealer with an endless deck",
+    "gambler": "Stake on a biased coin until rich or ruined",
+    "two-coins": "Pick one of two fair coins",
+    "car-rental": "Move cars overnight between two rental lots",
+    "access-control": "Admit customers to servers for the best average reward",
+    "random-walk": "A five-state walk, for prediction",
+    "random-walk-19": "A nineteen-state walk, for multi-step prediction",
+    "infinite-variance": "One state that defeats ordinary importance sampling",
+    "maximization-bias": "A noisy dead end that Q-learning overrates",
+    "short-corridor": "Three states, in one of which left and right are swapped",
+}
