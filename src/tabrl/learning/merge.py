@@ -1,24 +1,27 @@
-"""From the batches of a job to its result."""
+"""From what each batch of runs has learned to one result."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tabrl._core.arrays import Flags, Floats
+from tabrl._core.arrays import AnyArray, Flags, Floats, Integers
 from tabrl._core.resources import check_memory
 from tabrl.learning.methods.base import Estimates
 from tabrl.learning.results import Learned, LearningCurves
 from tabrl.learning.runner.batch import Batch
 from tabrl.learning.runner.config import RunConfig
 from tabrl.learning.runner.curves import Curves, means
-from tabrl.learning.sources.base import KnownWorld
-from tabrl.learning.sources.growing import OpenSource, unite
+from tabrl.learning.sources.base import Places
 from tabrl.model.pairs import Pairs
 from tabrl.model.policies.as_policy import as_policy
 from tabrl.model.policy import Policy
+
+BYTES_PER_PAIR = 24  # of each run: up to three tables of floats
+NO_EPISODE = (
+    "This method learns only once an episode is over, and none was. Lower max_episode_steps."
+)
 
 
 class BatchResult(NamedTuple):
@@ -30,65 +33,71 @@ class BatchResult(NamedTuple):
 
 
 def read(batch: Batch) -> BatchResult:
+    """Return what a batch has learned so far. It may share memory with the agent's tables."""
     with np.errstate(all="ignore"):  # a run that overflowed is marked later
-        return BatchResult(batch.world.pairs(), batch.job.method.read(batch.agent, batch.builder))
+        estimates = batch.job.method.read(batch.agent, batch.builder)
+    return BatchResult(batch.world.pairs(), estimates)
 
 
 def course_of(
-    job: RunConfig, clock: NDArray[Any], curves: Curves, *, with_curves: bool
+    config: RunConfig, clock: AnyArray, curves: Curves, *, with_curves: bool
 ) -> LearningCurves:
-    sign, empty = job.source.sign, np.empty((len(clock), 0))
-    steps, episodes, cut = (clock[name].copy() for name in ("steps", "episodes", "cut"))
-    totals = curves.totals[:, : clock["checkpoint"][0]] * (1, 1, sign)
-    points = (
-        (means(curves.returns, clock, sign), means(curves.lengths, clock))
-        if with_curves
-        else (empty, empty)
+    """Return the counts of some runs in the user's units and, ``with_curves``, their episodes."""
+    sign = config.source.sign
+    reached = clock["checkpoint"][0]
+    returns = lengths = np.empty((len(clock), 0))
+    if with_curves:
+        returns = means(curves.returns, clock, sign)
+        lengths = means(curves.lengths, clock)
+    return LearningCurves(
+        steps=clock["steps"].copy(),
+        episodes=clock["episodes"].copy(),
+        cut=clock["cut"].copy(),
+        totals=curves.totals[:, :reached] * (1, 1, sign),
+        returns=returns,
+        lengths=lengths,
+        episodes_per_point=int(clock["width"].max()),
     )
-    return LearningCurves(steps, episodes, cut, totals, *points, int(clock["width"].max()))
 
 
 def assemble(
-    job: RunConfig,
-    readings: Sequence[BatchResult],
+    config: RunConfig,
+    batches: Sequence[BatchResult],
     course: LearningCurves,
     runs: int | None,
     first_run: int,
     *,
     spent: bool = False,
 ) -> Learned:
-    """The result copies the batches' tables, unless they are ``spent``: never to be stepped or resumed again."""
-    source, visited = job.source, None
-    if isinstance(source, OpenSource):
-        pairs, estimates, visited = _united(job, source, readings)
-    elif spent and len(readings) == 1:
-        pairs, estimates, _ = readings[0]
+    """Return the result of some batches.
+
+    It copies their tables, unless they are ``spent``: never to be stepped or resumed again.
+    """
+    source = config.source
+    pairs = batches[0].pairs
+    visited = None
+    if source.discovers:
+        pairs, estimates, visited = _united(config, batches)
+    elif spent and len(batches) == 1:
+        estimates = batches[0].estimates
     else:
-        pairs, estimates = readings[0].pairs, _stacked([reading.estimates for reading in readings])
-    notes = source.notes + estimates.notes
-    if (overflowed := estimates.overflowed()).any():
+        estimates = _stacked([batch.estimates for batch in batches])
+
+    overflowed = estimates.overflowed()
+    if overflowed.any():
         for table in estimates.tables():
             table[overflowed] = np.nan
-    if job.by_steps and hasattr(job.method, "on_cut") and not course.episodes.all():
-        notes += (
-            "This method learns only once an episode is over, and none was. Lower max_episode_steps.",
-        )
-    evaluated: Policy | None = None
-    if job.evaluated is not None:
-        if readings[0].evaluated is not None:
-            evaluated = Policy.from_weights(pairs, readings[0].evaluated)
-        elif isinstance(source, KnownWorld):  # which has laid it out already
-            evaluated = Policy.from_weights(pairs, source.weights(job.evaluated))
-        else:
-            evaluated = as_policy(job.evaluated, pairs, extra_states=True)
-        evaluated = replace(evaluated, partial=source.model is None)
+    notes = source.notes + estimates.notes
+    if config.by_steps and config.method.learns_at_episode_end and not course.episodes.all():
+        notes += (NO_EPISODE,)
+    evaluated = _evaluated_policy(config, pairs, batches[0].evaluated)
     return Learned(
-        method=job.method_name,
+        method=config.method_name,
         pairs=pairs,
         estimates=estimates,
         course=course,
-        discount=job.discount,
-        seed=job.seed,
+        discount=config.discount,
+        seed=config.seed,
         runs=runs,
         first_run=first_run,
         in_costs=source.sign < 0,
@@ -101,38 +110,73 @@ def assemble(
     )
 
 
+def _evaluated_policy(config: RunConfig, pairs: Pairs, weights: Floats | None) -> Policy | None:
+    """Return the policy whose values were learned, over the result's pairs, if there is one."""
+    if config.evaluated is None:
+        return None
+    shared = config.source.shared_instance
+    if weights is None and shared is not None:
+        weights = shared.weights(config.evaluated)  # which it has laid out already
+    if weights is None:
+        policy = as_policy(config.evaluated, pairs, extra_states=True)
+    else:
+        policy = Policy.from_weights(pairs, weights)
+    return replace(policy, partial=config.source.model is None)
+
+
 def _stacked(parts: Sequence[Estimates]) -> Estimates:
+    """Join the estimates of some batches along their axis of runs."""
     names = [name for name, table in vars(parts[0]).items() if isinstance(table, np.ndarray)]
-    tables = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    return Estimates(**tables, notes=tuple({note for part in parts for note in part.notes}))
+    tables = {name: np.concatenate([vars(part)[name] for part in parts]) for name in names}
+    notes = dict.fromkeys(note for part in parts for note in part.notes)
+    return Estimates(**tables, notes=tuple(notes))
 
 
-def _united(
-    job: RunConfig, source: OpenSource, readings: Sequence[BatchResult]
-) -> tuple[Pairs, Estimates, Flags]:
-    """Put runs that each numbered their own states on common pairs. What a run never met stays as it began."""
-    pairs, places = unite(source, [reading.pairs for reading in readings])
-    check_memory(
-        24 * len(readings) * len(pairs), f"The tables of {len(readings):,} runs", "Use fewer runs."
+def _united(config: RunConfig, runs: Sequence[BatchResult]) -> tuple[Pairs, Estimates, Flags]:
+    """Put runs that each numbered their own states on common pairs.
+
+    Returns:
+        Those pairs, the estimates over them, and (runs, states) where each run acted. What a run
+        never met stays as it began.
+    """
+    pairs, all_places = config.source.unite([run.pairs for run in runs])
+    size = BYTES_PER_PAIR * len(runs) * len(pairs)
+    check_memory(size, f"The tables of {len(runs):,} runs", "Use fewer runs.")
+    initial = getattr(config.method, "initial", 0.0)
+    start = 0.0 if np.ndim(initial) else config.source.sign * initial
+    untouched = Estimates(
+        q=np.full((1, len(pairs)), start, np.float64),
+        v=np.full((1, len(pairs.states)), start, np.float64),
+        policy=Policy.uniform(pairs).weights[None],
+        tries=np.zeros((1, len(pairs))),
     )
-    initial = getattr(job.method, "initial", 0.0)
-    start = 0.0 if np.ndim(initial) else source.sign * initial
-    visited = np.zeros((len(readings), len(pairs.states)), np.bool_)
-    untouched = {
-        "q": np.full(len(pairs), start, float),
-        "v": np.full(len(pairs.states), start, float),
-    }
-    untouched["tries"] = np.zeros(len(pairs))
-    untouched["policy"], parts = Policy.uniform(pairs).weights, []
-    for met, (own, estimates, _), (state_places, pair_places) in zip(visited, readings, places):
-        live, tables = np.flatnonzero(own.live), dict[str, Any]()
-        met[state_places[live]] = True
-        for name, blank in untouched.items():
-            if (table := getattr(estimates, name)) is not None:
-                to, known = (
-                    (state_places[live], live) if name == "v" else (pair_places, slice(len(own)))
-                )
-                tables[name] = blank[None].copy()
-                tables[name][0, to] = table[0, known]
-        parts.append(replace(estimates, **tables))
+    visited = np.zeros((len(runs), len(pairs.states)), np.bool_)
+    parts = []
+    for number, (run, places) in enumerate(zip(runs, all_places)):
+        visited[number, places.states[run.pairs.live]] = True
+        parts.append(_laid_over(untouched, run, places))
     return pairs, _stacked(parts), visited
+
+
+def _laid_over(untouched: Estimates, run: BatchResult, places: Places) -> Estimates:
+    """Return a run's tables in their places, and the ``untouched`` entries elsewhere."""
+
+    def placed(
+        table: Floats | None, blank: Floats | None, own: Integers | slice, to: Integers
+    ) -> Floats | None:
+        if table is None or blank is None:
+            return None
+        whole = blank.copy()
+        whole[0, to] = table[0, own]
+        return whole
+
+    learned = run.estimates
+    met = slice(len(run.pairs))  # a table has room for more
+    live = np.flatnonzero(run.pairs.live)  # a terminal state may share a live one's label
+    return replace(
+        learned,
+        q=placed(learned.q, untouched.q, met, places.pairs),
+        v=placed(learned.v, untouched.v, live, places.states[live]),
+        policy=placed(learned.policy, untouched.policy, met, places.pairs),
+        tries=placed(learned.tries, untouched.tries, met, places.pairs),
+    )

@@ -1,4 +1,4 @@
-"""Which states lead to which."""
+"""Which states lead to which, by SciPy's searches over a list of edges."""
 
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ def reachable_states(mdp: MDP) -> Flags:
     state = np.repeat(mdp.pairs.state, np.diff(mdp.first_outcome))
     next_state = mdp.next_state
     if mdp.ends is not None:
-        next_state = np.where(mdp.ends, state, next_state)
+        next_state = np.where(mdp.ends, state, next_state)  # an ending leads nowhere new
     sources = np.append(state, np.full(len(starts), origin))
     graph = _graph(origin + 1, sources, np.append(next_state, starts))
     reached = np.zeros(origin + 1, np.bool_)
@@ -33,8 +33,9 @@ def closed_classes(states: int, source: Indices, target: Indices) -> tuple[Integ
     from scipy.sparse.csgraph import connected_components
 
     count, label = connected_components(_graph(states, source, target), connection="strong")
+    leaves = label[source] != label[target]
     is_closed = np.ones(count, np.bool_)
-    is_closed[label[source[label[source] != label[target]]]] = False
+    is_closed[label[source[leaves]]] = False
     return label, is_closed
 
 

@@ -1,11 +1,12 @@
 """Score a policy by following it, where there is no model to give its exact value."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from tabrl._core import statistics
+from tabrl._core.aliases import UserInput
 from tabrl._core.arrays import Floats
 from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
 from tabrl._core.validation import check_count
@@ -14,13 +15,14 @@ from tabrl._jit.primitives import U
 from tabrl.errors import InputError
 from tabrl.io.archive.saveable import Stored
 from tabrl.learning.builder import AgentBuilder
-from tabrl.learning.following import Followed, Following, notes_of
+from tabrl.learning.following import Followed, Following, follow, notes_of
+from tabrl.learning.formatting import POINTS_DRAWN
 from tabrl.learning.methods.base import Agent
-from tabrl.learning.runner.batch import Batch
 from tabrl.learning.runner.config import make_config
-from tabrl.learning.runner.scheduler import RunScheduler
 from tabrl.learning.transition import Step, faded
 from tabrl.model.log import Log
+from tabrl.model.pairs import Pairs
+from tabrl.model.policy import Policy
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,17 +31,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rollouts(Printable, Stored):
-    """The discounted return of each episode, in the source's units. A cut episode counts as far as it went."""
+    """What ``rollout`` returns.
 
-    returns: Floats  # (episodes,)
+    Attributes:
+        returns: (episodes,) the discounted return of each, in the source's units.
+        discount: The discount of those returns.
+        cut_episodes: How many were cut short. They count as far as they went.
+        unseen_states: How many states were reached that a learned policy had never met. It acted
+            uniformly there.
+        seed: It repeats these episodes.
+        notes: Sentences on the source and the policy.
+    """
+
+    returns: Floats
     discount: float
     cut_episodes: int
-    unseen_states: int  # reached, but never met by a learned policy, which acts uniformly there
+    unseen_states: int
     seed: int
-    notes: tuple[str, ...] = ()  # sentences on the source and the policy
+    notes: tuple[str, ...] = ()
 
     @property
     def value(self) -> float:
+        """The mean of the ``returns``."""
         return float(self.returns.mean())
 
     @property
@@ -49,70 +62,96 @@ class Rollouts(Printable, Stored):
         return float(low), float(high)
 
     def to_frame(self) -> "pl.DataFrame":
+        """Tabulate the returns.
+
+        Returns:
+            The columns ``episode, return``.
+        """
         import polars as pl
 
         return pl.DataFrame({"episode": np.arange(len(self.returns)), "return": self.returns})
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
-        (low, high), count = self.interval, len(self.returns)
-        notes = [
-            *[f"{self.cut_episodes:,} roll-outs were cut, and count as far as they went."]
-            * bool(self.cut_episodes),
-            *[f"The policy never saw {self.unseen_states:,} of the states reached."]
-            * bool(self.unseen_states),
-            *[
-                f"All returns were equal, which leaves a chance of up to {min(1, 3 / count):.2g} of another."
-            ]
-            * (low == high),
-            *self.notes,
-        ]
+        """Summarise the result, as it prints.
+
+        Args:
+            rows: Not used, since the summary has no table.
+
+        Returns:
+            The value, its interval, and what to bear in mind beside them.
+        """
+        count = len(self.returns)
+        low, high = self.interval
         facts = {
             f"value in {count:,} roll-outs": self.value,
             "its 95% interval": f"{low:.5g} to {high:.5g}",
         }
+        notes = []
+        if self.cut_episodes:
+            notes.append(
+                f"{self.cut_episodes:,} roll-outs were cut, and count as far as they went."
+            )
+        if self.unseen_states:
+            notes.append(f"The policy never saw {self.unseen_states:,} of the states reached.")
+        if low == high:
+            # The rule of three: a 95% bound on the probability of what has never been seen.
+            chance = min(1, 3 / count)
+            notes.append(
+                f"All returns were equal, which leaves a chance of up to {chance:.2g} of another."
+            )
+        notes += self.notes
         return Summary(f"Roll-outs at discount {self.discount:g}", facts, notes=notes)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the share of episodes whose return is at most each value."""
+        """Draw the share of episodes whose return is at most each value.
+
+        Args:
+            ax: Where to draw. By default, new axes.
+
+        Returns:
+            The axes.
+        """
         from tabrl.display.plots import plot_curves
 
-        shares = np.linspace(0, 1, 501)
-        curve = {"roll-outs": (shares, shares, shares)}
-        return plot_curves(
-            np.quantile(self.returns, shares),
-            curve,
-            ax,
-            xlabel="return",
-            ylabel="share of episodes",
-        )
+        shares = np.linspace(0, 1, POINTS_DRAWN + 1)
+        quantiles = np.quantile(self.returns, shares)
+        curve = {"roll-outs": (shares, shares, shares)}  # a line in a band of no width
+        return plot_curves(quantiles, curve, ax, xlabel="return", ylabel="share of episodes")
 
 
 def rollout(
-    source: Any,
-    policy: Any,
+    source: UserInput,
+    policy: UserInput,
     *,
     episodes: float = 1000,
     discount: float | None = None,
     seed: int | None = None,
     max_episode_steps: float | None = None,
 ) -> Rollouts:
-    """Follow a policy on a model, a Gymnasium environment or a ``Simulator``, and average its discounted returns.
+    """Follow a policy, and average its discounted returns.
 
-    The arguments are those of ``learn``. A policy from ``solve(horizon=…)`` is followed step by step, and its episodes
-    stop at the horizon.
+    Args:
+        source: An ``MDP``, a Gymnasium environment or a ``Simulator``.
+        policy: Any policy argument. One from ``solve(horizon=…)`` is followed step by step, and
+            its episodes stop at the horizon.
+        episodes: How many to play, at least 2.
+        discount: Needed for a source that has none, and otherwise replaces the source's.
+        seed: It decides every draw. By default a new one, kept in the result.
+        max_episode_steps: Where an episode is cut. By default 10,000, or ten times the states of a
+            larger model.
 
     Returns:
         The mean return as ``value``, its 95% ``interval``, and the ``returns``.
 
     Raises:
-        InputError: The policy does not fit the source.
+        InputError: An argument is wrong, or the policy does not fit the source.
     """
     if isinstance(source, Log) or policy is None:
         raise InputError(
             "rollout needs a policy and a source that it can act in. For a log, use tabrl.estimate."
         )
     followed = Followed.of(source, policy, max_episode_steps)
-    job = make_config(
+    config = make_config(
         followed.source,
         Scoring(followed.steps),
         episodes=check_count("episodes", episodes, 2),
@@ -121,25 +160,31 @@ def rollout(
         policy=followed.policy,
         discount=discount,
     )
+    batch = follow(config, "Rolling out")
 
-    def work(batch: Batch, _: slice) -> Rollouts:
-        batch.advance(0)
-        pairs, unseen = batch.world.pairs(), 0
-        if job.source.discovers and getattr(job.policy, "partial", False):
-            unseen = sum(
-                pairs.states[s] not in job.policy for s in np.flatnonzero(pairs.counts > 1)
-            )
-            if unseen == np.count_nonzero(pairs.counts > 1) > 0:
-                raise InputError(
-                    "The policy knows none of the states that were reached. Is it for this source?"
-                )
-        scorer = batch.agent.rule
-        returns = job.source.sign * scorer.returns[0] + 0.0
-        return Rollouts(
-            returns, job.discount, int(scorer.cut[0, 0]), unseen, job.seed, notes_of(job)
+    unseen = 0
+    if config.source.discovers and isinstance(config.policy, Policy) and config.policy.partial:
+        unseen = _count_unseen(config.policy, batch.world.pairs())
+    scorer = cast(Scorer, batch.agent.rule)
+    return Rollouts(
+        returns=config.source.sign * scorer.returns[0] + 0.0,
+        discount=config.discount,
+        cut_episodes=int(scorer.cut[0, 0]),
+        unseen_states=unseen,
+        seed=config.seed,
+        notes=notes_of(config),
+    )
+
+
+def _count_unseen(policy: Policy, reached: Pairs) -> int:
+    """Return how many states with a choice a policy does not know. Raise if that is all of them."""
+    with_choice = np.flatnonzero(reached.counts > 1)
+    unseen = sum(reached.states[state] not in policy for state in with_choice)
+    if unseen and unseen == len(with_choice):
+        raise InputError(
+            "The policy knows none of the states that were reached. Is it for this source?"
         )
-
-    return RunScheduler(job, range(1)).run(work, 1, "Rolling out")[0]
+    return unseen
 
 
 @dataclass(frozen=True, repr=False)
@@ -158,7 +203,9 @@ class Scoring(Following):
 
 @compiled
 class Scorer(NamedTuple):
-    returns: Floats
+    """``G ← G + γ^t R``."""
+
+    returns: Floats  # (episodes,)
     weight: Floats  # (1,) γ^t
     cut: Floats  # (1,) the number of episodes that stopped short
     horizon: int  # the step at which an episode is complete; 0 for none

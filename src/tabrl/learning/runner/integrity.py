@@ -5,14 +5,12 @@ holds only values needs none.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tabrl._core.arrays import Integers
+from tabrl._core.arrays import AnyArray, Integers
 from tabrl.errors import Error, InputError
 from tabrl.io.archive.checks import check_array, require
 from tabrl.learning.components.argmax import SIZE_OF, FewRanks
@@ -25,12 +23,12 @@ from tabrl.learning.methods.base import Agent
 from tabrl.learning.methods.dyna import DynaRule
 from tabrl.learning.runner.checkpoint import BatchState, FinishedBatch, ResumeState, own_parts
 from tabrl.learning.runner.config import RunConfig
-from tabrl.learning.sources.base import KnownWorld, SourceInstance
-from tabrl.learning.sources.log import LogSource
+from tabrl.learning.sources.base import SourceInstance
+from tabrl.learning.sources.growing import STATES_PER_STEP
 from tabrl.learning.state import NEVER, RUN_STATE
 from tabrl.model.pairs import Pairs
 
-Clocks = NDArray[Any]  # (runs,)
+type Clocks = AnyArray  # (runs,)
 
 
 @contextmanager
@@ -46,81 +44,81 @@ def refusing_damage() -> Iterator[None]:
         ) from error
 
 
-def check_bookmark(bookmark: ResumeState, job: RunConfig, runs: int) -> None:
+def check_bookmark(stopped: ResumeState, config: RunConfig, runs: int) -> None:
     """Check all that does not need the agents to be built."""
-    clock = bookmark.clock
-    reached = bookmark.checkpoints
+    clock = stopped.clock
+    reached = stopped.checkpoints
     require(clock.dtype == RUN_STATE and clock.shape == (runs,), "its clocks are misshapen")
     check_array(reached, "its checkpoints", np.int64, len(reached), low=1, high=NEVER)
     require((np.diff(reached) > 0).all(), "its checkpoints are out of order")
-    returns, lengths, totals = bookmark.curves
+    returns, lengths, totals = stopped.curves
     require(returns.ndim == 2 and len(returns) == runs, "its curves are misshapen")
     require(lengths.shape == returns.shape, "its curves are misshapen")
     require(totals.shape == (runs, len(reached), 3), "its curves are misshapen")
-    _check_clocks(clock, job, reached)
+    _check_clocks(clock, config, reached)
     require(_within(clock["point"], 0, returns.shape[1]), "its curves are too short")
 
-    sizes = [batch.runs for batch in bookmark.batches]
-    most = 1 if job.source.discovers else runs
+    sizes = [batch.runs for batch in stopped.batches]
+    most = 1 if config.source.discovers else runs
     require(all(type(size) is int and 0 < size <= most for size in sizes), "a batch is misshapen")
     require(sum(sizes) == runs, "its batches do not add up")
-    for batch, own in zip(bookmark.batches, np.split(clock, np.cumsum(sizes))):
+    for batch, own in zip(stopped.batches, np.split(clock, np.cumsum(sizes))):
         if batch.finished is not None:
             require((own["checkpoint"] == len(reached)).all(), "a finished run has not finished")
-            _check_finished(batch.finished, job, batch.runs)
+            _check_finished(batch.finished, config, batch.runs)
         elif batch.arrays:
-            _check_under_way(batch, job)
+            _check_under_way(batch, config)
         else:
             require(not own["steps"].any(), "a run that has begun has no tables")
 
 
-def _check_clocks(clock: Clocks, job: RunConfig, reached: Integers) -> None:
+def _check_clocks(clock: Clocks, config: RunConfig, reached: Integers) -> None:
     steps = clock["steps"]
     require(_within(steps, 0, NEVER - 1), "a count of steps is out of range")
     require(_within(clock["episodes"], 0, steps), "a count of episodes is out of range")
     require(_within(clock["cut"], 0, clock["episodes"]), "a count of episodes is out of range")
-    require(
-        _within(clock["time"], 0, np.minimum(steps, job.episode_limit - 1)),
-        "an episode is too long",
-    )
-    require(
-        _within(clock["pause"], steps if job.method.plans else NEVER, NEVER),
-        "a plan is overdue",
-    )
+    longest = np.minimum(steps, config.episode_limit - 1)
+    require(_within(clock["time"], 0, longest), "an episode is too long")
+    earliest_plan = steps if config.method.plans else NEVER
+    require(_within(clock["pause"], earliest_plan, NEVER), "a plan is overdue")
+
     require(_within(clock["width"], 1, NEVER), "a curve has no width")
     require(_within(clock["filled"], 0, clock["width"] - 1), "a curve does not fit its episodes")
     charted = clock["point"] * clock["width"] + clock["filled"]
     require((charted == clock["episodes"]).all(), "a curve does not fit its episodes")
-    passed = reached.searchsorted(clock[job.unit], "left")
-    arrived = reached.searchsorted(clock[job.unit], "right")
+
+    # A run that is exactly at a checkpoint may or may not have recorded it yet.
+    passed = reached.searchsorted(clock[config.unit], "left")
+    arrived = reached.searchsorted(clock[config.unit], "right")
     require(_within(clock["checkpoint"], passed, arrived), "a run is not at its checkpoint")
-    if isinstance(job.source, LogSource):
-        require((clock["row"] == steps % len(job.source.log)).all(), "a run is at the wrong row")
+    replayed = config.source.replayed
+    if replayed is not None:
+        require((clock["row"] == steps % len(replayed.log)).all(), "a run is at the wrong row")
 
 
-def _check_finished(finished: FinishedBatch, job: RunConfig, runs: int) -> None:
-    if isinstance(job.source, KnownWorld):
-        finished.estimates.check_shapes(runs, job.source.pairs())
-    else:
-        finished.estimates.check_shapes(runs, _checked_layout(finished.layout, finished.labels))
+def _check_finished(finished: FinishedBatch, config: RunConfig, runs: int) -> None:
+    shared = config.source.shared_instance
+    pairs = _checked_layout(finished.layout, finished.labels) if shared is None else shared.pairs()
+    finished.estimates.check_shapes(runs, pairs)
 
 
-def _check_under_way(batch: BatchState, job: RunConfig) -> None:
+def _check_under_way(batch: BatchState, config: RunConfig) -> None:
     require(type(batch.spare) is int and 0 < batch.spare < NEVER, "its room is out of range")
-    if job.source.discovers:
+    if config.source.discovers:
         room, layout, labels, _ = batch.world
         _checked_layout(layout, labels)
         require(type(room) is int and len(labels) <= room, "its room is out of range")
 
 
-def _checked_layout(layout: Any, labels: Any) -> Pairs:
-    require(isinstance(layout, Pairs), "its states are missing")
+def _checked_layout(layout: object, labels: Sized) -> Pairs:
+    if not isinstance(layout, Pairs):
+        raise ValueError("its states are missing")
     require(len(labels) == len(layout.states), "its states do not fit their labels")
     layout.check_loaded()
     return layout
 
 
-def check_fits(saved: NDArray[Any], built: NDArray[Any]) -> None:
+def check_fits(saved: AnyArray, built: AnyArray) -> None:
     """Require a saved array to be like the one built for it. Only an episode's memory may differ.
 
     Its length follows the budget, and no episode so far is longer than either.
@@ -130,25 +128,26 @@ def check_fits(saved: NDArray[Any], built: NDArray[Any]) -> None:
     require(saved.shape[:axes] == built.shape[:axes], "a table is misshapen")
 
 
-def check_agent(agent: Agent, job: RunConfig, world: SourceInstance, clock: Clocks) -> None:
+def check_agent(agent: Agent, config: RunConfig, instance: SourceInstance, clock: Clocks) -> None:
     """Check an agent that has been given a stopped run's arrays."""
-    pairs = world.layout()
+    pairs = instance.layout()
     under_way = clock[clock["time"] > 0]
     require(_are_live(under_way["state"], pairs), "a run is in an unknown state")
     if agent.looks_ahead:
         require(_belong(under_way["pair"], under_way["state"], pairs), "an action is not legal")
-    if job.source.discovers:
-        require(_within(pairs.action, 0, world.most_actions - 1), "an action is unknown")
-        has_room = len(pairs.states) + 2 <= world.room_for_states
+    if config.source.discovers:
+        require(_within(pairs.action, 0, instance.most_actions - 1), "an action is unknown")
+        has_room = len(pairs.states) + STATES_PER_STEP <= instance.room_for_states
         require(has_room or clock["crowded"].all(), "there is no room for another state")
-        require(world.is_in(under_way["state"]), "a run is in two states at once")
-    for part in {id(part): part for part in own_parts(agent)}.values():
+        require(instance.is_in(under_way["state"]), "a run is in two states at once")
+    distinct_parts = {id(part): part for part in own_parts(agent)}
+    for part in distinct_parts.values():
         _check_part(part, pairs, clock)
 
 
 @functools.singledispatch
 def _check_part(part: object, pairs: Pairs, clock: Clocks) -> None:
-    pass
+    """Check one part of an agent, by its class. By default there is nothing to check."""
 
 
 @_check_part.register
@@ -169,6 +168,7 @@ def _check_ranks(q: ActionValues, pairs: Pairs, clock: Clocks) -> None:
         require(_within(ranked["leaders"], 1, 2 ** pairs.counts[state] - 1), fault)
         require((SIZE_OF[ranked["leaders"]] == ranked["ties"]).all(), fault)
     else:
+        # A tie is found by scanning on from the best pair, so that many must lie ahead.
         is_top = q.values[:, : len(pairs)] == rows["top"][:, pairs.state]
         is_top &= np.arange(len(pairs)) >= rows["best"][:, pairs.state]
         found = pairs.reduce(np.add, is_top.astype(np.int64))
@@ -183,25 +183,27 @@ def _check_traces(traces: Traces, pairs: Pairs, clock: Clocks) -> None:
 
 
 @_check_part.register
-def _check_memory(memory: Trajectory, pairs: Pairs, clock: Clocks) -> None:
-    in_use = memory.moments[np.arange(memory.moments.shape[1]) < clock["time"][:, None]]
+def _check_trajectory(trajectory: Trajectory, pairs: Pairs, clock: Clocks) -> None:
+    steps = trajectory.moments
+    in_use = steps[np.arange(steps.shape[1]) < clock["time"][:, None]]
     require(_belong(in_use["pair"], in_use["state"], pairs), "it remembers an unknown action")
 
 
 @_check_part.register
-def _check_experience(seen: EmpiricalModel, pairs: Pairs, clock: Clocks) -> None:
+def _check_empirical_model(model: EmpiricalModel, pairs: Pairs, clock: Clocks) -> None:
     fault = "its counts of outcomes do not fit together"
-    for run, used in enumerate(seen.used["outcomes"].tolist()):
-        is_growing = bool(clock["crowded"][run])
-        require(used + 2 - is_growing <= seen.outcomes.shape[1], fault)
-        outcomes = seen.outcomes[run, 1 : used + 1]
+    for run, used in enumerate(model.used["outcomes"].tolist()):
+        # Entry 0 is never used. One more must be free, unless the table is about to grow.
+        free = model.outcomes.shape[1] - 1 - used
+        require(free >= 1 or (free == 0 and clock["crowded"][run]), fault)
+        outcomes = model.outcomes[run, 1 : used + 1]
         pair = outcomes["pair"]
         require(_within(pair, 0, len(pairs) - 1), fault)
         require(_are_live(outcomes["next_state"], pairs), fault)
         require(_within(outcomes["times"], 1, NEVER), fault)
-        require(not seen.outcomes["times"][run, used + 1 :].any(), fault)
+        require(not model.outcomes["times"][run, used + 1 :].any(), fault)
         require(np.isfinite(outcomes["reward"]).all(), fault)
-        tried = seen.pairs[run]
+        tried = model.pairs[run]
         require((np.bincount(pair, outcomes["times"], len(tried)) == tried["tries"]).all(), fault)
 
         # Each pair's list runs from its latest outcome to its first.
@@ -227,13 +229,13 @@ def _check_dyna(rule: DynaRule, pairs: Pairs, clock: Clocks) -> None:
         require(np.array_equal(np.sort(rule.tried[run, : len(pairs)][is_listed]), tried), fault)
 
 
-def _within(numbers: NDArray[Any], low: Any, high: Any) -> bool:
+def _within(numbers: AnyArray, low: AnyArray | int, high: AnyArray | int) -> bool:
     return bool(((low <= numbers) & (numbers <= high)).all())
 
 
-def _are_live(state: NDArray[Any], pairs: Pairs) -> bool:
+def _are_live(state: AnyArray, pairs: Pairs) -> bool:
     return _within(state, 0, len(pairs.states) - 1) and bool(pairs.live[state].all())
 
 
-def _belong(pair: NDArray[Any], state: NDArray[Any], pairs: Pairs) -> bool:
+def _belong(pair: AnyArray, state: AnyArray, pairs: Pairs) -> bool:
     return _within(pair, 0, len(pairs) - 1) and bool((pairs.state[pair] == state).all())

@@ -1,4 +1,4 @@
-"""Ctrl-C: the first stops the runs where they can be resumed, and the second stops them at once."""
+"""Ctrl-C: the first stops the runs where they can be resumed, and the second at once."""
 
 import signal
 import threading

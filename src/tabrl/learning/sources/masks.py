@@ -3,28 +3,30 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tabrl._core.arrays import Flags
+from tabrl._core.aliases import UserInput, UserLabel
+from tabrl._core.arrays import AnyArray, Flags
 from tabrl.errors import InputError
-from tabrl.learning.sources.callback import MASK
 
-REMEMBERED = 4096  # masks whose reading is kept, since joining their parts takes longer than a step
+if TYPE_CHECKING:
+    from gymnasium import Env
+
+# Gives a byte for each action, 0 if it is illegal, from an observation and its info.
+type MaskReader = Callable[[UserLabel, UserInput], bytes]
+
+MASK = "action_mask"  # its key in an info or an observation
+CACHED_MASKS = 4096  # joining a mask's parts takes longer than a step, so the latest are kept
 
 
 def mask_reader(
-    env: Any,
-    sizes: Sequence[int],
-    observation: Any,
-    info: Any,
-) -> Callable[[Any, Any], bytes] | None:
+    env: "Env", sizes: Sequence[int], observation: UserLabel, info: UserInput
+) -> MaskReader | None:
     """Find where an environment gives its mask: in its info, in its observation, or by a method.
 
-    ``sizes`` holds the number of choices for each part of an action. The reader gives a byte for
-    each whole action.
+    ``sizes`` holds the number of choices for each part of an action.
     """
     in_info = MASK in info
     in_observation = isinstance(observation, dict) and MASK in observation
@@ -40,13 +42,14 @@ def mask_reader(
     return None
 
 
-def _as_bytes(mask: Any) -> bytes:
-    if getattr(mask, "itemsize", 0) == 1:
+def _as_bytes(mask: UserInput) -> bytes:
+    if getattr(mask, "itemsize", 0) == 1:  # an array of bytes or flags, which needs no converting
         return mask.tobytes()
     return _flags(mask).tobytes()
 
 
-def _flags(mask: Any) -> Flags:
+def _flags(mask: UserInput) -> Flags:
+    """Return a mask as flags, or raise unless it holds only zeros and ones."""
     try:
         flags = np.equal(mask, 1)
         is_sound = mask is not None and np.count_nonzero(mask) == np.count_nonzero(flags)
@@ -64,11 +67,11 @@ class _PartsReader:
 
     def __init__(self, sizes: tuple[int, ...], by_method: bool) -> None:
         self.sizes = sizes
-        # Then it follows sb3-contrib, which lays the parts' masks end to end.
+        # A mask from `action_masks()` follows sb3-contrib, which lays the parts' masks end to end.
         self.by_method = by_method
-        self._joined = functools.lru_cache(REMEMBERED)(self._join)
+        self._joined = functools.lru_cache(CACHED_MASKS)(self._join)
 
-    def __call__(self, mask: Any) -> bytes:
+    def __call__(self, mask: UserInput) -> bytes:
         if isinstance(mask, list | tuple):
             parts = _leaves(mask)
             if tuple(map(len, parts)) == self.sizes:
@@ -84,11 +87,8 @@ class _PartsReader:
                 f"end to end, or {math.prod(self.sizes):,}, for each combination, not "
                 f"{flags.size:,}.",
             )
-        if (
-            fits_parts
-            and flags.shape != self.sizes
-            and self._joined(flags.tobytes()) != flags.tobytes()
-        ):
+        has_two_readings = fits_parts and flags.shape != self.sizes
+        if has_two_readings and self._joined(flags.tobytes()) != flags.tobytes():
             raise InputError(
                 f"The action mask {mask!r:.80} may hold each part's choices end to end, or each "
                 "combination. Give a tuple with a mask for each part, or an array of shape "
@@ -97,14 +97,14 @@ class _PartsReader:
         return flags.tobytes()
 
     def _join(self, end_to_end: bytes) -> bytes:
+        """Return the mask of the combinations whose parts are all legal."""
         parts = np.split(np.frombuffer(end_to_end, np.bool_), np.cumsum(self.sizes[:-1]))
         return functools.reduce(np.logical_and.outer, parts).tobytes()
 
 
-def _leaves(mask: Any) -> list[NDArray[Any]]:
+def _leaves(mask: UserInput) -> list[AnyArray]:
     """Return the vectors in a nest of lists and tuples."""
-    if isinstance(mask, list | tuple) and any(
-        isinstance(part, list | tuple | np.ndarray) for part in mask
-    ):
+    is_sequence = isinstance(mask, list | tuple)
+    if is_sequence and any(isinstance(part, list | tuple | np.ndarray) for part in mask):
         return [leaf for part in mask for leaf in _leaves(part)]
     return [np.ravel(mask)]

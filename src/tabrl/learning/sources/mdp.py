@@ -1,12 +1,11 @@
 """A model as a source: draw each step from its probabilities."""
 
 import weakref
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tabrl._core.arrays import Floats, Indices, frozen
+from tabrl._core.arrays import AnyArray, Flags, Floats, Indices, frozen
 from tabrl._core.resources import check_memory
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U, prefetch
@@ -16,98 +15,144 @@ from tabrl.learning.sources.alias import alias_table, draw_side
 from tabrl.learning.sources.base import KnownWorld
 from tabrl.model.mdp import MDP
 
-FORESEEN = 24  # slots
-_samplers: "weakref.WeakKeyDictionary[MDP, Sampler]" = weakref.WeakKeyDictionary()
+# Only one of the slots fetched is drawn, so fetching more would crowd the cache for little.
+MOST_PREFETCHED_SLOTS = 24
+# Giving all pairs as many slots spares a look-up on each step, and may cost this factor in memory.
+MOST_PADDING = 1.5
+BYTES_PER_OUTCOME = 96  # two sides of 16 bytes, with room for padding and the working copies
 
 
 @compiled
 class Sampler(NamedTuple):
-    first_outcome: Indices
-    sides: NDArray[Any]
+    """A model's alias tables. A side's code is twice the next state, plus 1 if the episode ends."""
+
+    first_outcome: Indices  # (pairs + 1,) each pair's first slot
+    sides: AnyArray
     noise: Floats  # each side's reward_std; empty without noise
-    starts: NDArray[Any]
-    width: int  # the slots of each pair, if all have as many, which spares a look-up; otherwise 0
+    starts: AnyArray  # the sides of the start distribution, whose codes are states
+    width: int  # the slots of each pair, if all have as many; otherwise 0
 
     def begin_episode(self, rng: Random) -> int:
-        return draw_side(self.starts, U(0), U(len(self.starts) // 2), rng)[1]
-
-    def prefetch(self, first: int, end: int) -> None:
-        """Fetch the sides of some pairs, if they are few."""
-        if self.width:
-            low, high = first * U(self.width), end * U(self.width)
-        else:
-            low, high = U(self.first_outcome[first]), U(self.first_outcome[end])
-        if high - low <= U(FORESEEN):
-            # Two slots fill a line of the cache.
-            for slot in range(low >> U(1), high + U(2) >> U(1)):
-                prefetch(self.sides, U(4) * slot)
+        _, state = draw_side(self.starts, U(0), U(len(self.starts) // 2), rng)
+        return state
 
     def take(self, pair: int, rng: Random) -> tuple[float, int, bool, bool]:
-        if self.width == 1:
-            drawn, code = U(2) * pair, U(self.sides[U(2) * pair].code)
+        if self.width == 1:  # a deterministic model needs no draw
+            side = U(2) * pair
+            code = U(self.sides[side].code)
         elif self.width:
-            drawn, code = draw_side(self.sides, pair * U(self.width), U(self.width), rng)
+            side, code = draw_side(self.sides, pair * U(self.width), U(self.width), rng)
         else:
             first = U(self.first_outcome[pair])
-            drawn, code = draw_side(self.sides, first, self.first_outcome[pair + U(1)] - first, rng)
-        reward = self.sides[drawn].reward
-        if len(self.noise) and self.noise[drawn] > 0:
-            reward += self.noise[drawn] * rng.normal()
-        return reward, code >> U(1), code & U(1) == U(1), False
+            count = self.first_outcome[pair + U(1)] - first
+            side, code = draw_side(self.sides, first, count, rng)
+        reward = self.sides[side].reward
+        if len(self.noise) and self.noise[side] > 0:
+            reward += self.noise[side] * rng.normal()
+        next_state = code >> U(1)
+        terminated = code & U(1) == U(1)
+        return reward, next_state, terminated, False
+
+    def prefetch(self, first: int, end: int) -> None:
+        """Fetch the sides of a range of pairs, if they are few."""
+        if self.width:
+            low = first * U(self.width)
+            high = end * U(self.width)
+        else:
+            low = U(self.first_outcome[first])
+            high = U(self.first_outcome[end])
+        if high - low <= U(MOST_PREFETCHED_SLOTS):
+            # A line of the cache holds two slots, which are four sides.
+            for line in range(low >> U(1), (high + U(2)) >> U(1)):
+                prefetch(self.sides, U(4) * line)
+
+
+# A model's tables are built once, and live as long as it does.
+_samplers = weakref.WeakKeyDictionary[MDP, Sampler]()
 
 
 class ModelSource(KnownWorld):
-    """``anywhere`` starts episodes uniformly over the live states. Episodes never start in a terminal state."""
+    """Samples a model. Episodes never start in a terminal state."""
 
     def __init__(self, mdp: MDP, *, anywhere: bool = False) -> None:
+        """With ``anywhere``, episodes start uniformly over the live states."""
         if not mdp.start[mdp.pairs.live].any():
             raise InputError(
-                "This model starts only in terminal states, so there is nothing to learn. Pass start=."
+                "This model starts only in terminal states, so there is nothing to learn. "
+                "Pass start=."
             )
         super().__init__(mdp.pairs)
-        self.model, self.sign, self.discount = mdp, mdp.sign, mdp.discount
+        self.model = mdp
+        self.sign = mdp.sign
+        self.discount = mdp.discount
         self.notes = mdp.notes
         if mdp not in _samplers:
-            _samplers[mdp] = _sampler(mdp)
-        self._sampler = (
-            _samplers[mdp]._replace(starts=_starts(mdp.pairs.live)) if anywhere else _samplers[mdp]
-        )
+            _samplers[mdp] = _sampler_of(mdp)
+        self._sampler = _samplers[mdp]
+        if anywhere:
+            self._sampler = self._sampler._replace(starts=_start_table(mdp.pairs.live))
         self.size = self._sampler.sides.nbytes
 
     def compiled(self) -> Sampler:
         return self._sampler
 
 
-def _sampler(mdp: MDP) -> Sampler:
-    check_memory(
-        96 * len(mdp.probability),
-        "Sampling this model",
-        "Solve it exactly, or use a tabrl.Simulator.",
-    )
-    ends = ~mdp.pairs.live[mdp.next_state] if mdp.ends is None else mdp.ends
-    reward = (
-        np.repeat(mdp.reward, np.diff(mdp.first_outcome))
-        if mdp.outcome_reward is None
-        else mdp.outcome_reward
-    )
-    columns: list[Any] = [mdp.probability, 2 * mdp.next_state + ends, reward, mdp.reward_std]
-    offsets, counts = mdp.first_outcome, np.diff(mdp.first_outcome)
+class _Outcomes(NamedTuple):
+    """The outcomes of pair ``p`` are ``first[p]:first[p + 1]``."""
+
+    first: Indices
+    probability: Floats
+    code: AnyArray
+    reward: Floats
+    reward_std: Floats | None
+
+
+def _sampler_of(mdp: MDP) -> Sampler:
+    remedy = "Solve it exactly, or use a tabrl.Simulator."
+    check_memory(BYTES_PER_OUTCOME * len(mdp.probability), "Sampling this model", remedy)
+    outcomes = _outcomes_of(mdp)
+    counts = np.diff(outcomes.first)
     width = int(counts.max())
-    if width * len(counts) > 1.5 * len(reward):
+    if width * len(counts) > MOST_PADDING * len(outcomes.reward):
         width = 0
-    elif width > counts.min():  # fill each pair up to that width with outcomes that never happen
-        real = (np.arange(width) < counts[:, None]).ravel()
-        offsets = np.arange(len(counts) + 1, dtype=np.uint32) * np.uint32(width)
-        copied = np.cumsum(real) - 1
-        columns = [column if column is None else column[copied] for column in columns]
-        columns[0] *= real
-    probability, code, reward, spread = columns
-    sides, outcome = alias_table(offsets, probability, code, reward)
-    noise = frozen(np.empty(0) if spread is None else spread[outcome])
-    return Sampler(frozen(offsets), sides, noise, _starts(mdp.start * mdp.pairs.live), width)
+    elif width > counts.min():
+        outcomes = _padded(outcomes, width)
+
+    first, probability, code, reward, reward_std = outcomes
+    sides, outcome = alias_table(first, probability, code, reward)
+    noise = np.empty(0) if reward_std is None else reward_std[outcome]
+    starts = _start_table(mdp.start * mdp.pairs.live)
+    return Sampler(frozen(first), sides, frozen(noise), starts, width)
 
 
-def _starts(weights: NDArray[Any]) -> NDArray[Any]:
+def _outcomes_of(mdp: MDP) -> _Outcomes:
+    ends = ~mdp.pairs.live[mdp.next_state] if mdp.ends is None else mdp.ends
+    code = 2 * mdp.next_state + ends
+    reward = mdp.outcome_reward
+    if reward is None:
+        reward = np.repeat(mdp.reward, np.diff(mdp.first_outcome))
+    return _Outcomes(mdp.first_outcome, mdp.probability, code, reward, mdp.reward_std)
+
+
+def _padded(outcomes: _Outcomes, width: int) -> _Outcomes:
+    """Fill each pair up to a width with copies of its last outcome, which never happen."""
+    counts = np.diff(outcomes.first)
+    is_real = (np.arange(width) < counts[:, None]).ravel()
+    original = np.cumsum(is_real) - 1
+    reward_std = outcomes.reward_std
+    return _Outcomes(
+        first=np.arange(len(counts) + 1, dtype=np.uint32) * np.uint32(width),
+        probability=outcomes.probability[original] * is_real,
+        code=outcomes.code[original],
+        reward=outcomes.reward[original],
+        reward_std=None if reward_std is None else reward_std[original],
+    )
+
+
+def _start_table(weights: Floats | Flags) -> AnyArray:
+    """Return the sides that draw a state in proportion to (states,) weights."""
     states = np.flatnonzero(weights)
     offsets = np.array([0, len(states)], np.uint32)
-    return alias_table(offsets, weights[states] / weights.sum(), states, np.zeros(len(states)))[0]
+    probability = weights[states] / weights.sum()
+    sides, _ = alias_table(offsets, probability, code=states, reward=np.zeros(len(states)))
+    return sides

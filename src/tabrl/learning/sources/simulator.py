@@ -2,49 +2,67 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
+import numpy as np
+
+from tabrl._core.aliases import Label, UserLabel
 from tabrl._core.validation import check_count, check_number
 from tabrl.errors import InputError
 
-MOST_ACTIONS = 100_000  # of a simulator or a live environment
+# Of a simulator or a live environment, where each new state gets room for every action.
+MOST_ACTIONS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
 class Simulator:
-    """Your own ``reset`` and ``step`` over tuples of integers, compiled by Numba. Memory follows the states visited.
+    """Your own ``reset`` and ``step`` over tuples of integers, compiled by Numba.
+
+    Memory follows the states visited.
 
     Args:
-        reset: ``reset(rng) -> state``. Draw all random numbers from ``rng``, a NumPy generator seeded for the run.
-        step: ``step(state, action, rng) -> (next_state, reward, terminated)``, where ``action`` counts from 0.
+        reset: ``reset(rng) -> state``. Draw all random numbers from ``rng``, a NumPy generator
+            seeded for the run.
+        step: ``step(state, action, rng) -> (next_state, reward, terminated)``, where ``action``
+            counts from 0.
         actions: How many actions there are, or their names.
         legal: ``legal(state, action) -> bool``, if not every action is legal everywhere.
         discount: The default for ``learn``.
         in_costs: Whether ``step`` gives costs, to be minimised.
         compiled: False runs the functions as plain Python, with the same results.
+
+    Raises:
+        InputError: A function is not callable, two actions share a name, or the discount or the
+            number of actions is out of range.
     """
 
-    reset: Callable[..., Any]
-    step: Callable[..., Any]
-    actions: int | Sequence[Any]
+    reset: Callable[[np.random.Generator], UserLabel]
+    step: Callable[[UserLabel, int, np.random.Generator], tuple[UserLabel, float, bool]]
+    actions: int | Sequence[Label]
     _: KW_ONLY
-    legal: Callable[..., Any] | None = None
+    legal: Callable[[UserLabel, int], bool] | None = None
     discount: float | None = None
     in_costs: bool = False
     compiled: bool = True
 
     def __post_init__(self) -> None:
-        for name in ("reset", "step", "legal")[: 2 if self.legal is None else 3]:
-            if not callable(getattr(self, name)):
-                raise InputError(f"{name} must be a function, not {getattr(self, name)!r}.")
-        names = self.actions if isinstance(self.actions, list | tuple | range) else None
-        count = check_count(
-            "The number of actions",
-            self.actions if names is None else len(names),
-            high=MOST_ACTIONS,
-        )
-        if names is not None and len(set(names)) < count:
-            raise InputError(f"Each action needs a name of its own, unlike in {names!r}.")
-        object.__setattr__(self, "actions", count if names is None else tuple(names))
+        _check_function("reset", self.reset)
+        _check_function("step", self.step)
+        if self.legal is not None:
+            _check_function("legal", self.legal)
+        object.__setattr__(self, "actions", _checked_actions(self.actions))
         if self.discount is not None:
             check_number("discount", self.discount, 0, 1)
+
+
+def _check_function(name: str, given: object) -> None:
+    if not callable(given):
+        raise InputError(f"{name} must be a function, not {given!r}.")
+
+
+def _checked_actions(given: object) -> int | tuple[Label, ...]:
+    if not isinstance(given, list | tuple | range):
+        return check_count("The number of actions", given, high=MOST_ACTIONS)
+    check_count("The number of actions", len(given), high=MOST_ACTIONS)
+    if len(set(given)) < len(given):
+        raise InputError(f"Each action needs a name of its own, unlike in {given!r}.")
+    return tuple(given)

@@ -1,10 +1,8 @@
 """A compiled hash table that numbers tuples of integers in the order they are met."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from numpy.typing import NDArray
-
-from tabrl._core.arrays import Indices
+from tabrl._core.arrays import Indices, Integers
 from tabrl._jit.decorators import compiled
 from tabrl._jit.intrinsics import of_run
 from tabrl._jit.kernel import kernel
@@ -12,29 +10,40 @@ from tabrl._jit.primitives import U
 from tabrl.learning.rng import GOLDEN
 from tabrl.learning.state import Record, record
 
-SIZE = record(states="u8", current="u8")
+SIZE = record(states="u8", current="u8")  # how many states are listed, and the one a run is in
+SLOTS_PER_STATE = 4  # a table at most a quarter full seldom needs a second probe
 
 
 @compiled
 class StateIndex(NamedTuple):
-    # (room, width) the states, each followed by whether it was entered as terminal.
-    keys: NDArray[Any]
-    slots: Indices  # (4 × room,) a state's number plus 1, or 0; open addressing over a power of two
+    """Open addressing with linear probing, over a number of slots that is a power of two."""
+
+    # (room + 1, width + 1) the states, each followed by whether it was entered as terminal.
+    keys: Integers
+    slots: Indices  # a state's number plus 1, or 0 if empty
     size: Record
 
     def find(self, row: int) -> int:
-        """Return the number of the state in a row of ``keys``. One not listed yet gets that row's number."""
-        keys, mask, width, code = self.keys, U(len(self.slots) - 1), U(self.keys.shape[1]), U(0)
+        """Return the number of the state in a row of ``keys``. A new one gets that row's number."""
+        keys = self.keys
+        width = U(keys.shape[1])
+        last_slot = U(len(self.slots) - 1)
+
+        # Multiplying mixes low bits into high ones, and each shift brings high bits down again.
+        code = U(0)
         for j in range(width):
             code = (code ^ (code >> U(32)) ^ U(keys[row, j])) * GOLDEN
-        slot = ((code ^ (code >> U(29))) * GOLDEN >> U(32)) & mask
+        code = (code ^ (code >> U(29))) * GOLDEN
+
+        slot = (code >> U(32)) & last_slot
         while self.slots[slot]:
-            state, same = self.slots[slot] - U(1), True
+            state = self.slots[slot] - U(1)
+            is_same = True
             for j in range(width):
-                same &= keys[state, j] == keys[row, j]
-            if same:
+                is_same &= keys[state, j] == keys[row, j]  # without a branch, for speed
+            if is_same:
                 return state
-            slot = (slot + U(1)) & mask
+            slot = (slot + U(1)) & last_slot
         self.slots[slot] = row + U(1)
         return row
 
