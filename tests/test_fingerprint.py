@@ -107,6 +107,21 @@ def test_each_change_of_a_function_or_of_what_it_uses_is_seen(run, old, new):
     assert fingerprint(run(SCRIPT.replace(old, new)).step) != before
 
 
+@pytest.mark.parametrize("statement", ["import prices", "from prices import price"])
+def test_a_module_that_a_function_imports_for_itself_is_seen(run, statement, tmp_path, monkeypatch):
+    step = run(f"def step():\n    import json, absent\n    {statement}").step
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def with_price(price):
+        (tmp_path / "prices.py").write_text(f"def price(): return {price}")
+        try:
+            return fingerprint(step)
+        finally:
+            del sys.modules["prices"]
+
+    assert with_price(1) == with_price(1) != with_price(100)
+
+
 def test_comments_and_line_numbers_do_not_count(run):
     before = fingerprint(run(SCRIPT).step)
     assert fingerprint(run("# A comment.\n\n" + SCRIPT).step) == before

@@ -7,9 +7,12 @@ Stopped runs hold the hashes of their model, log and policies. The hashes of pla
 tuples, labels and the classes in ``fields`` are therefore file format, class names included.
 """
 
+import contextlib
 import dataclasses
+import dis
 import functools
 import hashlib
+import importlib.util
 import os
 import sys
 import sysconfig
@@ -156,7 +159,10 @@ def _parts_of_function(function: types.FunctionType) -> list[Part]:
     if library:
         return [function.__qualname__, *library, *enclosed]
     module = function.__globals__
-    used = [(name, module[name]) for name in _names_in(function.__code__) if name in module]
+    used = []
+    for code in _with_nested(function.__code__):
+        used += [(name, module[name]) for name in code.co_names if name in module]
+        used += _user_imports(code, module)
     defaults = [function.__defaults__, function.__kwdefaults__]
     return [function.__code__, *defaults, vars(function), *enclosed, *used]
 
@@ -196,10 +202,35 @@ def _definitions(namespace: Mapping[str, Part]) -> list[Part]:
     return [(name, value) for name, value in namespace.items() if is_defined(name, value)]
 
 
-def _names_in(code: types.CodeType) -> list[str]:
-    """Return the global names and attributes that some code uses, nested functions included."""
-    names = list(code.co_names)
+def _with_nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    """Yield some code, and that of each function and class defined within it."""
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            names += _names_in(constant)
-    return names
+            yield from _with_nested(constant)
+
+
+def _user_imports(code: types.CodeType, module: dict[str, Part]) -> list[Part]:
+    """Return the user's modules that some code imports when it runs. They are imported now."""
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    imported = []
+    # An import loads its number of leading dots and the names after `import`, and then acts.
+    for dots, names, step in zip(steps, steps[1:], steps[2:]):
+        if step.opname != "IMPORT_NAME":
+            continue
+        with contextlib.suppress(ImportError):  # the code may never reach it, or may catch it
+            if dots.argval or _is_users(step.argval):
+                wanted = names.argval if isinstance(names.argval, tuple) else ()
+                imported.append(__import__(step.argval, module, None, wanted, dots.argval))
+    return imported
+
+
+def _is_users(module: str) -> bool:
+    """Tell whether a module is the user's own, without importing it."""
+    package, _, _ = module.partition(".")
+    if package in sys.modules:
+        return not _library(package)
+    spec = importlib.util.find_spec(package)
+    if spec is None or package in sys.stdlib_module_names:
+        return False
+    return not (spec.origin or "").startswith(_INSTALL_FOLDERS)
