@@ -1,4 +1,4 @@
-"""Every example in the README and the manual runs."""
+"""Every example in the README and the manual runs, and every link leads somewhere."""
 
 import re
 import shlex
@@ -11,30 +11,42 @@ from matplotlib import pyplot
 from tabrl.cli.main import run
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LOCAL_LINK = re.compile(r"\]\((?!http)([^)#]*)#?([^)]*)\)")
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run_and_the_links_lead_somewhere(page, tmp_path, monkeypatch):
-    text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+def commands_in(block):
+    return re.findall(r"^\$ (.*)", block.replace("\\\n", " "), re.MULTILINE)
+
+
+def anchors_in(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+@each_page
+def test_the_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    for language, block in re.findall(
-        r"^```(python|console)\n(.*?)^```", text, re.MULTILINE | re.DOTALL
-    ):
+    names = {"__name__": "__main__"}  # each example may use those above it
+    for language, block in EXAMPLE.findall(page.read_text("utf-8")):
         if language == "python":
             exec(compile(block, page.name, "exec"), names)
-        for command in re.findall(r"^\$ (.*)", block.replace("\\\n", " "), re.MULTILINE) * (
-            language == "console"
-        ):
+            continue
+        for command in commands_in(block):
             program, *arguments = shlex.split(command, comments=True)
-            assert (program, run(arguments)) == ("tabrl", 0), command
+            assert program == "tabrl", command
+            assert run(arguments) == 0, command
     pyplot.close("all")
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+
+
+@each_page
+def test_the_links_lead_somewhere(page):
+    for target, anchor in LOCAL_LINK.findall(page.read_text("utf-8")):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:
-            titles = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [
-                re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles
-            ]
+            assert anchor in anchors_in(linked)
