@@ -1,4 +1,4 @@
-"""How good a policy each control method learns with no settings, by its exact value. Prints Markdown.
+"""How good a policy each control method learns with no settings, by its exact value.
 
 Usage: python benchmarks/defaults.py [methods] [hidden_rewards]
 """

@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/growth.py [in_python] [at_the_command_line]
 
-The model is a random walk with drift on a ring, with three actions of five outcomes each. A step may end the episode.
+The model is a random walk with drift on a ring, with three actions of five outcomes each. A step
+may end the episode.
 """
 
 import shlex

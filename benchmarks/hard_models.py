@@ -1,4 +1,4 @@
-"""Families that are awkward for exact solvers, and how the time to solve them grows. Each takes its number of states.
+"""Families that are awkward for exact solvers, by their number of states, and how the time grows.
 
 Usage: python benchmarks/hard_models.py
 """
@@ -101,7 +101,7 @@ def lake(n, discount=0.99, seed=0):
 
 
 def plateau(n):
-    """A grid with one hole. Nearly every value is 1 to rounding, and tied policies can wander for ages."""
+    """A grid with one hole. Nearly every value is 1 to rounding, and tied policies wander."""
     around = neighbours(n)
     side = int(n**0.5)
     return slippery_grid(around, [0.7, 0.1, 0.1, 0.1], [side // 3 * side + side // 2], 1.0)
@@ -131,7 +131,7 @@ def layers(n, width=5, seed=0):
 
 
 def gambler(n):
-    """Stake 1, 3 or 10 on a coin that is slightly unfair. The poor have a chance of 1e-170 at 100,000 states."""
+    """Stake 1, 3 or 10 on a slightly unfair coin. At 100,000 states a chance can be 1e-170."""
     s = np.arange(n)
     stakes = np.array([1, 3, 10])
     successors = np.clip(s[:, None, None] + stakes[:, None] * [1, -1], 0, n - 1)

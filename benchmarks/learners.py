@@ -2,7 +2,8 @@
 
 Usage: python benchmarks/learners.py [threads] [against_jax] [large] [methods] [sources] [python]
 
-Every section but the first runs pinned to one core. Speeds are millions of steps a second, the best of a few runs.
+Every section but the first runs pinned to one core. Speeds are millions of steps a second, the
+best of a few runs.
 """
 
 import os
@@ -156,7 +157,8 @@ def methods():
     for kind in (tabrl.QLearning, tabrl.DifferentialSarsa, tabrl.DifferentialQLearning):
         queue = tabrl.problems.access_control()
         print(
-            f"\n{kind.name()} on the access-control queue: {speed(queue, kind(**USUAL), 3_000_000):.3g}.",
+            f"\n{kind.name()} on the access-control queue: "
+            f"{speed(queue, kind(**USUAL), 3_000_000):.3g}.",
             end="",
         )
     print()

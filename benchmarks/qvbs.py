@@ -1,9 +1,10 @@
-"""Models of the Quantitative Verification Benchmark Set, solved by tabrl and by Storm on the same matrix.
+"""Models of the Quantitative Verification Benchmark Set, solved by tabrl and by Storm.
 
 Usage: python benchmarks/qvbs.py
 
-Each question becomes a total reward, which is then also solved at discount 0.99. Both sides have one thread, give a
-policy, and bound their error by 1e-6 of each value. The models are in the folder qvbs of TABRL_DATA.
+Each question becomes a total reward, which is then also solved at discount 0.99. Both sides have
+the same matrix and one thread, give a policy, and bound their error by 1e-6 of each value. The
+models are in the folder qvbs of TABRL_DATA.
 """
 
 import os
@@ -113,7 +114,7 @@ def build(case):
 
 
 def with_sink(mdp):
-    """Return a discounted model for Storm's sound methods: each step may fall into a goal, as a terminal state does."""
+    """Return a discounted model for Storm's sound methods, in which any step may reach a goal."""
     n = len(mdp.states)
     P = sp.csr_array(
         (mdp.probability, mdp.next_state, mdp.first_outcome), shape=(len(mdp.pairs), n)

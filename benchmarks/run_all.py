@@ -1,4 +1,4 @@
-"""Rerun every benchmark, each in a process of its own, and print the tables as Markdown. Keep the machine idle.
+"""Rerun every benchmark, each in a process of its own, and print Markdown. Keep the machine idle.
 
 Usage: python benchmarks/run_all.py
 """

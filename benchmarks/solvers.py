@@ -1,10 +1,11 @@
-"""Time ``tabrl.solve`` with no settings beside the best peer at its best settings, and print Markdown tables.
+"""Time ``tabrl.solve`` with no settings beside the best peer at its best, and print Markdown.
 
 Usage: python benchmarks/solvers.py [families] [shuffled] [discounts] [further] [storm] [large]
 
-Every solve aims at an error of 1e-6 of the largest value. Times are wall times, the best of a few fresh solves, each
-solver in a forked process of its own. A peer is stopped at LIMIT seconds, or once it has lost to another peer.
-Each model meets the winner of a wider search, and then ten settings of the peers.
+tabrl proves each state's error within 1e-6 of its own scale. A peer need only aim at 1e-6 of the
+largest value. Times are wall times, the best of a few fresh solves, each solver in a forked
+process of its own. A peer is stopped at LIMIT seconds, or once it has lost to another peer. Each
+model meets the winner of a wider search, and then ten settings of the peers.
 """
 
 import multiprocessing
@@ -26,8 +27,11 @@ from timing import heading, run_sections
 import tabrl
 
 LIMIT = 10.0
-LISTS = 8_000_000  # transitions past which the peers that load from Python lists are left out of a search
-HEADER = "Model|States|Transitions|Best peer|Peer, s|tabrl, s|Lead|One thread, s|Lead|Load and solve: peer, s|tabrl, s"
+LISTS = 8_000_000  # transitions past which peers that load from Python lists are left out
+HEADER = (
+    "Model|States|Transitions|Best peer|Peer, s|tabrl, s|Lead|One thread, s|Lead|"
+    "Load and solve: peer, s|tabrl, s"
+)
 
 
 class Timing(NamedTuple):
@@ -52,7 +56,7 @@ def timed(adapter, method, m, tolerance, limit=LIMIT):
             signal.setitimer(signal.ITIMER_REAL, 0)
             sender.send(Timing(loaded - start, solved - loaded, None if runs else values))
             runs += 1
-            del solve  # so that the next load reuses its memory, since fresh pages can cost more than the work
+            del solve  # so that the next load reuses its memory; fresh pages can cost much
 
     context = multiprocessing.get_context("fork")
     receiver, sender = context.Pipe(duplex=False)
@@ -82,7 +86,7 @@ def ours(m):
 
 
 def row(name, m, candidates, **options):
-    """Print one model's line, and return the lead. A peer whose answer is ten times too far off does not count."""
+    """Print a model's line, and return the lead. A peer that errs tenfold does not count."""
     both, one = (timed(ours, options | {"threads": threads}, m, None, 60) for threads in (None, 1))
     tolerance, best, label = 1e-6 * abs(both.values).max(), None, "none in time"
     for adapter, method in dict.fromkeys(candidates):
@@ -91,7 +95,8 @@ def row(name, m, candidates, **options):
         )
         if timing and (error := abs(timing.values - both.values).max() / tolerance) > 10:
             print(
-                f"{name}: {adapter.__name__} {method}, {timing.solve:.3g} s, errs by {error:.0f}e-6",
+                f"{name}: {adapter.__name__} {method}, {timing.solve:.3g} s, "
+                f"errs by {error:.0f}e-6",
                 file=sys.stderr,
             )
         elif timing and (best is None or timing.solve < best.solve):
@@ -173,7 +178,7 @@ def storm():
 
 
 def large(states=10_000_000, actions=2, outcomes=5):
-    """Build and solve a random model, and watch the memory that takes beyond the caller's arrays."""
+    """Build and solve a random model, and watch the memory beyond the caller's arrays."""
     rng, pairs = np.random.default_rng(0), states * actions
     p = rng.random((pairs, outcomes))
     p /= p.sum(axis=1, keepdims=True)
@@ -207,7 +212,8 @@ def large(states=10_000_000, actions=2, outcomes=5):
         "States|Transitions|Build, s|Solve, s|Caller's arrays, GB|Peak on top, GB|Ratio",
     )
     print(
-        f"| {states:,} | {P.nnz:,} | {built - began:.2f} | {solved - built:.2f} | {size / 1e9:.2f} | ",
+        f"| {states:,} | {P.nnz:,} | {built - began:.2f} | {solved - built:.2f} | "
+        f"{size / 1e9:.2f} | ",
         end="",
     )
     print(f"{extra / 1e9:.2f} | {extra / size:.2f} |")

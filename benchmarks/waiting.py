@@ -16,7 +16,8 @@ from timing import best_time, heading, line, run_sections, timed
 EXAMPLES = Path(__file__).parent.parent / "examples"
 SOLVE = f"solve {shlex.quote(str(EXAMPLES / 'maintenance.csv'))} --discount 0.95"
 FIRST_EXAMPLE = (
-    "compare cliff-walking sarsa q-learning expected-sarsa --alpha 0.1,0.3,0.5 --epsilon 0.1 --episodes 500 "
+    "compare cliff-walking sarsa q-learning expected-sarsa --alpha 0.1,0.3,0.5 "
+    "--epsilon 0.1 --episodes 500 "
     "--runs 1000 --out cliff"
 )
 
@@ -56,7 +57,8 @@ def first_use():
     times = {}
     for name, kind in METHODS.items():
         code = (
-            f"import time, tabrl; mdp = tabrl.problems.{'access_control' if kind.continuing else 'cliff_walking'}(); "
+            "import time, tabrl; mdp = tabrl.problems."
+            f"{'access_control' if kind.continuing else 'cliff_walking'}(); "
             f"began = time.perf_counter(); tabrl.learn(mdp, tabrl.{kind.__name__}(), steps=1000, "
             f"policy={None if kind.controls else 'uniform'!r}); print(time.perf_counter() - began)"
         )

@@ -144,7 +144,7 @@ def dense(size=1000, actions=50, gamma=0.99, seed=0):
 
 
 def savings(size=400, incomes=7, gamma=0.96):
-    """A household with persistent income picks next period's assets from a grid, for log utility."""
+    """A household with persistent income picks its next assets from a grid, for log utility."""
     assets, level = np.linspace(0, 20, size), np.arange(incomes)
     drift = np.exp(-((level - 0.9 * level[:, None] - 0.05 * (incomes - 1)) ** 2))
     drift /= drift.sum(axis=1, keepdims=True)
@@ -155,7 +155,7 @@ def savings(size=400, incomes=7, gamma=0.96):
 
 
 def network(size=14, gamma=0.995, seed=0):
-    """A ring of ``size`` machines, uniformised. One fails sooner beside a failed one, and the action repairs one."""
+    """A ring of machines, uniformised. Each fails sooner beside a failed one. Repair one."""
     rng = np.random.default_rng(seed)
     s, repaired = _pairs(np.full(2**size, size))
     bits = 1 << np.arange(size)
@@ -169,7 +169,7 @@ def network(size=14, gamma=0.995, seed=0):
 
 
 def mountain_car(size=300, gamma=0.999):
-    """The classic control task on a size x size grid of positions and velocities, by bilinear interpolation."""
+    """The classic task on a square grid of positions and velocities, by bilinear interpolation."""
     s, push = _pairs(np.full(size**2, 3))
     x, v = np.linspace(-1.2, 0.6, size)[s // size], np.linspace(-0.07, 0.07, size)[s % size]
     arrived = x >= 0.5
@@ -188,7 +188,7 @@ def mountain_car(size=300, gamma=0.999):
 
 
 def pricing(size=400, periods=200, prices=12, gamma=0.999):
-    """Sell ``size`` seats within a season, at one of several prices, to Poisson demand. A new season then begins."""
+    """Sell seats within a season, at one of several prices, to Poisson demand. Seasons repeat."""
     s, price = _pairs(np.full((size + 1) * periods, prices))
     seats, period = np.divmod(s, periods)
     fare, demand = np.linspace(50, 300, prices), np.arange(10)
@@ -204,7 +204,7 @@ def pricing(size=400, periods=200, prices=12, gamma=0.999):
 
 
 def reservoir(size=150, inflows=25, releases=15, gamma=0.998):
-    """Release water from a reservoir of ``size`` levels, for power that rises with its head. Inflow is persistent."""
+    """Release water for power that rises with the reservoir's head. Inflow is persistent."""
     s, release = _pairs(np.full(size * inflows, releases))
     level, inflow = np.divmod(s, inflows)
     used, change = np.minimum(2 * release, level), np.arange(-3, 4)

@@ -1,4 +1,4 @@
-"""Small random models, and the truth about them: every deterministic policy, in exact arithmetic."""
+"""Small random models, and the truth about them: every policy, in exact arithmetic."""
 
 import itertools
 from fractions import Fraction
@@ -19,8 +19,9 @@ KINDS = ["plain", "wide", "forbidden", "dead end"]
 def random_model(seed, discount, kind="plain"):
     """Few outcomes, so that cycles and separate classes are common.
 
-    ``wide`` draws rewards from 1e-12 to 1e12. ``forbidden`` adds two states that lose 1e12 at each step, one that
-    cannot be reached and one that can be avoided. ``dead end`` adds a state that loses for ever.
+    ``wide`` draws rewards from 1e-12 to 1e12. ``forbidden`` adds two states that lose 1e12 at each
+    step, one that cannot be reached and one that can be avoided. ``dead end`` adds a state that
+    loses for ever.
     """
     rng = np.random.default_rng(seed)
     n = rng.integers(1, 5)
@@ -106,7 +107,7 @@ def exact_values(P, r, discount):
 
 
 def truth(mdp, weights, average=False, reward=None):
-    """Return a policy's values or gains, to be maximised. At discount 1: ±inf, or NaN where a loop's rewards cancel."""
+    """Return a policy's values or gains. At discount 1: ±inf, or NaN where rewards cancel."""
     P, r = exact_chain(mdp, weights, reward)
     if mdp.discount < 1 and not average:
         return exact_values(P, r, mdp.discount).astype(float)

@@ -1,11 +1,11 @@
-"""Every method and criterion against all deterministic policies of small random models, in exact arithmetic."""
+"""Every method and criterion against all policies of small random models, in exact arithmetic."""
 
 import math
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import example, given, settings, strategies as st
 from oracle import (
     KINDS,
     NEARLY_ONE,
@@ -22,16 +22,17 @@ import tabrl
 from tabrl.planning.analysis.batch_evaluation import score_policies
 
 AS_IF_LARGE = {"small": 0, "dense": 0, "block": 0}
+DIRECT = "ordered-elimination", "chain-sweeps", "sparse-elimination"
 METHODS = [
     None,
     tabrl.Adaptive(**AS_IF_LARGE),
     tabrl.Adaptive(
         **AS_IF_LARGE,
-        without=("policy-sweeps", "gauss-seidel", "chain-sweeps", "sparse-elimination"),
+        without=("policy-sweeps", "gauss-seidel", *DIRECT),
     ),
     tabrl.Adaptive(
         **AS_IF_LARGE,
-        without=("topological-order", "chain-sweeps", "sparse-elimination", "bicgstab"),
+        without=("topological-order", *DIRECT, "bicgstab"),
     ),
     tabrl.ValueIteration(),
     tabrl.ValueIteration(in_place=True),
@@ -57,7 +58,7 @@ def assert_within(found, true, bounds):
 
 
 def assert_tight(result, scales, tol):
-    """Each bound is within the tolerance of its state's scale, or of what a tie with a larger action leaves."""
+    """Each bound is within the tolerance of its state's scale, or of what a tie leaves."""
     floor = 1e-26 * max(
         np.abs(result.mdp.reward).max(initial=0),
         np.abs(result.values[np.isfinite(result.values)]).max(initial=0),
@@ -212,6 +213,7 @@ def test_horizon_matches_exact_induction_over_policies(seed, kind, discount, hor
 
 
 @settings(max_examples=60)
+@example(549, "plain", 0.9, True, 0.05)  # the gain is all entropy, and 1e-9 of the temperature
 @given(
     seeds,
     st.sampled_from(["plain", "forbidden"]),

@@ -19,14 +19,14 @@ METHODS = [
 
 
 def model(table, **options):
-    """Build a model from {state: {action: [(probability, next state, reward)]}}, starting in its first state."""
+    """Build a model from {state: {action: [(probability, next state, reward)]}}."""
     return MDP.from_function(
         next(iter(table)), lambda s: list(table.get(s, ())), lambda s, a: table[s][a], **options
     )
 
 
 def grid(size, slip, reward, ends, discount):
-    """An open grid in which a move goes any other way with probability ``slip``. ``ends`` maps cells to rewards."""
+    """An open grid whose moves go astray with probability ``slip``. ``ends`` has the rewards."""
     moves = [(0, 1), (1, 0), (0, -1), (-1, 0)]
 
     def outcomes(cell, action):
@@ -40,7 +40,7 @@ def grid(size, slip, reward, ends, discount):
 
 
 def sparse_model(states, discount, seed=0, actions=3, reach=None, terminal=()):
-    """A random model whose four outcomes for each pair lie within ``reach`` of the state, on a ring."""
+    """A random model on a ring, whose four outcomes for each pair lie within ``reach``."""
     rng, pairs, reach = np.random.default_rng(seed), states * actions, reach or states
     s, a = np.divmod(np.arange(pairs), actions)
     to = (s[:, None] + rng.integers(-reach, reach + 1, (pairs, 4))) % states

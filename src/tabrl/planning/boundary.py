@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from tabrl._core.aliases import UserInput
 from tabrl._core.arrays import Floats
 from tabrl._core.validation import check_number
 from tabrl.errors import InputError
@@ -15,7 +15,7 @@ from tabrl.planning.sparse import SparseMDP, sparse_mdp
 
 
 def system_of(mdp: MDP, discount: float) -> SparseMDP:
-    """Return a model's arrays. Outcomes that end the episode in a live state go to one extra, last state."""
+    """Return a model's arrays. Outcomes that end in a live state go to one extra, last state."""
     first = mdp.pairs.first
     next_state = mdp.next_state
     if mdp.ends is not None:
@@ -32,7 +32,7 @@ def in_units(mdp: MDP, values: Floats) -> Floats:
     return 0.0 - values if mdp.in_costs else values
 
 
-def state_values(name: str, given: Any, mdp: MDP, system: SparseMDP) -> Floats:
+def state_values(name: str, given: UserInput, mdp: MDP, system: SparseMDP) -> Floats:
     """Turn a number, a vector or a mapping from states (0 for the rest) into values to maximise."""
     values = np.zeros(system.size)
     n = len(mdp.states)
@@ -48,7 +48,8 @@ def state_values(name: str, given: Any, mdp: MDP, system: SparseMDP) -> Floats:
             array = np.empty((0, 0))
         if array.shape not in ((), (n,)):
             raise InputError(
-                f"{name} must be {n:,} numbers in the order of the states, or a mapping from states."
+                f"{name} must be {n:,} numbers in the order of the states, "
+                "or a mapping from states."
             )
         values[:n] = array if array.ndim else array * mdp.pairs.ongoing
         if not math.isfinite(values.sum()):

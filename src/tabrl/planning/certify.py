@@ -10,7 +10,7 @@ import numpy as np
 from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.operator import Plan, overflow
 from tabrl.planning.bellman.shift import shifted
-from tabrl.planning.bounds.backups import Interval, one_step, outward_backup
+from tabrl.planning.bounds.backups import Bracket, one_step, outward_backup
 from tabrl.planning.bounds.bracket import FORGIVEN, proven_widths
 from tabrl.planning.bounds.scale import rival_floor, scales
 from tabrl.planning.graph.reachability import make_proper
@@ -86,7 +86,7 @@ class _Attempt:
             self._find_tightest()
 
     def run(self) -> tuple[Floats, Floats | None, Floats]:
-        """Solve, and try for a proof. Return the values, their bounds if any, and the bounds allowed."""
+        """Solve, and try for a proof. Return the values, any bounds, and the bounds allowed."""
         problem = self.problem
         self.plan = self._solver(self.rest).solve(self.plan)
         values = self._values()
@@ -138,7 +138,7 @@ class _Attempt:
         self.relative = max(self.relative, self.tightest)
 
     def _make_proper(self) -> bool:
-        """Leave a loop whose loss was too small to see beside the values. Return whether there was one."""
+        """Leave any loop whose loss was too small to see. Return whether there was one."""
         if self.system.discount < 1 or any(self.problem.smoothing) or self.was_made_proper:
             return False
         self.was_made_proper = make_proper(self.rest, self.plan.chosen)
@@ -155,7 +155,7 @@ class _Attempt:
         )
 
     def _prove(self, guess: Floats, limit: Floats) -> Floats | None:
-        """Try a share of each scale, then the gain from a bonus at every step, then the first again at length."""
+        """Guess a share of each scale, then what a bonus at each step adds, then widen long."""
         rest = self.rest
         values = self.plan.values
         rule = outward_backup(self.problem.smoothing, self.plan)
@@ -169,7 +169,7 @@ class _Attempt:
         if found is not None:
             return found
         sizes = np.abs(values) + guess
-        _, magnitude = one_step(rest, rule, Interval(sizes, sizes))
+        _, magnitude = one_step(rest, rule, Bracket(sizes, sizes))
         reward = rest.reward + np.repeat(BONUS * self.relative * magnitude, rest.counts)
         if len(rest.reward_error):
             reward += 2 * rest.reward_error

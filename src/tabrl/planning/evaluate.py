@@ -2,10 +2,10 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from tabrl._core.aliases import UserInput
 from tabrl._core.arrays import Floats
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
@@ -22,33 +22,40 @@ from tabrl.planning.sparse import SparseMDP
 
 def evaluate(
     mdp: MDP,
-    policy: Any,
+    policy: UserInput,
     method: ExactMethod | str | None = None,
     *,
     tol: float = 1e-6,
     horizon: int | None = None,
-    terminal_values: Any = None,
+    terminal_values: UserInput = None,
     average: bool = False,
     epsilon: float | None = None,
     temperature: float | None = None,
     threads: int | None = None,
     history: bool = False,
-    warm_start: Any = None,
+    warm_start: UserInput = None,
 ) -> Evaluation:
     """Return a policy's values, with a proven bound on the error of each.
 
-    The arguments and errors are as for ``solve``, but for these.
+    The arguments are as for ``solve``, but for these.
 
     Args:
-        policy: A ``Policy``, a mapping from states to actions or to ``{action: probability}``, (states,) action
-            positions, (states, actions) probabilities, a policy file, or "uniform". With a horizon, also one policy for
-            each step.
-        epsilon: Evaluate the policy that acts uniformly at random with this probability, and as given otherwise.
+        policy: A ``Policy``, a mapping from states to actions or to ``{action: probability}``,
+            (states,) action positions, (states, actions) probabilities, a policy file, or
+            "uniform". With a horizon, also one policy for each step.
+        epsilon: Evaluate the policy that acts uniformly at random with this probability, and as
+            given otherwise.
         temperature: Pay the policy this much for each nat of its entropy, as ``solve`` does.
         warm_start: Where to begin: (states,) values, or an earlier result.
 
     Returns:
-        The evaluation. At discount 1, a state from which the policy may lose for ever has the worst infinity.
+        The evaluation. At discount 1, a state from which the policy may lose for ever has the
+        worst infinity.
+
+    Raises:
+        InputError: If an argument is wrong. At discount 1, also if the policy has a loop that
+            gains or whose rewards cancel, or if a start that was given has no finite value.
+        ConvergenceError: If the tolerance cannot be proven.
     """
     per_step = steps_of(policy, check_model(mdp).pairs)
     if per_step and horizon is None:
@@ -89,7 +96,7 @@ def evaluate(
     return Evaluation.of_answer(request, answer, policies[0], [None] * len(answer.history))
 
 
-def warm_values(given: Any, mdp: MDP, system: SparseMDP) -> Floats:
+def warm_values(given: UserInput, mdp: MDP, system: SparseMDP) -> Floats:
     """Return the values to start from, given some or an earlier result."""
     if isinstance(given, Values):
         given = np.where(np.isfinite(given.values), given.values, 0.0)

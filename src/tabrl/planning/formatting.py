@@ -1,4 +1,4 @@
-"""The table of a result: each state's action and value and, for a solution, the runner-up and the gap to it."""
+"""A result's table: each state's action and value, and a solution's runner-up and gap."""
 
 import math
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-class Column(NamedTuple):
+class PrintedColumn(NamedTuple):
     # Numbers with NaN for none, or positions among the labels with −1 for none.
     data: NDArray[np.number]
     labels: Labels | None = None
@@ -26,7 +26,9 @@ class Bounded(NamedTuple):
     errors: Floats
 
 
-def columns_of(policy: Policy, by_state: dict[str, Column], q: Bounded | None) -> dict[str, Column]:
+def columns_of(
+    policy: Policy, by_state: dict[str, PrintedColumn], q: Bounded | None
+) -> dict[str, PrintedColumn]:
     """Return a row for each state and action taken. Action values to maximise add the runner-up."""
     pairs = policy.pairs
     terminal = np.flatnonzero(~pairs.live)
@@ -35,11 +37,14 @@ def columns_of(policy: Policy, by_state: dict[str, Column], q: Bounded | None) -
     state = state[order]
     pair = np.append(policy.taken, np.full(len(terminal), -1))[order]
     action = np.append(pairs.action, -1)
-    columns = {"state": Column(state, pairs.states), "action": Column(action[pair], pairs.actions)}
+    columns = {
+        "state": PrintedColumn(state, pairs.states),
+        "action": PrintedColumn(action[pair], pairs.actions),
+    }
     if policy.mix is not None:
-        columns["probability"] = Column(np.append(policy.mix, np.nan)[pair])
+        columns["probability"] = PrintedColumn(np.append(policy.mix, np.nan)[pair])
     for name, column in by_state.items():
-        columns[name] = Column(
+        columns[name] = PrintedColumn(
             column.data[state], None, None if column.bounds is None else column.bounds[state]
         )
     if q is not None and policy.mix is None:
@@ -47,7 +52,9 @@ def columns_of(policy: Policy, by_state: dict[str, Column], q: Bounded | None) -
     return columns
 
 
-def _runner_up(policy: Policy, q: Bounded, state: Integers, pair: Integers) -> dict[str, Column]:
+def _runner_up(
+    policy: Policy, q: Bounded, state: Integers, pair: Integers
+) -> dict[str, PrintedColumn]:
     pairs = policy.pairs
     action = np.append(pairs.action, -1)
     others = np.where(policy.weights > 0, np.nan, q.values)
@@ -61,12 +68,12 @@ def _runner_up(policy: Policy, q: Bounded, state: Integers, pair: Integers) -> d
     gap_error = errors[pair] + errors[runner_up]
     gap[gap <= gap_error] = 0
     return {
-        "runner_up": Column(action[runner_up], pairs.actions),
-        "gap": Column(gap, None, gap_error),
+        "runner_up": PrintedColumn(action[runner_up], pairs.actions),
+        "gap": PrintedColumn(gap, None, gap_error),
     }
 
 
-def frame_of(columns: dict[str, Column]) -> "pl.DataFrame":
+def frame_of(columns: dict[str, PrintedColumn]) -> "pl.DataFrame":
     import polars as pl
 
     from tabrl.io.tables.labels import label_column
@@ -94,7 +101,7 @@ def stacked(frames: list["pl.DataFrame"]) -> "pl.DataFrame":
     return table.insert_column(0, pl.Series("step", step))
 
 
-def cells_of(column: Column, rows: int) -> list[object]:
+def cells_of(column: PrintedColumn, rows: int) -> list[object]:
     """Return the top of a column for printing."""
     data = column.data[:rows].tolist()
     if column.labels is not None:

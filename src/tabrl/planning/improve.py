@@ -1,10 +1,10 @@
 """One step of policy improvement."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from tabrl._core.aliases import UserInput
 from tabrl._core.validation import check_number
 from tabrl.model.mdp import MDP
 from tabrl.model.policies.as_policy import as_policy
@@ -17,15 +17,26 @@ from tabrl.planning.sparse import NONE, chosen_pairs
 
 
 def improve_greedily(
-    mdp: MDP, policy: Any, epsilon: float = 0.0, *, average: bool = False
+    mdp: MDP, policy: UserInput, epsilon: float = 0.0, *, average: bool = False
 ) -> Policy:
     """Return the ε-greedy policy in the exact action values of a given policy.
 
-    It is at least as good in every state, provided the given policy tries each legal action with probability at least
-    ε / |A(s)|. Among tied actions a state keeps its likeliest one, unless at discount 1 that would never end.
+    It is at least as good in every state, provided the given policy tries each legal action with
+    probability at least ε / |A(s)|. Among tied actions a state keeps its likeliest one, unless at
+    discount 1 that would never end.
+
+    Args:
+        mdp: The model.
+        policy: The policy to improve, in any form that ``evaluate`` takes.
+        epsilon: The probability of acting uniformly at random.
+        average: Improve the long-run reward per step.
+
+    Returns:
+        The improved policy.
 
     Raises:
-        InputError, ConvergenceError: As ``evaluate`` does.
+        InputError: If an argument is wrong, or the policy has no value, as for ``evaluate``.
+        ConvergenceError: If its values cannot be proven.
     """
     epsilon = check_number("epsilon", epsilon, 0, 1)
     mdp = replace(check_model(mdp), horizon=None)
@@ -39,9 +50,7 @@ def improve_greedily(
     if mdp.discount == 1 and not average:
         ending = attractor(system, ~system.live, chosen_pairs(system, choice), choice)
         ending = attractor(system, ending, tied, choice)
-        worthless = np.append(np.abs(evaluation.values) <= evaluation.error_bounds, True)[
-            : system.size
-        ]
+        worthless = system.padded(np.abs(evaluation.values) - evaluation.error_bounds) <= 0
         attractor(system, ending | worthless, tied, choice)
     choice = choice[: len(mdp.states)]
     if epsilon:

@@ -1,4 +1,4 @@
-"""The loop of every method: back up, see whether that is enough, and let the method improve the values."""
+"""The loop of every method: back up, see whether that is enough, and improve the values."""
 
 import math
 from typing import Protocol
@@ -26,7 +26,7 @@ def iterate(
     effort: Effort,
     history: list[Plan] | None = None,
 ) -> tuple[Floats, Backup | None]:
-    """Return the last values, and their backup unless the solver stalled before the goal was met."""
+    """Return the last values, and their backup unless the solver stalled short of the goal."""
     if history is not None:
         history.append(Plan(values.copy()))
     widest = 0.0

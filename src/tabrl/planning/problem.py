@@ -1,4 +1,4 @@
-"""What the criteria are asked, and what they answer, in terms of a sparse model's own states and pairs."""
+"""What the criteria are asked and what they answer, over a sparse model's states and pairs."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -54,4 +54,4 @@ def nothing_to_solve(system: SparseMDP, problem: Problem) -> Answer:
 
 
 class OutOfReach(Exception):
-    """Rounding stands in the way of a proof. Only the caller knows the tolerance that the user asked for."""
+    """Rounding stands in the way of a proof. Only the caller knows the user's tolerance."""

@@ -1,7 +1,6 @@
-"""What ``solve`` and ``evaluate`` share: checking their arguments, and the way to each criterion's solver."""
+"""What ``solve`` and ``evaluate`` share: their checks, and the way to each criterion."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from tabrl.planning.sparse import SparseMDP
 from tabrl.planning.tactics import Effort
 
 LONGEST_HORIZON = 10_000_000
+MOST_THREADS = 4096
 DEFAULT_METHOD = Adaptive()
 
 
@@ -70,22 +70,18 @@ class Request:
         doomed = np.isinf(values[: len(mdp.states)]) & (mdp.start > 0)
         if mdp.start_given and doomed.any():
             state = f"state {mdp.states[int(doomed.argmax())]!r}"
-            who = (
-                "the policy may never end, and its loop has"
-                if self.is_fixed
-                else "no policy surely ends, and each loop has"
-            )
+            who = "no policy surely ends, and each loop has"
+            if self.is_fixed:
+                who = "the policy may never end, and its loop has"
             raise self._no_total(
                 f"From the start, {state}, {who} {self._paid} that add up for ever"
             )
 
     def _describe_loop(self, loop: Unbounded) -> str:
         state = f"state {self.mdp.states[loop.state]!r}"
-        what = (
-            f"gains from its {self._paid} for ever"
-            if loop.gains
-            else f"has {self._paid} that cancel on average"
-        )
+        what = f"has {self._paid} that cancel on average"
+        if loop.gains:
+            what = f"gains from its {self._paid} for ever"
         if self.is_fixed:
             return f"The policy never ends once it is in {state}, and its loop there {what}"
         return f"A loop through {state} {what}"
@@ -99,22 +95,30 @@ class Request:
 
     def _out_of_reach(self) -> ConvergenceError:
         return ConvergenceError(
-            f"Rounding error stands in the way of proving tol={self.problem.tol:g}, because the discount is so near 1, "
-            "episodes can last so long, or the tolerance is so tight. Use a larger tol or a lower discount."
+            f"Rounding error stands in the way of proving tol={self.problem.tol:g}, because the "
+            "discount is so near 1, episodes can last so long, or the tolerance is so tight. "
+            "Use a larger tol or a lower discount."
         )
 
 
 def check_model(mdp: object) -> MDP:
     if not isinstance(mdp, MDP):
         raise InputError(
-            f"Exact methods need an MDP, not a {type(mdp).__name__}. Build one with MDP.from_table, from_arrays, "
-            "from_gymnasium or from_function, or use tabrl.learn on a simulator."
+            f"Exact methods need an MDP, not a {type(mdp).__name__}. Build one with "
+            "MDP.from_table, from_arrays, from_gymnasium or from_function, or use tabrl.learn on "
+            "a simulator."
         )
     return mdp
 
 
 def checked_criterion(
-    mdp: MDP, *, horizon: Any, terminal_values: Any, average: Any, epsilon: Any, temperature: Any
+    mdp: MDP,
+    *,
+    horizon: int | None,
+    terminal_values: object,
+    average: bool,
+    epsilon: float | None,
+    temperature: float | None,
 ) -> Criterion:
     check_choice("average", average, (False, True))
     epsilon = 0.0 if epsilon is None else check_number("epsilon", epsilon, 0, 1)
@@ -146,26 +150,31 @@ def checked_criterion(
 
 
 def checked_problem(
-    criterion: Criterion, *, method: Any, tol: Any, threads: Any, history: Any
+    criterion: Criterion,
+    *,
+    method: ExactMethod | str | None,
+    tol: float,
+    threads: int | None,
+    history: bool,
 ) -> Problem:
     chosen = _checked_method(method)
+    if threads is not None:
+        threads = check_count("threads", threads, high=MOST_THREADS)
     return Problem(
         method=chosen,
         tol=check_number("tol", tol, 0, 1, above=True),
         smoothing=criterion.smoothing,
-        effort=Effort(
-            chosen.tuning, None if threads is None else check_count("threads", threads, high=4096)
-        ),
+        effort=Effort(chosen.tuning, threads),
         keeps_history=bool(history),
     )
 
 
-def _checked_method(method: Any) -> ExactMethod:
+def _checked_method(method: ExactMethod | str | None) -> ExactMethod:
     if method is None:
         return DEFAULT_METHOD
     if isinstance(method, str):
         check_choice("method", method, METHODS)
-        method = METHODS[method]()
+        return METHODS[method]()
     if type(method) not in METHODS.values():
         names = listing(f"{kind.__name__}()" for kind in METHODS.values())
         raise InputError(f"method must be one of {names}, or left out, not {method!r}.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from tabrl._core.aliases import UserLabel
 from tabrl._core.arrays import Flags, Floats
 from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
 from tabrl.errors import InputError
@@ -22,7 +23,7 @@ from tabrl.planning.boundary import in_units
 from tabrl.planning.bounds.ties import action_value_errors
 from tabrl.planning.criteria.criterion import Criterion
 from tabrl.planning.criteria.finite_horizon import Induction
-from tabrl.planning.formatting import Bounded, Column
+from tabrl.planning.formatting import Bounded, PrintedColumn
 from tabrl.planning.problem import Answer
 from tabrl.planning.request import Request
 
@@ -30,12 +31,13 @@ if TYPE_CHECKING:
     import polars as pl
     from matplotlib.axes import Axes
 
-UNPROVEN = 1e-12  # the relative error assumed of numbers that have no bound: relative values, and later steps' values
+# The relative error assumed of numbers with no bound: relative values, and those of later steps.
+UNPROVEN = 1e-12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StepPolicy(Printable, Stored, Sequence[Policy]):
-    """One policy for each step of a horizon: ``policy[t][state]``, where step 0 is the first decision."""
+    """One policy for each step of a horizon: ``policy[t][state]``, from step 0."""
 
     steps: tuple[Policy, ...]
 
@@ -45,7 +47,8 @@ class StepPolicy(Printable, Stored, Sequence[Policy]):
     def __getitem__(self, step: Any) -> Any:
         if not isinstance(step, int | np.integer | slice):
             raise InputError(
-                f"With a horizon there is a policy for each step. Use policy[0][{step!r}] for the first."
+                "With a horizon there is a policy for each step. "
+                f"Use policy[0][{step!r}] for the first."
             )
         return self.steps[step]
 
@@ -66,7 +69,7 @@ class StepPolicy(Printable, Stored, Sequence[Policy]):
 
 @dataclass(frozen=True, eq=False)
 class Iteration:
-    """The values after an iteration, and the policy that gave them. Entry 0 of a history is the starting point."""
+    """The values after an iteration, and their policy. Entry 0 of a history is the start."""
 
     values: Floats  # (states,)
     policy: Policy | None
@@ -135,9 +138,9 @@ class Values(Printable, Stored):
         steps = in_units(mdp, induction.values)
         history: tuple[Iteration, ...] = ()
         if request.problem.keeps_history:
-            policies = (
-                [None, *reversed(policy)] if isinstance(policy, StepPolicy) else [None] * len(steps)
-            )
+            policies: list[Policy | None] = [None] * len(steps)
+            if isinstance(policy, StepPolicy):
+                policies[1:] = reversed(policy)
             history = _history(list(steps[::-1]), policies)
         return cls(
             mdp=mdp,
@@ -171,7 +174,7 @@ class Values(Printable, Stored):
 
     @property
     def start_value(self) -> float:
-        """The mean value, or with average reward the mean gain, over the model's start distribution."""
+        """The mean value, or with average reward the mean gain, over the start distribution."""
         return self._from_start(self.values if self.gain is None else self.gain)
 
     @property
@@ -180,7 +183,7 @@ class Values(Printable, Stored):
         return self._from_start(self.error_bounds)
 
     @property
-    def dead_ends(self) -> list[Any]:
+    def dead_ends(self) -> list[UserLabel]:
         """The states that have no finite value, which can happen only at discount 1."""
         return [self.mdp.states[s] for s in np.flatnonzero(np.isinf(self.values))]
 
@@ -203,11 +206,12 @@ class Values(Printable, Stored):
             notes += remarks.on_time_limit(self.mdp, self.start_value, limited)
         return tuple(notes)
 
-    def value(self, state: Any) -> float:
+    def value(self, state: UserLabel) -> float:
         """Return the value of one state, by its label."""
         return float(self.values[self.mdp.states.index(state)])
 
     def policy_at(self, step: int) -> Policy:
+        """Return the policy at one step of the horizon, or without a horizon the only one."""
         return self.policy[step] if isinstance(self.policy, StepPolicy) else self.policy
 
     @functools.cached_property
@@ -222,16 +226,17 @@ class Values(Printable, Stored):
 
     @functools.cached_property
     def is_greedy(self) -> Flags:
-        """(pairs,) whether an action's value is its state's best, as far as the bounds on each can tell."""
+        """(pairs,) whether an action's value is its state's best, as far as the bounds tell."""
         pairs = self.mdp.pairs
         q, errors = self._action_values(0)
         return q + errors >= pairs.reduce(np.maximum, q - errors)[pairs.state]
 
     @functools.cached_property
     def visits(self) -> Floats:
-        """(states,) the expected discounted visits from the start, or with average reward the long-run share of steps.
+        """(states,) the expected discounted visits from the start, or the long-run shares.
 
-        Terminal states have none. At discount 1, the states of a loop that is reached and never left have infinity.
+        Shares are for average reward. Terminal states have no visits. At discount 1, the states
+        of a loop that is reached and never left have infinity.
         """
         system = self.criterion.system(self.mdp)
         start = system.padded(self.mdp.start)
@@ -254,7 +259,7 @@ class Values(Printable, Stored):
 
     @property
     def episode_lengths(self) -> Floats:
-        """(states,) the expected steps until the end or the horizon. Infinite where the episode may never end."""
+        """(states,) the expected steps to the end or the horizon; infinite if it may never end."""
         return self._ending[1]
 
     @property
@@ -270,8 +275,8 @@ class Values(Printable, Stored):
     def to_frame(self) -> "pl.DataFrame":
         """Return a row for each state and action taken, which reads back as a policy.
 
-        The columns are ``state, action, value`` and, where they apply, ``step, probability, gain, runner_up, gap``.
-        In a model of costs, ``gain`` is called ``cost_per_step``.
+        The columns are ``state, action, value`` and, where they apply, ``step, probability, gain,
+        runner_up, gap``. In a model of costs, ``gain`` is called ``cost_per_step``.
         """
         if isinstance(self.policy, StepPolicy):
             frame = formatting.stacked(
@@ -280,11 +285,9 @@ class Values(Printable, Stored):
         else:
             frame = formatting.frame_of(self._columns(0))
         fitted_to = self.policy_at(0).fitted_to
-        return (
-            frame
-            if fitted_to is None
-            else frame.with_columns(fitted_to=np.full(len(frame), fitted_to))
-        )
+        if fitted_to is None:
+            return frame
+        return frame.with_columns(fitted_to=np.full(len(frame), fitted_to))
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         columns = self._columns(0)
@@ -312,7 +315,7 @@ class Values(Printable, Stored):
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the values with the policy."""
+        """Draw the values with the policy, on the given axes or new ones, and return them."""
         from tabrl.display.plots import plot_values
 
         return plot_values(self.mdp.pairs, self.values, self.policy_at(0), ax, self.value_name)
@@ -321,6 +324,9 @@ class Values(Printable, Stored):
         starts = self.mdp.start > 0  # an infinity elsewhere must not meet a 0
         return float(self.mdp.start[starts] @ table[starts])
 
+    def _values_at(self, step: int) -> Floats:
+        return self.values if self.step_values is None else self.step_values[step]
+
     def _weights_at(self, step: int) -> Floats:
         return self.policy_at(step).weights
 
@@ -328,9 +334,7 @@ class Values(Printable, Stored):
         """Return (pairs,) the action values to maximise at one step, with their errors."""
         mdp = self.mdp
         system = self.criterion.system(mdp)
-        ahead = system.padded(
-            mdp.sign * (self.values if self.step_values is None else self.step_values[step + 1])
-        )
+        ahead = system.padded(mdp.sign * self._values_at(step + 1))
         bounds = system.padded(self.error_bounds)
         q = action_values(system, ahead)
         if self.gain is None and self.step_values is None:
@@ -342,32 +346,31 @@ class Values(Printable, Stored):
         own_gain = gain[mdp.pairs.state]
         gain_change = system.with_rewards(-own_gain)
         change = action_values(gain_change, gain)
-        keeps_gain = np.abs(change) <= bounds[mdp.pairs.state] + action_value_errors(
-            gain_change, gain, bounds
-        )
+        change_error = bounds[mdp.pairs.state] + action_value_errors(gain_change, gain, bounds)
+        keeps_gain = np.abs(change) <= change_error
         errors = action_value_errors(system, ahead, bounds + UNPROVEN * np.abs(ahead))
         return Bounded(np.where(keeps_gain, q - own_gain, np.copysign(np.inf, change)), errors)
 
-    def _columns(self, step: int) -> dict[str, Column]:
-        values = self.values if self.step_values is None else self.step_values[step]
-        by_state = {"value": Column(values, bounds=self.error_bounds)}
+    def _columns(self, step: int) -> dict[str, PrintedColumn]:
+        by_state = {"value": PrintedColumn(self._values_at(step), bounds=self.error_bounds)}
         if self.gain is not None:
             name = "cost_per_step" if self.mdp.in_costs else "gain"
-            by_state = {name: Column(self.gain, bounds=self.error_bounds)} | by_state
+            by_state = {name: PrintedColumn(self.gain, bounds=self.error_bounds)} | by_state
         q = self._action_values(step) if self.is_optimal else None
         return formatting.columns_of(self.policy_at(step), by_state, q)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Values):
-    """Optimal values and a policy. ``error_bounds`` bound both the error of each value and the policy's loss there."""
+    """Optimal values and a policy. ``error_bounds`` hold for each value and the policy's loss."""
 
     is_optimal: ClassVar[bool] = True
 
-    def optimal_actions(self, state: Any) -> tuple[Any, ...]:
+    def optimal_actions(self, state: UserLabel) -> tuple[UserLabel, ...]:
         """Return every action that ties for best in a state.
 
-        At discount 1, a policy made of tied actions may loop for ever. ``policy`` does not, if it can help it.
+        At discount 1, a policy made of tied actions may loop for ever. ``policy`` does not, if it
+        can help it.
         """
         pairs = self.mdp.pairs
         own = pairs.of(state)

@@ -42,7 +42,7 @@ def balanced_error(outcomes: int, roundings: int) -> float:
 
 @inline
 def smoothing_error(actions: int) -> float:
-    """Return the error of a weighted mean or log-sum-exp of action values, as a share of their size.
+    """Return the error of a weighted mean or log-sum-exp, as a share of its terms' size.
 
     Each action costs a product, a sum and a share in normalising the weights. The exponential and
     the logarithm are each within two roundings, as are the operations around them.

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from tabrl._core.aliases import UserInput
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
 from tabrl.model.policies.as_policy import as_policy
@@ -26,31 +26,34 @@ def solve(
     *,
     tol: float = 1e-6,
     horizon: int | None = None,
-    terminal_values: Any = None,
+    terminal_values: UserInput = None,
     average: bool = False,
     epsilon: float | None = None,
     temperature: float | None = None,
     threads: int | None = None,
     history: bool = False,
-    warm_start: Any = None,
+    warm_start: UserInput = None,
 ) -> Solution:
-    """Return a model's optimal values and policy, with a proven bound on the error of both in each state.
+    """Return a model's optimal values and policy, with a proven bound on each state's error.
 
     Args:
-        method: An exact method, such as ``PolicyIteration()``. The default, ``Adaptive()``, is nearly
-            always fastest.
+        mdp: The model.
+        method: An exact method, such as ``PolicyIteration()``. The default, ``Adaptive()``, is
+            nearly always fastest.
         tol: The error allowed, relative to each state's own scale: the expected sum of
             discounted absolute rewards from it.
-        horizon: Plan for this many steps, by backward induction whatever the method. The policy is then one for each
-            step. A model fitted to a log has that log's horizon by default.
-        terminal_values: What each state is worth after the horizon: (states,) numbers, or a mapping from states. The
-            default is 0.
+        horizon: Plan for this many steps, by backward induction whatever the method. The policy is
+            then one for each step. A model fitted to a log has that log's horizon by default.
+        terminal_values: What each state is worth after the horizon: (states,) numbers, or a
+            mapping from states. The default is 0.
         average: Maximise the long-run reward per step, and ignore the model's discount.
         epsilon: Find the best policy that acts uniformly at random with this probability.
-        temperature: Replace the maximum over actions by τ log Σ exp(q/τ), which gives a softmax (logit) policy.
-        threads: The most threads to use. The default is every core, where the model is large enough to gain.
+        temperature: Replace the maximum over actions by τ log Σ exp(q/τ), which gives a softmax
+            (logit) policy.
+        threads: The most threads to use. The default is every core, if the model is large enough.
         history: Keep the values and policy of every iteration, in ``history``.
-        warm_start: Where to begin: (states,) values, an earlier result, or a policy, which is evaluated first.
+        warm_start: Where to begin: (states,) values, an earlier result, or a policy, which is
+            evaluated first.
 
     Returns:
         The solution. At discount 1, a state with no finite value has the worst infinity.
@@ -92,7 +95,9 @@ def solve(
     return Solution.of_answer(request, answer, _policy(mdp, criterion, answer.plan), policies_seen)
 
 
-def _start(request: Request, system: SparseMDP, given: Any) -> tuple[Plan | None, Policy | None]:
+def _start(
+    request: Request, system: SparseMDP, given: UserInput
+) -> tuple[Plan | None, Policy | None]:
     """Return the plan to start from, and the policy that it came from, if any."""
     if given is None:
         return None, None

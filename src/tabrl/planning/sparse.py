@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tabrl._core.arrays import Flags, Floats, Indices, frozen, offsets_of
 from tabrl._jit.decorators import inline
 from tabrl._jit.kernel import kernel
-from tabrl._jit.primitives import U, prefetch, within
+from tabrl._jit.primitives import U, prefetch, span, within
 
 NONE = 2**32 - 1  # the choice of a terminal state, and any other missing index
 AHEAD = 8  # states whose rows are fetched early; about one memory latency of work
@@ -96,7 +96,7 @@ class MarkovRewardProcess(NamedTuple):
         return self._replace(reward=reward)
 
 
-class Outcomes(Protocol):
+class SparseRows(Protocol):
     """Rows of a sparse matrix: row ``i`` is at ``first_outcome[i]:first_outcome[i + 1]``."""
 
     @property
@@ -107,7 +107,7 @@ class Outcomes(Protocol):
     def probability(self) -> Floats: ...
 
 
-Rows = SparseMDP | MarkovRewardProcess  # outcomes with a reward for each row, and a discount
+RewardedRows = SparseMDP | MarkovRewardProcess  # with a reward for each row, and a discount
 
 
 def sparse_mdp(
@@ -210,7 +210,14 @@ def owners_of(system: SparseMDP, pairs: Flags) -> Flags:
 
 
 @inline
-def prefetch_outcomes(rows: Outcomes, outcome: int) -> None:
+def outcomes_of(system: SparseMDP, s: int) -> range:
+    """Return the outcomes of all the pairs of a state."""
+    begin, end = span(system.first, s)
+    return range(U(system.first_outcome[begin]), U(system.first_outcome[end]))
+
+
+@inline
+def prefetch_outcomes(rows: SparseRows, outcome: int) -> None:
     prefetch(rows.next_state, outcome)
     prefetch(rows.probability, outcome)
     prefetch(rows.probability, U(outcome) + U(LINE))
@@ -218,7 +225,7 @@ def prefetch_outcomes(rows: Outcomes, outcome: int) -> None:
 
 @inline
 def prefetch_choice(system: SparseMDP, choice: Indices, s: int) -> None:
-    """Fetch the row chosen a few states on. Chosen rows are too scattered for the processor to guess."""
+    """Fetch the row chosen a few states on. Those are too scattered for the processor to guess."""
     later = min(U(s) + U(AHEAD), U(len(choice) - 1))
     pair = min(choice[later], U(len(system.reward)))
     prefetch_outcomes(system, system.first_outcome[pair])
@@ -231,7 +238,7 @@ def later_in(order: Indices, place: int, distance: int) -> int:
 
 @inline
 def prefetch_rows(chain: MarkovRewardProcess, order: Indices, place: int) -> None:
-    """Fetch the row that comes a few places on in a scattered order, and where a later one begins."""
+    """Fetch the row a few places on in a scattered order, and where a later one begins."""
     prefetch(chain.first_outcome, later_in(order, place, 2 * AHEAD))
     prefetch(chain.reward, later_in(order, place, 2 * AHEAD))
     prefetch_outcomes(chain, chain.first_outcome[later_in(order, place, AHEAD)])
@@ -248,7 +255,7 @@ def prefetch_pairs(system: SparseMDP, order: Indices, place: int) -> None:
 
 
 @inline(fastmath={"contract"})
-def expected(rows: Outcomes, row: int, values: Floats) -> float:
+def expected(rows: SparseRows, row: int, values: Floats) -> float:
     """Return Σ p V(s') over one row, four terms at a time so that the additions overlap."""
     p = rows.probability
     to = rows.next_state
@@ -267,8 +274,8 @@ def expected(rows: Outcomes, row: int, values: Floats) -> float:
 
 
 @inline(fastmath={"contract"})
-def balanced(rows: Rows, row: int, s: int, values: Floats) -> tuple[float, float]:
-    """Return the value of repeating a row for as long as it stays in state ``s``, and its magnitude.
+def balanced(rows: RewardedRows, row: int, s: int, values: Floats) -> tuple[float, float]:
+    """Return the value of repeating a row for as long as it stays in ``s``, and its magnitude.
 
     That is ``(r + γ Σ p V(s')) / (1 − γ p(s))``, summed over the other states. The magnitude is the
     same with every term made positive, and rounding errs in proportion to it. With ``s = NONE`` the
@@ -306,7 +313,7 @@ def count_followed(system: SparseMDP, choice: Indices, begin: int, end: int) -> 
 def follow(
     system: SparseMDP, choice: Indices, chain: MarkovRewardProcess, begin: int, end: int
 ) -> None:
-    """Copy the chosen pairs into some rows of a chain, from the offset that the first already has."""
+    """Copy the chosen pairs into some rows of a chain, from the offset that the first has."""
     k = U(chain.first_outcome[begin])
     for s in range(U(begin), U(end)):
         chain.reward[s] = 0.0
@@ -322,9 +329,9 @@ def follow(
 
 @inline
 def add_outcome(
-    rows: Outcomes, slot: Indices, begin: int, end: int, to: int, probability: float
+    rows: SparseRows, slot: Indices, begin: int, end: int, to: int, probability: float
 ) -> int:
-    """Add to the row being written at ``begin:end``, with one entry for each next state. Return its end.
+    """Add to the row being written at ``begin:end``, one entry to a next state. Return its end.
 
     ``slot`` remembers where each state was last written, and needs no clearing.
     """

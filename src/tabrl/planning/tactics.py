@@ -1,4 +1,4 @@
-"""The tactics that make a solve quick. Each can cost or save time, and none can change an answer."""
+"""The tactics that make a solve quick. Each can cost or save time, and none changes an answer."""
 
 import enum
 from dataclasses import dataclass, field
@@ -22,6 +22,7 @@ class Tactic(enum.StrEnum):
     ATTRACTOR = "attractor"
     SHORTCUT = "shortcut"
     VALUE_ORDER = "value-order"
+    ORDERED_ELIMINATION = "ordered-elimination"
     CHAIN_SWEEPS = "chain-sweeps"
     SPARSE_ELIMINATION = "sparse-elimination"
     BICGSTAB = "bicgstab"
@@ -69,7 +70,7 @@ class Effort:
 
 
 def most_sweeps(usual: int, outcomes: int) -> int:
-    """Return how many sweeps one compiled call may make, so that Ctrl-C is heard within a few seconds."""
+    """Return how many sweeps one compiled call may make, so that Ctrl-C is heard in seconds."""
     return min(usual, max(int(MOST_WORK / (outcomes + 1)), TRIAL_SWEEPS))
 
 

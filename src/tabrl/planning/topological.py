@@ -46,7 +46,7 @@ ROUGH = 1e-2  # of the mean reward; the residual to which a first policy is eval
 class TopologicalSolver:
     """Improves a plan until each state's residual meets a tolerance.
 
-    A plan with no choice is a cold start. ``ceiling`` holds values past which the work is of no use.
+    A plan with no choice is a cold start. Past the values in ``ceiling``, the work is of no use.
     """
 
     def __init__(
@@ -69,17 +69,15 @@ class TopologicalSolver:
         if any(self.smoothing) or not self.effort.uses(Tactic.TOPOLOGICAL_ORDER):
             return self._policy_iteration(self.system, start, self.ceiling)
         is_cold = start.choice is None
-        choice = (
-            np.full(self.system.size, NONE, np.uint32)
-            if start.choice is None
-            else start.choice.copy()
-        )
+        choice = np.full(self.system.size, NONE, np.uint32)
+        if start.choice is not None:
+            choice[:] = start.choice
         plan = Plan(start.values.copy(), choice)
         self.effort.iterations += 1
         count = len(self.components.first) - 1
-        sweeps = most_sweeps(SWEEPS, len(self.system.next_state)) * self.effort.allows(
-            Tactic.GAUSS_SEIDEL
-        )
+        sweeps = 0
+        if self.effort.allows(Tactic.GAUSS_SEIDEL):
+            sweeps = most_sweeps(SWEEPS, len(self.system.next_state))
         k = 0
         while True:
             k, has_swept = _solve_easy(
@@ -107,13 +105,11 @@ class TopologicalSolver:
         live = block.live[:-1]
         choice = None
         if start.choice is not None:
-            choice = np.append(np.where(live, start.choice[members] - offset, NONE), NONE).astype(
-                np.uint32
-            )
+            choice = np.full(block.size, NONE, np.uint32)
+            np.subtract(start.choice[members], offset, out=choice[:-1], where=live)
         ceiling = None if self.ceiling is None else np.append(self.ceiling[members], 0.0)
-        solved = self._policy_iteration(
-            block, Plan(np.append(start.values[members], 0.0), choice), ceiling
-        )
+        own_start = Plan(block.padded(start.values[members]), choice)
+        solved = self._policy_iteration(block, own_start, ceiling)
         plan.values[members] = solved.values[:-1]
         plan.chosen[members] = np.where(live, solved.chosen[:-1] + offset, NONE)
 
@@ -140,20 +136,19 @@ def evaluated(
     system: SparseMDP, smoothing: PolicySmoothing, effort: Effort, plan: Plan, share: float
 ) -> Plan:
     """Return a plan with the values of its choice, which ends, to a share of its mean reward."""
-    weights = (
-        epsilon_greedy(system.first, plan.chosen, smoothing.epsilon) if smoothing.epsilon else None
-    )
+    weights = None
+    if smoothing.epsilon:
+        weights = epsilon_greedy(system.first, plan.chosen, smoothing.epsilon)
     chain = chain_under(system, Plan(plan.values, plan.chosen, weights))
     values = plan.values.copy()
-    if not ChainSolver(effort).solve(
-        chain, values, Tolerance(0.0, share * np.abs(chain.reward).mean())
-    ):
+    tolerance = Tolerance(0.0, share * np.abs(chain.reward).mean())
+    if not ChainSolver(effort).solve(chain, values, tolerance):
         values = plan.values
     return Plan(values, plan.chosen)
 
 
 class ResidualGoal:
-    """Met when each state's residual is within the tolerance, at the magnitude of its own backup."""
+    """Met when each state's residual is within the tolerance, at its own backup's magnitude."""
 
     def __init__(
         self, operator: StoredOperator, tolerance: Tolerance, ceiling: Floats | None
@@ -165,9 +160,8 @@ class ResidualGoal:
     def still_needed(self, values: Floats, backup: Backup) -> Tolerance | None:
         if self.ceiling is not None and (values > self.ceiling).any():
             return None
-        if _is_settled(
-            self.operator.system, self.operator.choice, self.tolerance, values, backup.values
-        ):
+        operator = self.operator
+        if _is_settled(operator.system, operator.choice, self.tolerance, values, backup.values):
             return None
         return self.tolerance
 
@@ -224,7 +218,7 @@ def _solve_easy(
 def _block_of(
     system: SparseMDP, components: Components, low: int, high: int, values: Floats
 ) -> SparseMDP:
-    """Return the states at some places as a model. Moving to an earlier place pays its value, and ends."""
+    """Return the states at some places as a model. A move to an earlier place pays and ends."""
     rows = blank_chain(len(system.reward), len(system.next_state), system.discount)
     first = np.zeros(high - low + 2, np.uint32)
     _copy_block(system, components, low, values, first, rows)

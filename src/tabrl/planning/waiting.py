@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 
 def interruptible[T](work: Callable[[], T]) -> T:
-    """Do work that releases the GIL in a thread of its own, which does not keep the process alive."""
+    """Do work that releases the GIL in a thread of its own, which does not hold up an exit."""
     future: Future[T] = Future()
 
     def run() -> None:

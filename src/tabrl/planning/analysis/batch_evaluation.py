@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabrl._core.arrays import Flags, Floats, Indices, frozen
-from tabrl._jit.primitives import U
+from tabrl._jit.primitives import U, within
 from tabrl.errors import InputError
 from tabrl.model.mdp import MDP
 from tabrl.planning.analysis.occupancy import start_score
@@ -18,7 +18,7 @@ from tabrl.planning.graph.scc import (
     find_components,
     first_components,
 )
-from tabrl.planning.linear.gth import blank_matrix, solve_small_components
+from tabrl.planning.linear.gth import blank_matrix, solve_component
 from tabrl.planning.sparse import MarkovRewardProcess, SparseMDP, blank_chain, loop, mix
 
 LARGEST_COMPONENT = 256  # states; a larger one is quicker through the sparse solvers, calls and all
@@ -43,11 +43,11 @@ class Workspace(NamedTuple):
 
 
 def score_policies(mdp: MDP, weights: Floats, *, average: bool = False) -> StartValues:
-    """Return the start value, or with ``average`` the start gain, of each row of (policies, pairs) probabilities.
+    """Return the start value, or the start gain, of each row of (policies, pairs) probabilities.
 
-    At discount 1 a policy that may loop for ever is worth infinity with the sign of the loop's reward
-    per step, or its finite total if the loop pays nothing. Where the total has no limit it gets the
-    worst infinity.
+    At discount 1 a policy that may loop for ever is worth infinity with the sign of the loop's
+    reward per step, or its finite total if the loop pays nothing. Where the total has no limit it
+    gets the worst infinity.
     """
     weights = np.ascontiguousarray(weights, np.float64)
     if weights.ndim != 2 or weights.shape[1] != len(mdp.pairs):
@@ -99,17 +99,18 @@ def _score(
     room: Workspace,
     scores: StartValues,
 ) -> int:
-    """Score some rows. Stop at one with a component too large for the matrix, and leave its chain in place."""
-    zero = begin - begin  # a literal 0 would compile the callee a second time
+    """Score some rows. Stop at one with too large a component, and leave its chain in place."""
     for row in range(begin, end):
         mix(system, weights[row], room.chain, room.slot)
         count = find_components(room.graph, roots, room.components, room.search)
         reached = first_components(room.components, count)
-        done, scores.endless[row] = solve_small_components(
-            room.chain, reached, zero, average, room.values, room.matrix
-        )
-        if done < count:
-            return row
+        scores.endless[row] = False
+        for k in range(count):
+            if len(within(reached.first, k)) > len(room.matrix):
+                return row
+            scores.endless[row] |= solve_component(
+                room.chain, reached, k, average, room.values, room.matrix
+            )
         total = 0.0
         for s in range(U(len(start))):
             if roots[s]:

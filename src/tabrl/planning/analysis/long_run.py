@@ -25,7 +25,7 @@ def solved(chain: MarkovRewardProcess) -> Floats:
 
 
 def flow(chain: MarkovRewardProcess, start: Floats, stops: Flags) -> Floats:
-    """Return the visits from a start, if the chain ends in the stops. They are the values of the reversed chain."""
+    """Return the visits from a start until one of the stops: the values of the reversed chain."""
     backward = chain_of(matrix_of(stopped(chain, stops), chain.size).T, start, chain.discount)
     return np.maximum(
         values_of(backward, Tolerance(RESIDUAL, RESIDUAL * float(start.max())))[:-1], 0.0
@@ -33,7 +33,7 @@ def flow(chain: MarkovRewardProcess, start: Floats, stops: Flags) -> Floats:
 
 
 class RecurrentClasses(NamedTuple):
-    """The closed classes of an undiscounted chain. Each is cut into cycles by the visits to one frequent state."""
+    """A chain's closed classes, each cut into cycles by the visits to one frequent state."""
 
     chain: MarkovRewardProcess
     closed: Flags  # (states,) whether each is in a class

@@ -19,7 +19,7 @@ WeightsAt = Callable[[int], Floats]  # step → (pairs,) the probabilities of th
 def visits(
     system: SparseMDP, start: Floats, weights_at: WeightsAt, horizon: int | None, average: bool
 ) -> Floats:
-    """Return (states,) Σ γᵗ Pr(S_t = s), which solves (I − γP)ᵀ d = start, or for average reward its mean."""
+    """Return (states,) Σ γᵗ Pr(S_t = s), or for average reward the mean of Pr(S_t = s)."""
     if horizon:
         total = np.zeros(system.size)
         backward = last = None
@@ -46,7 +46,7 @@ def visits(
 
 
 def ending(system: SparseMDP, weights_at: WeightsAt, horizon: int | None) -> tuple[Floats, Floats]:
-    """Return (states,) the chance that the episode ends, and (states,) its expected steps, both undiscounted."""
+    """Return (states,) the chance that the episode ends, and its expected steps, undiscounted."""
     system = system._replace(discount=1.0)
     live = system.live.astype(np.float64)
     zeros = np.zeros(system.size)
@@ -69,7 +69,7 @@ def ending(system: SparseMDP, weights_at: WeightsAt, horizon: int | None) -> tup
 
 
 def start_score(chain: MarkovRewardProcess, start: Floats, average: bool) -> tuple[float, bool]:
-    """Return a chain's value or gain from a start, infinite if it has none, and whether it may never end."""
+    """Return a chain's value or gain from a start, and whether it may never end."""
     unreached = np.ones(len(start), np.bool_)
     unreached[components_of(digraph_of(chain), start > 0).order] = False
     chain = stopped(chain, unreached).with_rewards(chain.reward * ~unreached)

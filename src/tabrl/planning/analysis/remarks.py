@@ -26,7 +26,7 @@ class TimeLimited(NamedTuple):
 
 
 def within_time_limit(mdp: MDP, weights: Floats) -> TimeLimited | None:
-    """Return what a policy earns before the environment stops it, and the most that any can, if that is quick."""
+    """Return what a policy earns within the time limit and, if that is quick, what any can."""
     if mdp.time_limit is None or mdp.time_limit * (len(mdp.next_state) + 10_000) > MOST_WORK:
         return None
     system = system_of(mdp, mdp.discount)
@@ -70,7 +70,7 @@ def on_dead_ends(mdp: MDP, dead: Flags, *, is_optimal: bool) -> list[str]:
 
 
 def on_unnamed_endings(mdp: MDP, weights: Floats) -> list[str]:
-    """Name the states in which a policy can end from the start, though the user did not call them terminal."""
+    """Name the states in which a policy can end, though the user did not call them terminal."""
     if mdp.absorbing is None:
         return []
     system = system_of(mdp, mdp.discount)

@@ -16,7 +16,7 @@ TIE = 16 * UNIT_ROUNDOFF
 def back_up(
     system: SparseMDP, s: int, tolerance: Tolerance, values: Floats, choice: Indices
 ) -> float:
-    """Back up one state in place, with its self-loops summed. Return the change, as a multiple of its tolerance."""
+    """Back up one state, with its self-loops summed. Return its change over its tolerance."""
     best = held = -math.inf
     best_magnitude = 0.0
     winner = U(NONE)
@@ -41,7 +41,7 @@ def back_up(
 def sweep_in_order(
     system: SparseMDP, order: Indices, tolerance: Tolerance, values: Floats, choice: Indices
 ) -> tuple[float, float]:
-    """Back up some states. Return the largest and the total change, as multiples of each state's tolerance."""
+    """Back up some states. Return the greatest and the sum of their changes over tolerance."""
     largest = total = 0.0
     for place in range(U(len(order))):
         prefetch_pairs(system, order, place)

@@ -18,15 +18,15 @@ from tabrl.planning.sparse import (
 
 
 class PolicySmoothing(NamedTuple):
-    """How a state's value comes from its action values: the maximum, unless one of these is positive."""
+    """How a state's value comes from its action values. With both at 0, it is their maximum."""
 
     epsilon: float = 0.0
     temperature: float = 0.0
 
 
-# What a backup did to some states: the least and the greatest TV − V, the largest |TV| (under smoothing, the
-# largest mean |q|), and how many choices it switched. A kernel must not return a named tuple to Python, since
-# making one runs Python code, and Numba crashes if Ctrl-C interrupts that.
+# What a backup did to some states: the least and the greatest TV − V, the largest |TV| (under
+# smoothing, the largest mean |q|), and how many choices it switched. A kernel must not return a
+# named tuple: making one runs Python code, and Numba crashes if Ctrl-C interrupts that.
 Changes = tuple[float, float, float, int]
 
 
@@ -58,7 +58,7 @@ def survey(system: SparseMDP, choice: Indices, ceiling: Floats) -> float:
 def drift_on(
     system: SparseMDP, unit: float, drift: float, values: Floats, last: Floats
 ) -> tuple[float, float]:
-    """Add to the drift the most that any action value has risen since the last values, and replace those.
+    """Add to the drift the most that any action value has risen, and replace the last values.
 
     Also return the largest absolute value.
     """
@@ -84,7 +84,7 @@ def backup(
     begin: int,
     end: int,
 ) -> Changes:
-    """Set ``out(s) = max_a q(s,a)`` in some states, and switch each choice that loses by more than rounding.
+    """Set ``out(s) = max_a q(s,a)``, and switch each choice that loses by more than rounding.
 
     For every pair ``q ≤ ceiling + drift``, so one that cannot beat the best so far is skipped.
     """
@@ -120,7 +120,7 @@ def backup(
 def _smoothed(
     smoothing: PolicySmoothing, own: range, winner: int, best: float, q: Floats
 ) -> tuple[float, float]:
-    """Replace a state's action values by its policy's probabilities. Return its value, and that value's size."""
+    """Replace a state's action values by probabilities. Return its value and that one's size."""
     epsilon, temperature = smoothing
     mean = mean_size = total = 0.0
     for pair in own:
@@ -149,7 +149,7 @@ def smooth_backup(
     begin: int,
     end: int,
 ) -> Changes:
-    """Set ``out(s) = (1 − ε) max q + ε mean q``, or ``τ log Σ exp(q/τ)``, and the policy that attains it.
+    """Set ``out(s) = (1 − ε) max q + ε mean q`` or ``τ log Σ exp(q/τ)``, and its policy.
 
     ``out`` may be ``values``.
     """

@@ -38,7 +38,7 @@ OUTCOMES_PER_THREAD = 250_000  # less work than this does not repay the hand-ove
 
 
 class Plan(NamedTuple):
-    """Values with their policy: the best pair of each state and, under smoothing, weights over the pairs."""
+    """Values with their policy: each state's best pair and, under smoothing, weights over pairs."""
 
     values: Floats
     choice: Indices | None = None
@@ -86,13 +86,13 @@ class BellmanOperator(Protocol):
         """Back up every state."""
 
     def apply_in_place(self, values: Floats, backup: Backup) -> Floats:
-        """Return a backup of the same values in which each state sees the new values of earlier ones."""
+        """Return a backup of the same values in which each state sees earlier ones' new values."""
 
     def improve_in_place(self, values: Floats) -> bool:
-        """Raise the greedy policy's values by sweeps in place, if it can do so cheaply. Return whether it did."""
+        """Raise the greedy policy's values by sweeps in place, if cheap. Return whether it did."""
 
     def chain(self) -> MarkovRewardProcess:
-        """Return the chain of the greedy policy, with its entropy paid as reward. The next call overwrites it."""
+        """Return the greedy policy's chain, entropy paid as reward. The next call overwrites it."""
 
     def sweep(self, chain: MarkovRewardProcess, values: Floats, out: Floats) -> float:
         """Set ``out`` to one sweep of a chain. Return the span of the changes."""
@@ -118,7 +118,7 @@ class ParallelRanges:
         return ThreadPoolExecutor(len(self.cuts) - 2)
 
     def run[T](self, outcomes: int, kernel: Callable[..., T], *arguments: object) -> list[T]:
-        """Call ``kernel(*arguments, begin, end)`` for each range, given the outcomes that they read in all."""
+        """Call ``kernel(*arguments, begin, end)`` for each range, to read so many outcomes."""
         cuts = self.cuts if outcomes >= 2 * OUTCOMES_PER_THREAD else [0, self.cuts[-1]]
         others = [
             self._pool.submit(kernel, *arguments, begin, end) for begin, end in pairwise(cuts[1:])
@@ -253,7 +253,7 @@ def overflow() -> ConvergenceError:
 
 
 def epsilon_greedy(first: Indices, choice: Indices, epsilon: float) -> Floats:
-    """Return the (pairs,) probabilities of following a choice, but acting uniformly with probability ε."""
+    """Return the (pairs,) probabilities of a choice that acts uniformly with probability ε."""
     counts = np.diff(first)
     weights = np.repeat(epsilon / np.maximum(counts, 1), counts)
     weights[choice[choice != NONE]] += 1 - epsilon
@@ -261,7 +261,7 @@ def epsilon_greedy(first: Indices, choice: Indices, epsilon: float) -> Floats:
 
 
 def smoothed_chain(system: SparseMDP, weights: Floats, temperature: float) -> MarkovRewardProcess:
-    """Return the chain of a stochastic policy that is also paid ``temperature`` times its entropy."""
+    """Return the chain of a stochastic policy that is paid ``temperature`` times its entropy."""
     if temperature:
         system = system.with_rewards(system.reward + temperature * _surprise(weights))
     return mixed(system, weights)
@@ -269,11 +269,9 @@ def smoothed_chain(system: SparseMDP, weights: Floats, temperature: float) -> Ma
 
 def weights_of(system: SparseMDP, plan: Plan) -> Floats:
     """Return (pairs,) the probabilities of a plan's policy."""
-    return (
-        chosen_pairs(system, plan.chosen).astype(np.float64)
-        if plan.weights is None
-        else plan.weights
-    )
+    if plan.weights is not None:
+        return plan.weights
+    return chosen_pairs(system, plan.chosen).astype(np.float64)
 
 
 def chain_under(system: SparseMDP, plan: Plan, temperature: float = 0.0) -> MarkovRewardProcess:
@@ -284,7 +282,7 @@ def chain_under(system: SparseMDP, plan: Plan, temperature: float = 0.0) -> Mark
 
 
 def system_under(system: SparseMDP, weights: Floats, temperature: float) -> SparseMDP:
-    """Return the model that has only a policy's own mixture of actions, with the rounding error of that mixture."""
+    """Return the model whose only actions are a policy's mixtures, with their rounding errors."""
     taken = weights > 0
     counts = np.bincount(system.owner[taken], minlength=system.size)
     if counts.max() <= 1:

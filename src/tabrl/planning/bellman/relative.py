@@ -1,4 +1,4 @@
-"""The Bellman operator for average reward, dressed so that the discounted methods can work on it."""
+"""The Bellman operator for average reward, in a form on which the discounted methods work."""
 
 import numpy as np
 
@@ -10,11 +10,11 @@ from tabrl.planning.sparse import MarkovRewardProcess
 class RelativeOperator:
     """An operator on relative values h, for closed groups of states that each have one gain.
 
-    In each group the gain lies between the least and the greatest entry of ``Th − h`` (Odoni, 1969).
+    A group's gain lies between the least and the greatest entry of ``Th − h`` (Odoni, 1969).
 
-    A backup moves h half way to ``Th`` less the gain, so that a periodic chain settles too. A policy's
-    chain is discounted towards an anchor, ``h = r − g + P (γ h + (1 − γ) anchor)``. That has a
-    solution whatever the chain's classes, and is the undiscounted equation once the anchor is h.
+    A backup moves h half way to ``Th`` less the gain, so that a periodic chain settles too. A
+    policy's chain is discounted towards an anchor, ``h = r − g + P (γ h + (1 − γ) anchor)``. That
+    has a solution whatever the chain's classes, and is the undiscounted equation at anchor h.
     """
 
     def __init__(self, operator: BellmanOperator, group: Indices, horizon: float) -> None:
@@ -32,7 +32,7 @@ class RelativeOperator:
         self.low = self.high = self.gain = np.zeros(self.groups)
 
     def apply(self, values: Floats) -> Backup:
-        """Back up some values, which are first levelled in place so that each group's greatest is 0."""
+        """Back up some values, first levelled in place so that each group's greatest is 0."""
         values -= self._spread(self._greatest(values))
         backup = self.operator.apply(values)
         change = backup.values - values

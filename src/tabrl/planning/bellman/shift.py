@@ -50,9 +50,8 @@ def _two_product(a: float, b: float) -> tuple[float, float]:
     product = a * b
     a_high, a_low = _halves(a)
     b_high, b_low = _halves(b)
-    return product, a_low * b_low - (
-        ((product - a_high * b_high) - a_low * b_high) - a_high * b_low
-    )
+    unexplained = ((product - a_high * b_high) - a_low * b_high) - a_high * b_low
+    return product, a_low * b_low - unexplained
 
 
 @kernel(_nrt=False)

@@ -14,7 +14,7 @@ from tabrl.planning.rounding import UNIT_ROUNDOFF, balanced_error, smoothing_err
 from tabrl.planning.sparse import NONE, SparseMDP, balanced, loop
 
 
-class Interval(NamedTuple):
+class Bracket(NamedTuple):
     """``lower ≤ V^π ≤ V* ≤ upper``, for each state."""
 
     lower: Floats
@@ -24,8 +24,8 @@ class Interval(NamedTuple):
 class OutwardBackup(Protocol):
     """Each backup returns a live state's bound, and the magnitude of the terms that made it.
 
-    ``own`` is the state whose self-loops are summed in closed form, or ``NONE``. ``margin`` moves the
-    bound further out, by that share of the magnitude.
+    ``own`` is the state whose self-loops are summed in closed form, or ``NONE``. ``margin`` moves
+    the bound further out, by that share of the magnitude.
     """
 
     def closes_loops(self) -> bool:
@@ -46,7 +46,7 @@ class OutwardBackup(Protocol):
 def _outward(
     system: SparseMDP, pair: int, own: int, bounds: Floats, side: float, margin: float
 ) -> tuple[float, float]:
-    """Return an action value that errs only upwards if ``side`` is 1, and only downwards if it is −1."""
+    """Return an action value that errs only upwards if ``side`` is 1, and downwards if −1."""
     value, magnitude = balanced(system, pair, own, bounds)
     reward_error = 0.0
     if len(system.reward_error):
@@ -57,7 +57,7 @@ def _outward(
     value += side * (unit + margin) * magnitude
     if system.discount == 1 and side * system.reward[pair] + reward_error <= 0:
         # A mean is no further out than its furthest term. This has no rounding, so it can prove a
-        # level plateau on which tied policies wander for longer than any error per step would allow.
+        # level plateau, on which tied policies wander for longer than any error per step allows.
         furthest = -math.inf
         for j in within(system.first_outcome, pair):
             if system.next_state[j] != own:
@@ -159,9 +159,9 @@ def outward_backup(smoothing: PolicySmoothing, plan: Plan) -> OutwardBackup:
     return Greedy(plan.chosen)
 
 
-def one_step(system: SparseMDP, rule: OutwardBackup, ahead: Interval) -> tuple[Interval, Floats]:
-    """Return the bounds one step before some others, and (states,) the magnitude of the policy's backup."""
-    before = Interval(np.empty(system.size), np.empty(system.size))
+def one_step(system: SparseMDP, rule: OutwardBackup, ahead: Bracket) -> tuple[Bracket, Floats]:
+    """Return the bounds one step before others, and (states,) the magnitude of each backup."""
+    before = Bracket(np.empty(system.size), np.empty(system.size))
     magnitude = np.empty(system.size)
     _one_step(system, rule, ahead, before, magnitude)
     return before, magnitude
@@ -169,7 +169,7 @@ def one_step(system: SparseMDP, rule: OutwardBackup, ahead: Interval) -> tuple[I
 
 @loop
 def _one_step(
-    system: SparseMDP, rule: OutwardBackup, ahead: Interval, before: Interval, magnitude: Floats
+    system: SparseMDP, rule: OutwardBackup, ahead: Bracket, before: Bracket, magnitude: Floats
 ) -> None:
     for s in range(U(len(magnitude))):
         if len(within(system.first, s)):

@@ -3,21 +3,36 @@
 Any ``U`` with ``TU ≤ U`` is above the optimum, and any ``L`` with ``T_π L ≥ L`` is below the values
 of π. At discount 1 both need every endless policy to lose, and the second then also shows that π
 ends. This is the check of optimistic value iteration (Hartmanns and Kaminski, 2020), with rounding
-counted. Where a guess fails the check in a few states, it is widened there.
+counted.
+
+States are taken in the order of their components. Most lead only to earlier states, and their
+bounds are simply their backups. Only a state that closes a cycle, by being read before its turn,
+needs a guess. A guess that fails its check is widened, and its component is swept again.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from tabrl._core.arrays import Floats
+from tabrl._core.arrays import Flags, Floats
 from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U, within
-from tabrl.planning.bounds.backups import Interval, OutwardBackup
+from tabrl.planning.bounds.backups import Bracket, OutwardBackup
 from tabrl.planning.graph.scc import Components
 from tabrl.planning.rounding import UNDERFLOW
-from tabrl.planning.sparse import SparseMDP, loop, prefetch_pairs
+from tabrl.planning.sparse import SparseMDP, loop, outcomes_of, prefetch_pairs
 
 NEAR_UNDERFLOW = 1e-200  # bounds this small may have come from products that underflowed
 FORGIVEN = 1e20 * UNDERFLOW  # the most that such products can add up to along an episode
+
+
+class Guesses(NamedTuple):
+    """For each state, where to guess its bounds, and whether that was needed."""
+
+    values: Floats
+    distance: Floats
+    limit: Floats
+    is_made: Flags
 
 
 def proven_widths(
@@ -38,8 +53,9 @@ def proven_widths(
         margin: Widen by this much more than is needed, as a share of the backup's magnitude.
         sweeps: Give up on a cycle that still needs widening after so many sweeps.
     """
-    bounds = Interval(np.empty(system.size), np.empty(system.size))
-    if not _prove(system, rule, components, values, guess, limit, margin, sweeps, bounds):
+    bounds = Bracket(np.empty(system.size), np.empty(system.size))
+    guesses = Guesses(values, guess, limit, np.zeros(system.size, np.bool_))
+    if not _prove(system, rule, components, guesses, margin, sweeps, bounds):
         return None
     widths = np.empty(system.size)
     if _measure(bounds, values, widths):
@@ -47,15 +63,76 @@ def proven_widths(
     return widths
 
 
+@loop
+def _prove(
+    system: SparseMDP,
+    rule: OutwardBackup,
+    components: Components,
+    guesses: Guesses,
+    margin: float,
+    sweeps: int,
+    bounds: Bracket,
+) -> bool:
+    for k in range(len(components.first) - 1):
+        places = within(components.first, k)
+        has_cycles = len(places) > 1 or not rule.closes_loops()
+        sweep = 0
+        any_widened = True
+        while any_widened:
+            if sweep == sweeps:
+                return False
+            any_widened = False
+            for place in places:
+                s = U(components.order[place])
+                prefetch_pairs(system, components.order, place)
+                if has_cycles and sweep == 0:
+                    first_unknown = place + U(rule.closes_loops())
+                    _guess_successors(system, components, s, first_unknown, guesses, bounds)
+                is_guess = has_cycles and guesses.is_made[s]
+                if _bound(system, rule, s, is_guess, margin, bounds):
+                    any_widened = True
+                    if not bounds.upper[s] - bounds.lower[s] <= guesses.limit[s] + FORGIVEN:
+                        return False
+            sweep += 1
+    return True
+
+
 @inline
-def _widen(system: SparseMDP, rule: OutwardBackup, s: int, margin: float, bounds: Interval) -> bool:
-    """Move each end of a state's interval out past its backup, unless it is there. Return whether one moved."""
-    is_too_low = (
-        not rule.upper_backup(system, s, s, bounds.upper, 0.0)[0] <= bounds.upper[s] + UNDERFLOW
-    )
-    is_too_high = (
-        not rule.lower_backup(system, s, s, bounds.lower, 0.0)[0] >= bounds.lower[s] - UNDERFLOW
-    )
+def _guess_successors(
+    system: SparseMDP,
+    components: Components,
+    s: int,
+    first_unknown: int,
+    guesses: Guesses,
+    bounds: Bracket,
+) -> None:
+    """Guess the bounds of each state that ``s`` leads to, from some place in the order on."""
+    for j in outcomes_of(system, s):
+        to = U(system.next_state[j])
+        if components.place[to] >= first_unknown and not guesses.is_made[to]:
+            guesses.is_made[to] = True
+            bounds.lower[to] = bounds.upper[to] = 0.0
+            if len(within(system.first, to)):
+                bounds.lower[to] = guesses.values[to] - guesses.distance[to]
+                bounds.upper[to] = guesses.values[to] + guesses.distance[to]
+
+
+@inline
+def _bound(
+    system: SparseMDP, rule: OutwardBackup, s: int, is_guess: bool, margin: float, bounds: Bracket
+) -> bool:
+    """Make a state's interval hold its backup. Return whether that widened a guess."""
+    if len(within(system.first, s)) == 0:
+        bounds.lower[s] = bounds.upper[s] = 0.0
+        return False
+    upper, _ = rule.upper_backup(system, s, s, bounds.upper, 0.0)
+    lower, _ = rule.lower_backup(system, s, s, bounds.lower, 0.0)
+    if not is_guess:
+        bounds.upper[s] = upper
+        bounds.lower[s] = lower
+        return False
+    is_too_low = not upper <= bounds.upper[s] + UNDERFLOW
+    is_too_high = not lower >= bounds.lower[s] - UNDERFLOW
     if is_too_low:
         bounds.upper[s], _ = rule.upper_backup(system, s, s, bounds.upper, margin)
     if is_too_high:
@@ -64,50 +141,8 @@ def _widen(system: SparseMDP, rule: OutwardBackup, s: int, margin: float, bounds
 
 
 @loop
-def _prove(
-    system: SparseMDP,
-    rule: OutwardBackup,
-    components: Components,
-    values: Floats,
-    guess: Floats,
-    limit: Floats,
-    margin: float,
-    sweeps: int,
-    bounds: Interval,
-) -> bool:
-    for k in range(len(components.first) - 1):
-        places = within(components.first, k)
-        s = U(components.order[places.start])
-        prefetch_pairs(system, components.order, places.start)
-        if len(within(system.first, s)) == 0 and len(places) == 1:
-            bounds.lower[s] = bounds.upper[s] = 0.0
-        elif len(places) == 1 and rule.closes_loops():
-            bounds.upper[s], _ = rule.upper_backup(system, s, s, bounds.upper, 0.0)
-            bounds.lower[s], _ = rule.lower_backup(system, s, s, bounds.lower, 0.0)
-        else:
-            for place in places:
-                s = U(components.order[place])
-                bounds.lower[s] = values[s] - guess[s]
-                bounds.upper[s] = values[s] + guess[s]
-            for sweep in range(sweeps + 1):
-                if sweep == sweeps:
-                    return False
-                any_moved = False
-                for place in places:
-                    s = U(components.order[place])
-                    prefetch_pairs(system, components.order, place)
-                    if len(within(system.first, s)) and _widen(system, rule, s, margin, bounds):
-                        any_moved = True
-                        if not bounds.upper[s] - bounds.lower[s] <= limit[s] + FORGIVEN:
-                            return False
-                if not any_moved:
-                    break
-    return True
-
-
-@loop
-def _measure(bounds: Interval, values: Floats, widths: Floats) -> bool:
-    """Move each value into its interval, and set its width. Return whether any is near underflow."""
+def _measure(bounds: Bracket, values: Floats, widths: Floats) -> bool:
+    """Move each value into its interval, and set its width. Return whether any nears underflow."""
     is_near_underflow = False
     for s in range(U(len(values))):
         values[s] = min(max(values[s], bounds.lower[s]), bounds.upper[s])

@@ -14,7 +14,8 @@ from tabrl.planning.rounding import UNIT_ROUNDOFF
 from tabrl.planning.sparse import NONE, SparseMDP, loop
 
 AIM = 0.8  # of the tolerance, which leaves the rest for rounding
-UNEVEN = 1e-4  # where one state's scale is less than this share of another's, a bound for each is quicker
+# Where one state's scale is less than this share of another's, a bound for each is quicker.
+UNEVEN = 1e-4
 
 
 class UniformBound(NamedTuple):
@@ -34,13 +35,13 @@ def macqueen(
     slack: float,
     tol: float,
 ) -> tuple[float, float, float, float]:
-    """Return the fields of the ``UniformBound`` of a backup, which gave these values and this greedy choice.
+    """Return the fields of the ``UniformBound`` of a backup, given its values and its choice.
 
-    If some state's scale is too small for it to serve, it aims only at ``tol`` of the largest value.
+    If some state's scale is too small for it to serve, it aims at ``tol`` of the largest value.
     """
     horizon = 1 / (1 - system.discount)
     shift = system.discount * horizon * (low + high) / 2
-    # The upper end errs by the slack at every step. The lower end is the greedy policy's, and errs by twice that.
+    # The upper end errs by the slack at every step, and the greedy policy's end by twice that.
     in_backups = 3 * slack * horizon
     in_shift = 8 * UNIT_ROUNDOFF * abs(shift)  # five operations make it, and one adds it
     error = system.discount * horizon * (high - low) + in_backups + in_shift
@@ -53,7 +54,7 @@ def macqueen(
 def _scales(
     system: SparseMDP, choice: Indices, backed_up: Floats, shift: float
 ) -> tuple[float, float]:
-    """A state's scale is at least the size of its value, and at least the size of its first reward."""
+    """A state's scale is at least the size of its value, and of its first reward."""
     least = math.inf
     largest = 0.0
     for s in range(U(len(choice))):

@@ -1,4 +1,4 @@
-"""A state's scale: the expected sum of discounted absolute rewards from it, to which ``tol`` is relative."""
+"""A state's scale, to which ``tol`` is relative: its expected discounted sum of |rewards|."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ RIVAL_FLOOR = 1e-26
 def absolute_chain(
     system: SparseMDP, smoothing: PolicySmoothing, plan: Plan
 ) -> MarkovRewardProcess:
-    """Return a policy's chain with each reward made positive. Under a temperature, a choice adds τ and its entropy."""
+    """Return a policy's chain with each reward made positive. A choice adds τ and its entropy."""
     size = system.reward_size if len(system.reward_size) else np.abs(system.reward)
     if smoothing.temperature:
         size = size + smoothing.temperature * np.repeat(system.counts > 1, system.counts)
@@ -49,7 +49,7 @@ def scales(
 
 
 def rival_floor(system: SparseMDP, values: Floats) -> float:
-    """Return the bound that a state may keep when an action of far greater scale ties with its own."""
+    """Return the bound that a state may keep when an action of far greater scale ties with its."""
     floor = RIVAL_FLOOR * float(max(np.abs(values).max(), np.abs(system.reward).max(initial=0)))
     if len(system.reward_size):  # rewards that were computed keep the rounding of their sums
         floor += 4 * float(np.minimum(system.reward_error, COMPUTED * system.reward_size).max())

@@ -1,4 +1,4 @@
-"""Average reward: the best gain inside each end component, then the best choice of component to settle in."""
+"""Average reward: the best gain in each end component, then the best one to settle in."""
 
 import functools
 
@@ -9,7 +9,7 @@ from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, epsilon_greedy, weights_of
 from tabrl.planning.bounds.scale import rival_floor
 from tabrl.planning.criteria.gain import GainBounds, bound_component_gains, iterate_gains, narrowed
-from tabrl.planning.criteria.loops import Loops, Unbounded
+from tabrl.planning.criteria.loops import Loops, Unbounded, refuse_unless_other_loops_lose
 from tabrl.planning.criteria.terminating import solve_terminating
 from tabrl.planning.graph.end_components import EndComponents
 from tabrl.planning.graph.quotient import Stopping, quotient, restricted
@@ -26,7 +26,7 @@ LEVEL = 1e6  # times the gain's scale; shifting relative values by more would bl
 
 
 def solve_average(system: SparseMDP, problem: Problem, warm: Floats | None) -> Answer:
-    """Solve a model, whose discount is 1, for the reward per step. A terminal state earns 0 for ever."""
+    """Solve a model of discount 1 for the reward per step. A terminal state earns 0 for ever."""
     graph = digraph_of(system)
     components = components_of(graph)
     one_group = np.zeros(system.size, np.uint32)
@@ -70,7 +70,7 @@ def _answer(gains: GainBounds, group: Indices) -> Answer:
 
 
 def _from_first_state(gains: GainBounds, group: Indices) -> Floats:
-    """Return relative values that are 0 in the first state of each group, unless that one lies far out."""
+    """Return relative values that are 0 in each group's first state, unless it lies far out."""
     _, first, position = np.unique(group, return_index=True, return_inverse=True)
     level = gains.plan.values[first[position]]
     return gains.plan.values - level * (np.abs(level) <= LEVEL * gains.scale)
@@ -79,17 +79,14 @@ def _from_first_state(gains: GainBounds, group: Indices) -> Floats:
 def _with_exact_zeros(
     system: SparseMDP, ends: EndComponents, problem: Problem, gains: GainBounds, group: Indices
 ) -> GainBounds:
-    """Where the best class pays nothing, its gain is exactly the best if every loop that pays anything loses."""
+    """Make a gain exactly 0 where the best class pays nothing and every other loop loses."""
     doubtful = (gains.scale == 0) & (gains.high > gains.low)
     if not doubtful.any():
         return gains
     inner = restricted(system, ends.inside & doubtful[system.owner]).system
     free = Loops(inner, problem.smoothing, components_of(digraph_of(inner))).free()
-    merged = quotient(inner, free).system
     try:
-        Loops(merged, problem.smoothing, components_of(digraph_of(merged))).refuse_unless_all_lose(
-            problem.effort
-        )
+        refuse_unless_other_loops_lose(quotient(inner, free).system, problem)
     except Unbounded:
         return gains
     return gains._replace(low=gains.low * ~doubtful, high=gains.high * ~doubtful)
@@ -125,7 +122,7 @@ def _inner_gains(
 def _choose_among(
     system: SparseMDP, ends: EndComponents, problem: Problem, inner: GainBounds
 ) -> Answer:
-    """Solve the total-reward problem whose only reward is the gain of the end component where it stops."""
+    """Solve the total-reward problem that pays only the gain of the component where it stops."""
     epsilon, temperature = problem.smoothing
     stopping = Stopping(
         reward=(inner.low + inner.high) / 2, error=_width(inner.low, inner.high), size=inner.scale
@@ -140,7 +137,7 @@ def _choose_among(
     stays = merged.stops(outer.plan.chosen)
     choice = np.where(stays, inner.plan.chosen, lifted.chosen)
 
-    # The other states' relative values are what they earn above their gain on the way to where they stay.
+    # Another state's relative value is what it earns above its gain on the way to where it stays.
     weights = epsilon_greedy(system.first, choice, epsilon)
     is_settled = stays[system.owner]
     chain = mixed(system, weights * ~is_settled)

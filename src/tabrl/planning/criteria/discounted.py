@@ -1,4 +1,4 @@
-"""Discounted reward. The method iterates on the whole model, and one bound may then serve every state."""
+"""Discounted reward. The method iterates on the whole model, and one bound may then serve."""
 
 from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.operator import Backup, BellmanOperator, Plan, StoredOperator

@@ -9,7 +9,7 @@ from tabrl._core.arrays import Floats
 from tabrl._core.progress import progress
 from tabrl.planning.bellman.operator import Plan, StoredOperator, swept
 from tabrl.planning.bellman.shift import shifted
-from tabrl.planning.bounds.backups import Interval, one_step, outward_backup
+from tabrl.planning.bounds.backups import Bracket, one_step, outward_backup
 from tabrl.planning.bounds.bracket import FORGIVEN, NEAR_UNDERFLOW
 from tabrl.planning.bounds.scale import absolute_chain, rival_floor
 from tabrl.planning.problem import OutOfReach, Problem
@@ -78,11 +78,11 @@ def _signs(numbers: Floats) -> set[int]:
 
 
 def _bounds_by_state(system_at: SystemAt, induction: Induction, problem: Problem) -> Floats:
-    """Carry an interval back through the steps. If it is too wide, carry one for the values' remainder."""
+    """Carry an interval back through the steps, and if it is too wide, one for the remainder."""
     values = induction.values
     steps = range(len(induction.plans))[::-1]
     rules = [outward_backup(problem.smoothing, plan) for plan in induction.plans]
-    bounds = Interval(values[-1], values[-1])
+    bounds = Bracket(values[-1], values[-1])
     for step in steps:
         bounds, _ = one_step(system_at(step), rules[step], bounds)
     widths = _widths(bounds, values[0])
@@ -100,19 +100,19 @@ def _bounds_by_state(system_at: SystemAt, induction: Induction, problem: Problem
         return widths
 
     zeros = np.zeros(len(scale))
-    bounds = Interval(zeros, zeros)
+    bounds = Bracket(zeros, zeros)
     for step in steps:
         system = system_at(step)
         bounds, _ = one_step(shifted(system, values[step], values[step + 1]), rules[step], bounds)
         in_ended = UNIT_ROUNDOFF * np.abs(values[step]) * ~system.live * (system.discount < 1)
-        bounds = Interval(bounds.lower - in_ended, bounds.upper + in_ended)
+        bounds = Bracket(bounds.lower - in_ended, bounds.upper + in_ended)
     widths = _widths(bounds, zeros)
     if not (widths <= problem.tol * scale + rival_floor(system_at(0), values)).all():
         raise OutOfReach
     return widths
 
 
-def _widths(bounds: Interval, values: Floats) -> Floats:
+def _widths(bounds: Bracket, values: Floats) -> Floats:
     return (np.maximum(bounds.upper, values) - np.minimum(bounds.lower, values)) * (
         1 + 4 * UNIT_ROUNDOFF
     )

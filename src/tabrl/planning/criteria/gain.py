@@ -162,7 +162,8 @@ def _attempts(
     def judged(base: Floats, plan: Plan, bounds: tuple[Floats, Floats]) -> GainBounds:
         low, high = howard.within_rewards(system, plan, *bounds)
         scale = np.maximum(low, -high)
-        if not (scale > high - low).all() or not has_one_sign(system.reward):
+        is_gain_a_fair_scale = has_one_sign(system.reward) and not problem.smoothing.temperature
+        if not (is_gain_a_fair_scale and (scale > high - low).all()):
             scale = howard.scales(system, plan)
         return GainBounds(plan._replace(values=base + plan.values), low, high, scale)
 

@@ -1,4 +1,4 @@
-"""Howard's policy iteration for average reward, with exact evaluation and bounds that follow each state's own rounding.
+"""Howard's policy iteration for average reward, with bounds that follow each state's rounding.
 
 It is slower than iterating on relative values, but does not care how long a chain takes to mix, or
 what it costs to move to a better class.
@@ -17,7 +17,7 @@ from tabrl.planning.bellman.operator import (
     weights_of,
 )
 from tabrl.planning.bellman.relative import greatest_by_group
-from tabrl.planning.bounds.backups import Interval, one_step, outward_backup
+from tabrl.planning.bounds.backups import Bracket, one_step, outward_backup
 from tabrl.planning.bounds.scale import absolute_chain
 from tabrl.planning.certify import BONUS
 from tabrl.planning.graph.quotient import restricted
@@ -38,7 +38,7 @@ class Howard:
         self.effort = effort
 
     def solve(self, system: SparseMDP, plan: Plan) -> Plan:
-        """Return an optimal policy with one recurrent class in each group, and its relative values."""
+        """Return an optimal policy with one recurrent class in each group, and its values."""
         operator = StoredOperator(system, self.smoothing, self.effort)
         relative = self._tightest(system)
         for _ in range(system.size + SPARE_ITERATIONS):
@@ -96,14 +96,13 @@ class Howard:
         mirrored = own.with_rewards(-own.reward, own.reward_error)
         choice = StoredOperator(mirrored, PolicySmoothing(), self.effort).choice
         plain = Howard(self.group, PolicySmoothing(), self.effort)
-        return -plain._high(mirrored, Plan(-plan.values * own.live, choice)), self._high(
-            system, plan
-        )
+        low = -plain._high(mirrored, Plan(-plan.values * own.live, choice))
+        return low, self._high(system, plan)
 
     def within_rewards(
         self, system: SparseMDP, plan: Plan, low: Floats, high: Floats
     ) -> tuple[Floats, Floats]:
-        """Narrow some bounds by the fact that a mean lies among its terms, which has no rounding."""
+        """Narrow some bounds by the fact, free of rounding, that a mean lies among its terms."""
         if self.smoothing.temperature:
             return low, high
         error = system.reward_error if len(system.reward_error) else 0.0
@@ -121,7 +120,7 @@ class Howard:
         return greatest_by_group(classes.mean(chain.reward), self.group, classes.closed)
 
     def _high(self, system: SparseMDP, plan: Plan) -> Floats:
-        """Solve again with a bonus that outweighs each state's rounding, so that only its mean shows in the bound."""
+        """Solve with a bonus that outweighs each state's rounding, so that only its mean shows."""
         _, magnitude = self._changes(system, plan)
         reward = system.reward + np.repeat(
             BONUS * self._tightest(system) * magnitude, system.counts
@@ -136,7 +135,7 @@ class Howard:
         return np.minimum(*highs)
 
     def _evaluated(self, system: SparseMDP, plan: Plan, relative: float) -> tuple[Plan, Floats]:
-        """Return a plan with its own relative values, which are 0 in a frequent state, and (states,) its gain."""
+        """Return a plan with its relative values, 0 in a frequent state, and (states,) its gain."""
         chain = chain_under(system, plan, self.smoothing.temperature)
         classes = recurrent_classes(chain)
         gain = (
@@ -148,15 +147,15 @@ class Howard:
         )
         return plan._replace(values=values_of(until_home, Tolerance(relative / 2, 0.0))), gain
 
-    def _changes(self, system: SparseMDP, plan: Plan) -> tuple[Interval, Floats]:
-        """Return (states,) ``T_π h − h`` rounded down and ``Th − h`` rounded up, and their magnitude."""
+    def _changes(self, system: SparseMDP, plan: Plan) -> tuple[Bracket, Floats]:
+        """Return (states,) ``T_π h − h`` rounded down, ``Th − h`` rounded up, and their size."""
         values = plan.values
         backed_up, magnitude = one_step(
-            system, outward_backup(self.smoothing, plan), Interval(values, values)
+            system, outward_backup(self.smoothing, plan), Bracket(values, values)
         )
         lower = backed_up.lower - values
         upper = backed_up.upper - values
-        change = Interval(
+        change = Bracket(
             lower - 2 * UNIT_ROUNDOFF * np.abs(lower), upper + 2 * UNIT_ROUNDOFF * np.abs(upper)
         )
         return change, magnitude

@@ -10,7 +10,7 @@ from tabrl.planning.graph.end_components import (
     EndComponents,
     closed_classes,
     maximal_end_components,
-    staying_pairs,
+    possible_loops,
 )
 from tabrl.planning.graph.reachability import all_pairs, almost_sure_attractor, attractor
 from tabrl.planning.graph.scc import Components, closed_states, components_of, digraph_of
@@ -22,11 +22,12 @@ from tabrl.planning.tactics import Effort
 
 # How far a reward may be from the decimal that was typed, so that 0.3 − 0.1 − 0.2 cancels.
 TYPED = 4 * UNIT_ROUNDOFF
-CANCELLED = 1e-13  # of the mean absolute reward; bounds on a gain are not narrowed further in search of its sign
+# Of the mean absolute reward; bounds on a gain are not narrowed further in search of its sign.
+CANCELLED = 1e-13
 
 
 class Unbounded(Exception):
-    """A loop through a state gains for ever, or else has rewards that cancel, so that its total has no limit."""
+    """A loop through a state gains for ever, or has rewards that cancel and so no total."""
 
     def __init__(self, state: int, *, gains: bool) -> None:
         self.state = state
@@ -44,17 +45,17 @@ class Loops:
         self.components = components
         # Every pair is taken sometimes.
         self.is_forced = smoothing.epsilon > 0 or not system.has_choice
-        self.staying = staying_pairs(system, components)
+        self.possible = possible_loops(system, components)
 
     def among(self, allowed: Flags) -> EndComponents:
         """Return the end components of some pairs."""
-        allowed = allowed & self.staying
+        allowed = allowed & self.possible
         if self.is_forced and allowed.any():
             return closed_classes(self.system, self.components, allowed)
         return maximal_end_components(self.system, allowed)
 
     def free(self) -> EndComponents:
-        """Return the end components that pay nothing. Under a temperature, any choice pays its entropy."""
+        """Return the end components that pay nothing. Under a temperature, any choice pays."""
         is_free = self.system.reward == 0
         if self.smoothing.temperature:
             is_free &= np.repeat(self.system.counts == 1, self.system.counts)
@@ -64,7 +65,7 @@ class Loops:
         """Return the states from which no policy surely ends or reaches a free loop."""
         system = self.system
         trapped = np.zeros(system.size, np.bool_)
-        if self.staying.any():
+        if (self.possible & ~free.inside).any():
             trapped = closed_states(digraph_of(system), self.components)
         if not trapped.any():
             return trapped
@@ -78,6 +79,16 @@ class Loops:
             return attractor(system, trapped, all_pairs(system), unused)
         return ~almost_sure_attractor(system, at_rest | ~system.live, all_pairs(system), unused)
 
+    def may_gain(self) -> bool:
+        """Return False if no pair that pays can lie on a loop."""
+        return bool((self._paying() & self.possible).any())
+
+    def _paying(self) -> Flags:
+        pays = self.system.reward > 0
+        if self.smoothing.temperature:
+            pays |= np.repeat(self.system.counts > 1, self.system.counts)
+        return pays
+
     def refuse_unless_all_lose(self, effort: Effort) -> None:
         """Prove that every loop loses, in a model that has no free one.
 
@@ -85,14 +96,12 @@ class Loops:
             Unbounded: If one does not.
         """
         system = self.system
-        pays = system.reward > 0
-        if self.smoothing.temperature:
-            pays |= np.repeat(system.counts > 1, system.counts)
-        if not (pays & self.staying).any():
+        if not self.may_gain():
             return
-        loops = self.among(self.staying)
+        loops = self.among(self.possible)
         if not loops.inside.any():
             return
+        pays = self._paying()
         label = loops.label[system.owner]
         suspect = loops.inside & np.isin(label, label[loops.inside & pays])
         never_loses = suspect & ~np.isin(label, label[loops.inside & (system.reward < 0)])
@@ -119,6 +128,12 @@ class Loops:
         """Return a state of the loop into which the best policy leads from some state."""
         graph = digraph_of(chain_under(self.system, gains.plan))
         return int(components_of(graph, np.arange(self.system.size) == state).order[0])
+
+
+def refuse_unless_other_loops_lose(merged: SparseMDP, problem: Problem) -> None:
+    """As ``Loops.refuse_unless_all_lose``, for a model whose free loops were merged away."""
+    loops = Loops(merged, problem.smoothing, components_of(digraph_of(merged)))
+    loops.refuse_unless_all_lose(problem.effort)
 
 
 def _sign_is_known(low: Floats, high: Floats, scale: Floats) -> bool:

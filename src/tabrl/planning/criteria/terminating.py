@@ -1,4 +1,4 @@
-"""Discount 1 in a model where every state can end, and every policy that never ends loses without limit."""
+"""Discount 1, where every state can end and every endless policy loses without limit."""
 
 import math
 
@@ -7,7 +7,7 @@ import numpy as np
 from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.operator import Backup, Plan, StoredOperator
 from tabrl.planning.certify import certified
-from tabrl.planning.graph.end_components import maximal_end_components, staying_pairs
+from tabrl.planning.graph.end_components import maximal_end_components, possible_loops
 from tabrl.planning.graph.reachability import make_proper
 from tabrl.planning.graph.scc import Components
 from tabrl.planning.iterate import iterate
@@ -74,8 +74,8 @@ def _iterate(
 def _would_sink_slowly(
     system: SparseMDP, components: Components, guess: Floats, floor: Floats
 ) -> bool:
-    """Return whether backups from a guess might go round a cheap loop for ages, before they give up on it."""
-    loops = maximal_end_components(system, staying_pairs(system, components))
+    """Return whether backups from a guess might go round a cheap loop for ages before leaving."""
+    loops = maximal_end_components(system, possible_loops(system, components))
     least_loss = -system.reward[loops.inside & (system.reward < 0)].max(initial=-math.inf)
     return bool(np.max(guess - floor) > LONGEST_DESCENT * least_loss)
 

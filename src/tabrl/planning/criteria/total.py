@@ -1,4 +1,4 @@
-"""Total reward: the criterion at discount 1. The graph is read first, so that the iteration always has an answer."""
+"""Total reward, at discount 1. The graph is read first, so that iteration has an answer."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, action_values, system_under, weights_of
 from tabrl.planning.bounds.scale import scales
 from tabrl.planning.bounds.ties import action_value_bounds
-from tabrl.planning.criteria.loops import Loops, Unbounded
+from tabrl.planning.criteria.loops import Loops, Unbounded, refuse_unless_other_loops_lose
 from tabrl.planning.criteria.terminating import solve_terminating
 from tabrl.planning.graph.quotient import quotient, restricted
 from tabrl.planning.graph.reachability import almost_sure_attractor, reaches
@@ -21,7 +21,7 @@ from tabrl.planning.sparse import SparseMDP, followed
 def solve_total(system: SparseMDP, problem: Problem, warm: Floats | None) -> Answer:
     """Solve a model at discount 1. A state with no finite value gets −∞.
 
-    Each set of states in which an episode can wander for free becomes one state, which may stop for 0.
+    Each set of states in which an episode can wander for free becomes one, which may stop for 0.
 
     Raises:
         Unbounded: If a loop gains, or its rewards cancel.
@@ -29,12 +29,10 @@ def solve_total(system: SparseMDP, problem: Problem, warm: Floats | None) -> Ans
     loops = Loops(system, problem.smoothing, components_of(digraph_of(system)))
     free = loops.free()
     merged = quotient(system, free) if free.inside.any() else None
-    other_loops = loops
-    if merged is not None:
-        other_loops = Loops(
-            merged.system, problem.smoothing, components_of(digraph_of(merged.system))
-        )
-    other_loops.refuse_unless_all_lose(problem.effort)
+    if merged is None:
+        loops.refuse_unless_all_lose(problem.effort)
+    elif loops.may_gain():
+        refuse_unless_other_loops_lose(merged.system, problem)
 
     dead = loops.dead_ends(free)
     if dead.any():
@@ -46,7 +44,7 @@ def solve_total(system: SparseMDP, problem: Problem, warm: Floats | None) -> Ans
         warm = merged.system.padded(warm) * merged.system.live
     # Which leaves room to prefer a policy that ends.
     stricter = problem._replace(tol=problem.tol / 2)
-    answer = solve_terminating(merged.system, stricter, other_loops.components, warm)
+    answer = solve_terminating(merged.system, stricter, loops.components.after_sink(), warm)
     may_wander = merged.stops(answer.plan.chosen).any()
     answer = answer.mapped(merged.lifted)._replace(bounds=answer.bounds[merged.node])
     if may_wander and not loops.is_forced and not any(problem.smoothing):
@@ -55,7 +53,7 @@ def solve_total(system: SparseMDP, problem: Problem, warm: Floats | None) -> Ans
 
 
 def _solve_without(dead: Flags, system: SparseMDP, problem: Problem, warm: Floats | None) -> Answer:
-    """Solve the states that can keep clear of the dead ends. Each of those takes its best reward."""
+    """Solve the states that can keep clear of the dead ends. A dead end takes its best reward."""
     risk = action_values(system.with_rewards(np.zeros(len(system.reward))), dead.astype(np.float64))
     owner = system.owner
     rest = restricted(system, (risk == 0) & ~dead[owner])
@@ -74,7 +72,7 @@ def _solve_without(dead: Flags, system: SparseMDP, problem: Problem, warm: Float
 
 
 def _prefer_ending(system: SparseMDP, problem: Problem, answer: Answer) -> Answer:
-    """Where the policy may wander for ever and an equally good one surely ends, take that one, and prove it as good."""
+    """Where the policy may wander and an equally good one surely ends, take and prove that one."""
     values, choice, _ = answer.plan
     assert choice is not None
     if system.live.all():
@@ -89,10 +87,8 @@ def _prefer_ending(system: SparseMDP, problem: Problem, answer: Answer) -> Answe
     switched = trial != choice
     if not switched.any():
         return answer
-    is_exact = (q.lower[trial[switched]] >= values[switched]).all() and not answer.bounds[
-        switched
-    ].any()
-    if is_exact:
+    is_no_worse = (q.lower[trial[switched]] >= values[switched]).all()
+    if is_no_worse and not answer.bounds[switched].any():
         return answer._replace(plan=Plan(values, trial))
     return _if_as_good(system, problem, answer, trial)
 

@@ -5,10 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tabrl._core.arrays import Flags, Indices, frozen
+from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U, within
-from tabrl.planning.graph.reachability import avoid
+from tabrl.planning.graph.reachability import avoid, can_move
 from tabrl.planning.graph.scc import Components, Digraph, closed_states, components_of, digraph_of
-from tabrl.planning.sparse import SparseMDP, loop, owners_of
+from tabrl.planning.sparse import NONE, SparseMDP, loop, owners_of, prefetch_pairs
+
+WORTHWHILE = 0.1  # of the states left; a sweep that drops fewer is slower than following the edges
 
 
 class EndComponents(NamedTuple):
@@ -16,11 +19,14 @@ class EndComponents(NamedTuple):
     inside: Flags  # (pairs,) the pairs that stay in theirs
 
 
-def staying_pairs(system: SparseMDP, components: Components) -> Flags:
-    """Return which pairs cannot leave their state's component."""
-    stays = np.empty(len(system.reward), np.bool_)
-    _mark_staying(system, components.label, stays)
-    return stays
+def possible_loops(system: SparseMDP, components: Components) -> Flags:
+    """Return (pairs,) a quick first cut at those that lie in an end component. It misses none."""
+    possible = np.empty(len(system.reward), np.bool_)
+    _mark_self_loops(system, possible)
+    if len(components.first) <= system.size:
+        # A state is marked with its component for as long as it may lie on a loop.
+        _prune_cycles(system, components, np.full(system.size, NONE, np.uint32), possible)
+    return possible
 
 
 def maximal_end_components(system: SparseMDP, allowed: Flags) -> EndComponents:
@@ -35,11 +41,9 @@ def maximal_end_components(system: SparseMDP, allowed: Flags) -> EndComponents:
         avoid(system, nowhere, nowhere, inside)
         if not inside.any():
             break
-        components = components_of(_edges_of(system, inside))
-        stays = staying_pairs(system, components)
-        if not (inside & ~stays).any():
-            return EndComponents(components.label, inside)
-        inside &= stays
+        label = components_of(_edges_of(system, inside)).label
+        if not _drop_leaving(system, label, inside):
+            return EndComponents(label, inside)
     return EndComponents(np.arange(system.size, dtype=np.uint32), inside)
 
 
@@ -75,12 +79,64 @@ def _copy_edges(system: SparseMDP, pairs: Flags, graph: Digraph) -> None:
         graph.first[s + U(1)] = edge
 
 
+@inline
+def _stays(system: SparseMDP, pair: int, label: Indices, own: int) -> bool:
+    for j in within(system.first_outcome, pair):
+        if label[system.next_state[j]] != own:
+            return False
+    return True
+
+
 @loop
-def _mark_staying(system: SparseMDP, label: Indices, stays: Flags) -> None:
+def _drop_leaving(system: SparseMDP, label: Indices, inside: Flags) -> bool:
+    """Drop the pairs that may lead to a state with another label. Return whether there were any."""
+    any_dropped = False
     for s in range(U(len(label))):
         for pair in within(system.first, s):
-            stays[pair] = True
-            for j in within(system.first_outcome, pair):
-                if label[system.next_state[j]] != label[s]:
-                    stays[pair] = False
-                    break
+            if inside[pair] and not _stays(system, pair, label, label[s]):
+                inside[pair] = False
+                any_dropped = True
+    return any_dropped
+
+
+@loop
+def _mark_self_loops(system: SparseMDP, possible: Flags) -> None:
+    for s in range(U(len(system.first) - 1)):
+        for pair in within(system.first, s):
+            possible[pair] = not can_move(system, pair, s)
+
+
+@loop
+def _prune_cycles(
+    system: SparseMDP, components: Components, label: Indices, possible: Flags
+) -> None:
+    """Mark the pairs that stay among the states of their component which have such a pair too."""
+    for k in range(len(components.first) - 1):
+        places = within(components.first, k)
+        left = len(places)
+        if left == 1:
+            continue
+        for place in places:
+            label[components.order[place]] = k
+        dropped = left
+        while dropped > WORTHWHILE * left > 0:
+            dropped = 0
+            for place in places:
+                s = U(components.order[place])
+                if label[s] == NONE:
+                    continue
+                prefetch_pairs(system, components.order, place)
+                if not _keeps_moving(system, s, label, possible):
+                    label[s] = NONE
+                    dropped += 1
+            left -= dropped
+
+
+@inline
+def _keeps_moving(system: SparseMDP, s: int, label: Indices, possible: Flags) -> bool:
+    """Mark the pairs of a state that stay within its label. Return whether one of them moves."""
+    keeps_moving = False
+    for pair in within(system.first, s):
+        possible[pair] = _stays(system, pair, label, label[s])
+        keeps_moving |= possible[pair] and can_move(system, pair, s)
+    return keeps_moving

@@ -4,11 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl._core.arrays import Flags, Floats, Indices, frozen
+from tabrl._core.arrays import Flags, Floats, Indices, Integers
+from tabrl._jit.primitives import U, within
 from tabrl.planning.bellman.operator import Plan
 from tabrl.planning.graph.end_components import EndComponents
 from tabrl.planning.graph.reachability import attractor
-from tabrl.planning.sparse import NONE, SparseMDP, owners_of, selected, sparse_mdp
+from tabrl.planning.sparse import (
+    NONE,
+    MarkovRewardProcess,
+    SparseMDP,
+    blank_chain,
+    loop,
+    owners_of,
+    selected,
+    sparse_mdp,
+)
 
 
 class Restriction(NamedTuple):
@@ -43,7 +53,7 @@ class Stopping(NamedTuple):
 
 
 class Quotient(NamedTuple):
-    """A model in which each end component is one of its own states, with its exits and a last pair that stops.
+    """A model in which each end component is one state, with its exits and a pair that stops.
 
     The component's other states have no pairs, and stopping leads to one more state.
     """
@@ -51,33 +61,33 @@ class Quotient(NamedTuple):
     system: SparseMDP
     original: SparseMDP
     inside: Flags  # (original pairs,)
+    members: Integers  # the states of the end components
     node: Indices  # (original states,) the state that stands for each
     origin: Indices  # (pairs,) the original pair, or NONE for one that stops
 
     def stops(self, choice: Indices) -> Flags:
         """Return (original states,) whether a choice stops in each state's end component."""
-        stops = np.append(self.origin == NONE, False)
-        return stops[np.minimum(choice, len(self.origin))][self.node]
+        stops = np.zeros(self.original.size, np.bool_)
+        stops[self.members] = self.origin[choice[self.node[self.members]]] == NONE
+        return stops
 
     def lifted(self, plan: Plan) -> Plan:
         """Carry a plan back. Each end component heads for its chosen exit, or stays inside."""
         values = plan.values[self.node]
         if plan.choice is None:
             return Plan(values)
-        owner = self.original.owner
-        exits = self.origin[plan.choice[plan.choice != NONE]]
-        exits = exits[exits != NONE]
-        choice = np.full(self.original.size, NONE, np.uint32)
-        choice[owner[self.inside]] = np.flatnonzero(self.inside)
-        choice[owner[exits]] = exits
-        has_exit = np.zeros(self.original.size, np.bool_)
-        has_exit[owner[exits]] = True
-        leaving = self.inside & ~self.stops(plan.choice)[owner]
-        if leaving.any():
-            attractor(self.original, has_exit, leaving, choice)
+        original = self.original
+        choice = np.empty(original.size, np.uint32)
+        _lift_choice(original, self.inside, self.node, self.origin, plan.choice, choice)
+        is_inside = np.zeros(original.size, np.bool_)
+        is_inside[self.members] = self.inside[choice[self.members]]
+        must_travel = is_inside & ~self.stops(plan.choice)
+        if must_travel.any():
+            allowed = self.inside & np.repeat(must_travel, original.counts)
+            attractor(original, ~is_inside, allowed, choice)
         if plan.weights is None:
             return Plan(values, choice)
-        weights = self.inside / self.original.counts[owner]
+        weights = self.inside / original.counts[original.owner]
         is_original = self.origin != NONE
         weights[self.origin[is_original]] = plan.weights[is_original]
         return Plan(values, choice, weights)
@@ -85,37 +95,109 @@ class Quotient(NamedTuple):
 
 def quotient(system: SparseMDP, ends: EndComponents, stopping: Stopping | None = None) -> Quotient:
     """Merge each end component into one of its states. By default stopping there pays 0."""
-    n = system.size
     members = np.flatnonzero(owners_of(system, ends.inside))
-    head = np.empty(n, np.uint32)
-    head[ends.label[members]] = members
-    node = np.arange(n, dtype=np.uint32)
-    node[members] = head[ends.label[members]]
-    heads = members[node[members] == members]
+    members = members[np.argsort(ends.label[members], kind="stable")]
+    is_head = np.diff(ends.label[members].astype(np.int64), prepend=-1) != 0
+    heads = members[is_head]
+    node = np.arange(system.size, dtype=np.uint32)
+    node[members] = heads[np.cumsum(is_head) - 1]
+    next_member = np.full(system.size, NONE, np.uint32)
+    follows = np.flatnonzero(~is_head)
+    next_member[members[follows - 1]] = members[follows]
 
-    stops = np.arange(1, len(heads) + 1, dtype=np.uint32)
-    extended = sparse_mdp(
-        first=system.first,
-        first_outcome=np.append(system.first_outcome, system.first_outcome[-1] + stops),
-        next_state=np.append(node[system.next_state], np.full(len(heads), n, np.uint32)),
-        probability=np.append(system.probability, np.ones(len(heads))),
-        reward=np.append(
-            system.reward, np.zeros(len(heads)) if stopping is None else stopping.reward[heads]
-        ),
-        discount=system.discount,
+    pairs = len(system.reward) - int(ends.inside.sum()) + len(heads)
+    rows = blank_chain(pairs, len(system.next_state), system.discount)
+    first = np.zeros(system.size + 2, np.uint32)
+    origin = np.empty(pairs, np.uint32)
+    _merge(system, ends.inside, node, next_member, first, rows, origin)
+    merged = sparse_mdp(
+        first, rows.first_outcome, rows.next_state, rows.probability, rows.reward, system.discount
     )._replace(roundings=system.roundings)
     if stopping is not None or len(system.reward_error):
-        stopping = stopping or Stopping(*np.zeros((3, n)))
-        error = system.reward_error if len(system.reward_error) else np.zeros(len(system.reward))
-        size = system.reward_size if len(system.reward_size) else np.abs(system.reward)
-        extended = extended._replace(
-            reward_error=frozen(np.append(error, stopping.error[heads])),
-            reward_size=frozen(np.append(size, stopping.size[heads])),
-        )
+        stopping = stopping or Stopping(*np.zeros((3, system.size)))
+        merged = _with_stopping(merged, system, origin, stopping)
+    return Quotient(merged, system, ends.inside, members, node, origin)
 
-    kept = np.flatnonzero(np.append(~ends.inside, np.ones(len(heads), np.bool_))).astype(np.uint32)
-    owner = node[np.append(system.owner, heads)[kept]]
-    kept = kept[np.argsort(owner, kind="stable")]
-    merged = selected(extended, kept, np.bincount(owner, minlength=n + 1))
-    origin = np.where(kept < len(system.reward), kept, np.uint32(NONE))
-    return Quotient(merged, system, ends.inside, node, origin)
+
+def _with_stopping(
+    merged: SparseMDP, original: SparseMDP, origin: Indices, stopping: Stopping
+) -> SparseMDP:
+    """Give a merged model the rewards of stopping, and the errors and sizes of all its rewards."""
+    stops = origin == NONE
+    heads = merged.owner[stops]
+
+    def gathered(of_pairs: Floats, of_stopping: Floats) -> Floats:
+        table = np.empty(len(origin))
+        table[~stops] = of_pairs[origin[~stops]]
+        table[stops] = of_stopping[heads]
+        return table
+
+    error = original.reward_error if len(original.reward_error) else np.zeros(len(original.reward))
+    size = original.reward_size if len(original.reward_size) else np.abs(original.reward)
+    return merged.with_rewards(
+        reward=gathered(original.reward, stopping.reward),
+        error=gathered(error, stopping.error),
+        size=gathered(size, stopping.size),
+    )
+
+
+@loop
+def _merge(
+    system: SparseMDP,
+    inside: Flags,
+    node: Indices,
+    next_member: Indices,
+    first: Indices,
+    rows: MarkovRewardProcess,
+    origin: Indices,
+) -> None:
+    """Give each state that stands for some the pairs by which they leave, and one that stops."""
+    sink = len(node)
+    row = end = U(0)
+    for s in range(U(len(node))):
+        member = s if node[s] == s else U(NONE)
+        can_stop = False
+        while member != NONE:
+            for pair in within(system.first, member):
+                if inside[pair]:
+                    can_stop = True
+                    continue
+                for j in within(system.first_outcome, pair):
+                    rows.next_state[end] = node[system.next_state[j]]
+                    rows.probability[end] = system.probability[j]
+                    end += U(1)
+                rows.reward[row] = system.reward[pair]
+                origin[row] = pair
+                row += U(1)
+                rows.first_outcome[row] = end
+            member = U(next_member[member])
+        if can_stop:
+            rows.next_state[end] = sink
+            rows.probability[end] = 1.0
+            end += U(1)
+            rows.reward[row] = 0.0
+            origin[row] = NONE
+            row += U(1)
+            rows.first_outcome[row] = end
+        first[s + U(1)] = row
+    first[sink + 1] = row
+
+
+@loop
+def _lift_choice(
+    system: SparseMDP,
+    inside: Flags,
+    node: Indices,
+    origin: Indices,
+    merged_choice: Indices,
+    choice: Indices,
+) -> None:
+    """Give each state the pair chosen for its node if that is its own, and else one that stays."""
+    for s in range(U(len(node))):
+        chosen = merged_choice[node[s]]
+        choice[s] = NONE if chosen == NONE else origin[chosen]
+        if not system.first[s] <= choice[s] < system.first[s + U(1)]:
+            choice[s] = NONE
+            for pair in within(system.first, s):
+                if inside[pair]:
+                    choice[s] = pair

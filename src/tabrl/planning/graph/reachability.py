@@ -42,7 +42,7 @@ def predecessors_of(system: SparseMDP, allowed: Flags) -> Predecessors:
 
 
 def attractor(system: SparseMDP, goal: Flags, allowed: Flags, choice: Indices) -> Flags:
-    """Return the goals, and the states that may reach one by allowed pairs. Make those head for one."""
+    """Return the goals and the states that may reach one by allowed pairs, and steer those."""
     distance = np.empty(system.size)
     queue = np.empty(system.size, np.uint32)
     _search_backwards(predecessors_of(system, allowed), goal, distance, queue)
@@ -63,7 +63,7 @@ def almost_sure_attractor(system: SparseMDP, goal: Flags, allowed: Flags, choice
 
 
 def make_proper(system: SparseMDP, choice: Indices, proper: Indices | None = None) -> bool:
-    """Give the states that never end the choice of a policy that does, or point them at those that may.
+    """Give the states that never end a proper policy's choice, or steer them to those that may.
 
     Return whether there were any.
     """
@@ -88,7 +88,7 @@ def reaches(chain: MarkovRewardProcess, states: Flags) -> Flags:
 def avoid(system: SparseMDP, shunned: Flags, safe: Flags, allowed: Flags) -> bool:
     """Disallow the pairs that may enter a shunned state. Return whether there were any.
 
-    A state that is left with no allowed pair to another state is shunned in turn, unless it is safe.
+    A state left with no allowed pair to another state is shunned in turn, unless it is safe.
     """
     moves = np.empty(system.size, np.uint32)
     queue = np.empty(system.size, np.uint32)
@@ -97,7 +97,7 @@ def avoid(system: SparseMDP, shunned: Flags, safe: Flags, allowed: Flags) -> boo
 
 @loop
 def _reverse(system: SparseMDP, allowed: Flags, predecessors: Predecessors) -> None:
-    """Sort the edges by their target, by counting. ``first`` moves down one place as it is filled."""
+    """Sort the edges by target, by counting. ``first`` moves down one place as it is filled."""
     first = predecessors.first
     for s in range(U(len(system.first) - 1)):
         for pair in within(system.first, s):
@@ -139,7 +139,7 @@ def _search_backwards(
 
 @loop
 def _head_for_goals(system: SparseMDP, allowed: Flags, distance: Floats, choice: Indices) -> None:
-    """Of the allowed pairs that can come closer to a goal, take the one that ends up closest on average."""
+    """Of the allowed pairs that can come closer to a goal, take the closest on average."""
     for s in range(U(len(distance))):
         if not 0 < distance[s] < len(distance):
             continue
@@ -157,7 +157,8 @@ def _head_for_goals(system: SparseMDP, allowed: Flags, distance: Floats, choice:
 
 
 @inline
-def _can_move(system: SparseMDP, pair: int, s: int) -> bool:
+def can_move(system: SparseMDP, pair: int, s: int) -> bool:
+    """Return whether a pair may lead out of its state."""
     for j in within(system.first_outcome, pair):
         if system.next_state[j] != s:
             return True
@@ -178,7 +179,7 @@ def _avoid(
     for s in range(U(len(shunned))):
         moves[s] = 0
         for pair in within(system.first, s):
-            moves[s] += allowed[pair] and _can_move(system, pair, s)
+            moves[s] += allowed[pair] and can_move(system, pair, s)
         if shunned[s] or (moves[s] == 0 and not safe[s]):
             moves[s] = NONE
             queue[tail] = s

@@ -21,7 +21,7 @@ class Digraph(NamedTuple):
 
 
 class Components(NamedTuple):
-    """Component ``k`` is ``order[first[k]:first[k + 1]]``, and leads only to itself and earlier ones.
+    """Component ``k`` is ``order[first[k]:first[k + 1]]``, and leads to no later one.
 
     Within a component, a state comes after those that the search reached from it. A sweep in this
     order therefore sees old values only along the edges that close a cycle.
@@ -41,8 +41,17 @@ class Components(NamedTuple):
         labels = np.arange(len(self.first) - 1, dtype=np.uint32)
         return np.repeat(labels, self.sizes)[self.place]
 
+    def after_sink(self) -> Components:
+        """Return these components after a new first one, of a state numbered after all others."""
+        one = np.uint32(1)
+        return Components(
+            order=np.insert(self.order, 0, len(self.place)),
+            place=np.append(self.place + one, np.uint32(0)),
+            first=np.insert(self.first + one, 0, 0),
+        )
+
     def end_of_block(self, begin: int, states: int) -> int:
-        """Return where to end a run of components that has at most so many states, or is just one."""
+        """Return where to end a run of components with at most so many states, or just one."""
         limit = np.uint32(min(int(self.first[begin]) + states, NONE))
         return max(int(np.searchsorted(self.first, limit, "right")) - 1, begin + 1)
 

@@ -113,7 +113,7 @@ def gauss_seidel(
 def measure(
     block: AbsorbingChain, tolerance: Tolerance, values: Floats, residual: Floats, target: Floats
 ) -> float:
-    """Set each state's residual, and the one that it is allowed. Return the largest that is not allowed."""
+    """Set each state's residual and its target. Return the largest that misses its target."""
     largest = 0.0
     for s in range(U(len(values))):
         # Summing differences keeps a level part of the values out of the residual's rounding.

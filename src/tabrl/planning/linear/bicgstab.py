@@ -125,7 +125,7 @@ def _substitute(triangle: Triangle, row: int, value: float, solved: Floats) -> f
 
 @inline(fastmath={"contract"})
 def _product(factors: Factors, row: int, entry: float, vectors: Vectors) -> float:
-    """Return one entry of the preconditioned product with a vector, after its backward substitution."""
+    """Return one entry of the preconditioned product, after the backward substitution."""
     backward = vectors.backward[row]
     start = entry + (factors.diagonal[row] - 2) * backward
     return backward + _substitute(factors.lower, row, start, vectors.forward)

@@ -45,7 +45,7 @@ class Reduction:
         self._room = MOST_OUTCOMES + block.outcomes
 
     def remove_cheap_states(self) -> bool:
-        """Make a round that adds next to no outcomes, if it is worth its cost. Return whether it was."""
+        """Make a round that adds next to no outcomes, if worthwhile. Return whether it was."""
         kept, outcomes = self._plan(self._fill(), CHEAP_FILL)
         removed = int(np.count_nonzero(~kept))
         is_line = removed >= max(LINE_RATE * self._last_removed, SHORT_LINE)
@@ -56,7 +56,7 @@ class Reduction:
         return True
 
     def remove_cheapest_states(self) -> bool:
-        """Make a round whatever its fill, unless the memory for that is spent. Return whether it was made."""
+        """Make a round whatever its fill, if memory is left for it. Return whether it was made."""
         fill = self._fill()
         kept, outcomes = self._plan(fill, int(np.quantile(fill, 0.25)))
         self._room -= min(outcomes, int(np.count_nonzero(kept)) ** 2)
@@ -74,7 +74,7 @@ class Reduction:
         return values
 
     def _fill(self) -> Integers:
-        """Return (states,) how many outcomes, at most, removing each state would add (Markowitz, 1957)."""
+        """Return (states,) the most outcomes that removing each would add (Markowitz, 1957)."""
         fill = np.zeros(self.block.size, np.int64)
         _count_fill(self.block, fill)
         return fill

@@ -64,7 +64,7 @@ def solve_dense(matrix: Floats) -> None:
 def _assemble(
     chain: MarkovRewardProcess, components: Components, k: int, values: Floats, matrix: Floats
 ) -> bool:
-    """Write the equations of one component, without its own rewards. Return whether it is closed."""
+    """Write a component's equations, without its own rewards. Return whether it is closed."""
     low = U(components.first[k])
     m = U(len(within(components.first, k)))
     is_closed = True
@@ -136,31 +136,24 @@ def _only_loops(chain: MarkovRewardProcess, s: int) -> bool:
     return len(within(chain.first_outcome, s)) > 0
 
 
-@loop
-def solve_small_components(
+@inline
+def solve_component(
     chain: MarkovRewardProcess,
     components: Components,
-    begin: int,
+    k: int,
     average: bool,
     values: Floats,
     matrix: Floats,
-) -> tuple[int, bool]:
-    """Solve successive components exactly, as far as one that does not fit in the matrix.
+) -> bool:
+    """Solve a component that fits in the matrix. Return whether it is a closed class.
 
-    Return where it stopped, and whether it met a closed class. At discount 1 such a class is worth
-    0 if it pays nothing, NaN if its rewards cancel, and otherwise infinity with the sign of its gain.
-    With ``average``, the values are the gains.
+    At discount 1 such a class is worth 0 if it pays nothing, NaN if its rewards cancel, and
+    otherwise infinity with the sign of its gain. With ``average``, the values are the gains.
     """
-    any_closed = False
-    for k in range(begin, len(components.first) - 1):
-        place = components.first[k]
-        s = components.order[place]
-        size = len(within(components.first, k))
-        prefetch_rows(chain, components.order, place)
-        if size == 1 and not average and not _only_loops(chain, s):
-            values[s] = balanced(chain, s, s, values)[0]
-        elif size <= len(matrix):
-            any_closed |= _eliminate(chain, components, k, average, values, matrix)
-        else:
-            return k, any_closed
-    return len(components.first) - 1, any_closed
+    place = components.first[k]
+    s = components.order[place]
+    prefetch_rows(chain, components.order, place)
+    if len(within(components.first, k)) == 1 and not average and not _only_loops(chain, s):
+        values[s], _ = balanced(chain, s, s, values)
+        return False
+    return _eliminate(chain, components, k, average, values, matrix)

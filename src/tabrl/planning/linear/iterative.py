@@ -56,7 +56,7 @@ class Refinement:
         return errors.size == 0
 
     def _correctors(self, block: AbsorbingChain) -> Iterator[tuple[Corrector, float]]:
-        """Yield the methods to try, each with the factor by which a correction must cut the residual."""
+        """Yield the methods to try, each with the factor by which it must cut the residual."""
         multigrid = functools.cache(lambda: Multigrid(block))
         most = max(int(MOST_WORK / (4 * block.outcomes + 1)), 10)
         if not self.prefers_multigrid and self.effort.uses(Tactic.BICGSTAB):

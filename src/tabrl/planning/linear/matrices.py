@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tabrl._core.arrays import Floats
-from tabrl.planning.sparse import MarkovRewardProcess, Rows
+from tabrl.planning.sparse import MarkovRewardProcess, RewardedRows
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array, sparray
 
 
-def matrix_of(rows: Rows, states: int) -> "csr_array":
+def matrix_of(rows: RewardedRows, states: int) -> "csr_array":
     """Return the probabilities of a chain or a model."""
     from scipy.sparse import csr_array
 
@@ -22,7 +22,7 @@ def matrix_of(rows: Rows, states: int) -> "csr_array":
 
 
 def chain_of(matrix: "sparray", reward: Floats, discount: float) -> MarkovRewardProcess:
-    """Return the chain of a square matrix, whose rows are made to sum to 1 by a step into one more state."""
+    """Return the chain of a square matrix, whose rows sum to 1 by a step into one more state."""
     from scipy import sparse
 
     rest = sparse.csr_array(1 - matrix.sum(axis=1)[:, None])

@@ -54,7 +54,7 @@ class Multigrid:
     def _accelerated(
         self, depth: int, side: Floats, cycles: int, target: Floats | None = None
     ) -> Floats:
-        """Return the best combination of some cycles and a constant, which is the slowest error of all."""
+        """Return the best combination of some cycles and a constant, the slowest error of all."""
         block = self.levels[depth].block
         solution = np.zeros(block.size)
         residual = side.copy()
@@ -108,7 +108,7 @@ def _sum_outflow(block: AbsorbingChain, outflow: Floats) -> None:
 
 @inline
 def _partner(block: AbsorbingChain, s: int, lump: Indices) -> int:
-    """Return a state's likeliest successor that has no lump yet, if it is likely enough, or else the likeliest."""
+    """Return the likeliest successor with no lump yet, if likely enough, or else the likeliest."""
     likeliest = free = U(s)
     most = most_free = 0.0
     for j in within(block.first_outcome, s):
@@ -126,7 +126,7 @@ def _partner(block: AbsorbingChain, s: int, lump: Indices) -> int:
 def _match(
     block: AbsorbingChain, least_outflow: Floats, lump: Indices, head: Indices, sibling: Indices
 ) -> int:
-    """Lump each state with its partner, and link each lump's states from its head. Return the number of lumps."""
+    """Lump each state with its partner, and link each lump's states. Return how many there are."""
     count = 0
     idle = U(NONE)  # the first state with no successor, which partners all others of the kind
     for s in range(U(len(lump))):
@@ -222,7 +222,7 @@ def _minimise(
     solution: Floats,
     residual: Floats,
 ) -> None:
-    """Make a new direction's image orthogonal to the earlier ones, and move along it to the least residual."""
+    """Make a direction's image orthogonal to earlier ones, and move to the least residual."""
     n = U(len(solution))
     direction = directions[step]
     image = images[step]

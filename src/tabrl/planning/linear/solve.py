@@ -9,6 +9,7 @@ from tabrl.planning.linear import gth
 from tabrl.planning.linear.absorbing import AbsorbingChain, block_of, dense_matrix, gauss_seidel
 from tabrl.planning.linear.censoring import Reduction
 from tabrl.planning.linear.iterative import Refinement
+from tabrl.planning.linear.ordered import blank_triangular, solve_cheap_components
 from tabrl.planning.rounding import UNIT_ROUNDOFF, Tolerance
 from tabrl.planning.sparse import MarkovRewardProcess
 from tabrl.planning.tactics import Effort, Tactic, most_sweeps
@@ -29,6 +30,7 @@ class ChainSolver:
         self.effort = effort or Effort()
         self.refinement = Refinement(self.effort)
         self.matrix = gth.blank_matrix(max(self.effort.tuning.dense, 1))
+        self.triangular = blank_triangular(0)
 
     def solve(self, chain: MarkovRewardProcess, values: Floats, tolerance: Tolerance) -> bool:
         """Improve the values in place. Return whether the chain ends or is discounted.
@@ -37,11 +39,17 @@ class ChainSolver:
         """
         tolerance = Tolerance(max(tolerance.relative, TIGHTEST), tolerance.absolute)
         components = components_of(digraph_of(chain))
+        if len(self.triangular.slot) < chain.size and self.effort.allows(
+            Tactic.ORDERED_ELIMINATION
+        ):
+            self.triangular = blank_triangular(chain.size)
         k = 0
         while True:
-            k, any_closed = gth.solve_small_components(
-                chain, components, k, False, values, self.matrix
+            k, any_closed, any_thin = solve_cheap_components(
+                chain, components, k, values, self.triangular, self.matrix
             )
+            if any_thin:
+                self.effort.uses(Tactic.ORDERED_ELIMINATION)
             if any_closed and chain.discount == 1:
                 return False
             if k == len(components.first) - 1:
@@ -85,7 +93,7 @@ class ChainSolver:
     def _eliminate_or_iterate(
         self, block: AbsorbingChain, values: Floats, tolerance: Tolerance, *, from_below: bool
     ) -> Floats:
-        """Eliminate the states that cost little, and iterate on the rest. If that fails, eliminate them too."""
+        """Eliminate the cheap states and iterate on the rest. If that fails, eliminate them too."""
         reduction = Reduction(block, values)
         if self.effort.allows(Tactic.SPARSE_ELIMINATION):
             while not self._is_dense(reduction.block) and reduction.remove_cheap_states():
@@ -124,7 +132,8 @@ def values_of(
 
 def endless() -> ConvergenceError:
     return ConvergenceError(
-        "Episodes last so long that rounding cannot tell them from endless ones. Use a lower discount or a horizon."
+        "Episodes last so long that rounding cannot tell them from endless ones. "
+        "Use a lower discount or a horizon."
     )
 
 

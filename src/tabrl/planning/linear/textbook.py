@@ -13,7 +13,7 @@ MOST_WORK = 2e8  # outcomes that one compiled call may read, so that Ctrl-C is h
 
 
 def solve_directly(chain: MarkovRewardProcess, values: Floats) -> bool:
-    """Set the values by sparse LU factorisation. Return False if the equations are singular to rounding."""
+    """Set the values by sparse LU factorisation. Return False if that is singular to rounding."""
     from scipy.sparse import eye_array
     from scipy.sparse.linalg import splu
 
@@ -31,7 +31,7 @@ def solve_directly(chain: MarkovRewardProcess, values: Floats) -> bool:
 def relax(
     chain: MarkovRewardProcess, values: Floats, target: float, most: int, *, in_place: bool
 ) -> bool:
-    """Sweep by Jacobi's rule, or in place by Gauss and Seidel's, until no value changes by more than the target.
+    """Sweep by Jacobi's rule or Gauss and Seidel's, until no change is above the target.
 
     Return whether that took no more than ``most`` sweeps.
     """

@@ -21,13 +21,14 @@ FAST_CONTRACTION = 0.85  # sweeps that each leave less of the residual than this
 TRIAL_SWEEPS = 6  # over which that rate is judged
 SOLVE_COST_IN_SWEEPS = 50
 NEARLY_DONE = 100  # an iteration that cuts the residual by this much is left to finish
-MOST_REPAIRS = 20  # of endless policies; only errors make one look better, so more mean a loop that gains by them
+# Of endless policies. Only errors make one look better, so more mean a loop that gains by them.
+MOST_REPAIRS = 20
 # In a row that fail to halve the residual; the outside models seldom take more.
 CREEPING_ITERATIONS = 4
 
 
 def on_whole_model(operator: BellmanOperator, effort: Effort) -> Solver:
-    """Return the solver that begins a solve, and hands over to the components once that should pay."""
+    """Return the solver that begins a solve, and hands over to the components when that pays."""
     system = operator.system
     most_solves = math.inf
     if (
@@ -35,8 +36,9 @@ def on_whole_model(operator: BellmanOperator, effort: Effort) -> Solver:
         and not any(operator.smoothing)
         and effort.allows(Tactic.TOPOLOGICAL_ORDER)
     ):
-        # Decomposing reads every pair, and a solve only the chosen ones. Wait until both have cost as much.
-        most_solves = 1 + len(system.reward) // (4 * system.size)
+        # Decomposing reads every pair, and a solve only the chosen ones, so wait until both have
+        # cost as much. Where episodes end, one bound is unlikely to serve, so wait less.
+        most_solves = len(system.reward) // (4 * system.size) + int(system.live.all())
     return InexactPolicyIteration(operator, effort, sweeps_first=True, most_solves=most_solves)
 
 
@@ -72,7 +74,9 @@ class InexactPolicyIteration:
         return values
 
     def improve(self, values: Floats, backup: Backup, needed: Tolerance) -> Floats:
-        if self.solves_left <= 0 and backup.span > self.last_span / NEARLY_DONE:
+        was_sweeping = self.is_sweeping
+        is_nearly_done = backup.span <= self.last_span / NEARLY_DONE
+        if self.solves_left <= 0 and not (was_sweeping or is_nearly_done):
             self.has_stalled = True
             return backup.values
         self.last_span = backup.span
@@ -81,6 +85,9 @@ class InexactPolicyIteration:
         share = min(FORCING if self.is_sweeping else FORCING / 3, cost)
         tolerance = self.forcing.tolerance(backup, needed, share)
         better = self._sweep(chain, backup.values, max(tolerance.absolute, backup.rounding))
+        if self.solves_left <= 0 and was_sweeping and not self.is_sweeping:
+            self.has_stalled = True
+            return better
         if self.is_first and self._steer(better, backup):
             chain = self.operator.chain()
             better = self._sweep(chain, better, max(tolerance.absolute, backup.rounding))
@@ -123,7 +130,7 @@ class InexactPolicyIteration:
     def _evaluate(
         self, chain: MarkovRewardProcess, guess: Floats, tolerance: Tolerance
     ) -> Floats | None:
-        """Return the values of the greedy policy, which at discount 1 is first made to end if it does not."""
+        """Return the values of the greedy policy, which at discount 1 is first made to end."""
         tolerance = Tolerance(tolerance.relative / 2, tolerance.absolute / 2)
         values = guess.copy()
         ends = self.solver.solve(chain, values, tolerance)
@@ -136,7 +143,7 @@ class InexactPolicyIteration:
         return values if ends else None
 
     def _steer(self, values: Floats, backup: Backup) -> bool:
-        """Where many states have seen no reward to tell them apart, point them at the rest. Return whether it did."""
+        """Steer states that have seen no reward at the rest, if many. Return whether it did."""
         system = self.operator.system
         if any(self.operator.smoothing) or not system.has_choice:
             return False
@@ -147,7 +154,7 @@ class InexactPolicyIteration:
         return True
 
     def _shortcut(self, values: Floats, backed_up: Floats, tolerance: Tolerance) -> Floats:
-        """Return the values of a guess at where a front of changes is heading: each state below it heads for it."""
+        """Return the values of the policy in which each state below a front heads for it."""
         system = self.operator.system
         choice = self.operator.choice
         greedy = choice.copy()
@@ -160,7 +167,7 @@ class InexactPolicyIteration:
 
 
 class Forcing:
-    """Sets how exactly to evaluate, as an inexact Newton method does. Each setback makes it stricter."""
+    """Sets how exactly to evaluate, as an inexact Newton method does. Setbacks make it stricter."""
 
     def __init__(self) -> None:
         self.least_residual = math.inf

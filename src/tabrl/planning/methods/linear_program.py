@@ -16,7 +16,7 @@ class Program(Evaluations):
 
 
 def solve_lp(system: SparseMDP, epsilon: float, group: Indices | None) -> Floats | None:
-    """Return the least V with ``V ≥ TV`` or, given groups, a V with ``g + V ≥ TV`` for each group's least g.
+    """Return the least V with ``V ≥ TV``, or a V with ``g + V ≥ TV`` for each group's least g.
 
     Return None if the numbers span more than the program's tolerances can hold.
     """

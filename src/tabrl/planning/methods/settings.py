@@ -1,6 +1,6 @@
-"""The exact methods. All share the proofs of their bounds, so the choice affects only the time taken.
+"""The settings of the exact methods. All share one proof, so the choice affects only the time.
 
-These are their settings. Each imports its solver when it starts, so that listing them loads no compiler.
+Each imports its solver when it starts, so that listing them loads no compiler.
 """
 
 from dataclasses import dataclass
@@ -22,12 +22,13 @@ EXACT_HORIZON = 1e12
 
 @dataclass(frozen=True, repr=False)
 class Adaptive(Settings, Tuning):
-    """Solve each part of a model by what suits its size and shape. A result lists the tactics that ran.
+    """Solve each part of a model by what suits its size and shape. A result lists the tactics.
 
     Args:
-        small: A model of up to this many outcomes is solved four digits further, in one compiled call
-            if it can be.
-        dense: A component of a policy's chain with up to this many states is solved by dense elimination.
+        small: A model of up to this many outcomes is solved four digits further, in one compiled
+            call if it can be.
+        dense: A component of a policy's chain with up to this many states may be solved by dense
+            elimination.
         block: Components of the model are solved in compiled runs of up to this many states.
         without: Tactics to leave out, to see what they are worth.
     """
@@ -141,7 +142,8 @@ class ModifiedPolicyIteration(TextbookMethod):
 class LinearProgram(TextbookMethod):
     """Minimise Σ V(s) subject to V(s) ≥ r(s,a) + γ Σ P(s'|s,a) V(s') for every pair, with HiGHS.
 
-    Policy iteration then removes what error the program's own tolerances leave. It suits small models.
+    Policy iteration then removes the error that the program's own tolerances leave. It suits
+    small models.
     """
 
     max_iterations: ClassVar[int] = 100_000
