@@ -1,4 +1,4 @@
-"""Recorded episodes, to feed two learners the same transitions, and plain references to hold them against."""
+"""Recorded episodes, to feed two learners the same transitions, and plain references for them."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 import tabrl
 from tabrl._core.labels import Labels
 
-STATES, ACTIONS, GAMMA = 4, 2, 0.9
+STATES = 4
+ACTIONS = 2
+GAMMA = 0.9
 
 
 class Move(NamedTuple):
@@ -30,20 +32,23 @@ class Case(NamedTuple):
 
     @property
     def log(self):
-        s, a, r, following, ends = map(
-            np.array, zip(*(move for episode in self.episodes for move in episode))
-        )
+        moves = [move for episode in self.episodes for move in episode]
+        s, a, r, following, ends = map(np.array, zip(*moves))
         return tabrl.Log.from_codes(
-            *(Labels(range(STATES)), Labels(range(ACTIONS))),
-            **{"state": s, "action": a, "reward": r, "next_state": following, "terminated": ends},
+            Labels(range(STATES)),
+            Labels(range(ACTIONS)),
+            state=s,
+            action=a,
+            reward=r,
+            next_state=following,
+            terminated=ends,
             first_row=np.cumsum([0, *map(len, self.episodes)]),
             behavior_prob=self.b[s, a],
         )
 
     def replay(self, method, discount=GAMMA, **options):
-        return tabrl.learn(
-            self.log, method, **{"passes": 1, "seed": 0, "discount": discount} | options
-        )
+        options = {"passes": 1, "seed": 0} | options
+        return tabrl.learn(self.log, method, discount=discount, **options)
 
 
 def make_case(seed, *, cuts=True, longest=12):
@@ -56,10 +61,8 @@ def make_case(seed, *, cuts=True, longest=12):
     ]
     episodes = []
     for pairs in visits:
-        following, ends = (
-            [s for s, _ in pairs[1:]] + [int(rng.integers(STATES))],
-            not cuts or rng.random() < 0.5,
-        )
+        following = [s for s, _ in pairs[1:]] + [int(rng.integers(STATES))]
+        ends = not cuts or rng.random() < 0.5
         moves = [Move(s, a, rng.normal(), n, False) for (s, a), n in zip(pairs, following)]
         episodes.append([*moves[:-1], moves[-1]._replace(ends=ends)])
     pi, b = rng.dirichlet([4] * ACTIONS, (2, STATES))
@@ -72,7 +75,9 @@ ended_cases = seeds.map(lambda seed: make_case(seed, cuts=False))
 
 
 def returns(episode, gamma=GAMMA, tail=0.0):
-    G, result = 0.0 if episode[-1].ends else tail, []
+    """Return each step's return. A cut episode bootstraps from ``tail``."""
+    G = 0.0 if episode[-1].ends else tail
+    result = []
     for move in reversed(episode):
         G = move.r + gamma * G
         result.insert(0, G)

@@ -37,6 +37,12 @@ def test_the_gradient_matches_central_differences(seed):
     )
 
 
+@pytest.mark.parametrize(("theta", "fault"), [(np.nan, "NaN or infinity"), ([1, 2], r"shape \(2,")])
+def test_bad_weights_are_told_what_is_wrong(theta, fault):
+    with pytest.raises(tabrl.InputError, match=f"not {fault}"):
+        tabrl.policy_gradient(tabrl.problems.short_corridor(), theta)
+
+
 def test_the_short_corridor_has_the_books_gradient():
     gradient = tabrl.policy_gradient(
         tabrl.problems.short_corridor(), 0, lambda _, a: [a == "right", a == "left"]
@@ -46,7 +52,7 @@ def test_the_short_corridor_has_the_books_gradient():
 
 @pytest.fixture(scope="module")
 def two_choices():
-    """Two choices in a row, whose four paths have returns that tell them apart. The second state follows the first."""
+    """Two choices in a row, whose four paths have returns that tell them apart."""
     P = np.zeros((4, 2, 4))
     P[0, 0, 1] = P[0, 1, 2] = P[1:, :, 3] = 1
     mdp = MDP.from_arrays(
@@ -69,12 +75,8 @@ def mean_step(mdp, theta, chances, method, **settings):
     method = method(alpha=1.0, features=one_hot, theta=theta.ravel(), **settings)
     result = tabrl.learn(mdp, method, episodes=1, runs=200, seed=0)
     paths = result.returns[:, 0].tolist()
-    return (
-        sum(chance * result.theta[paths.index(total)] for total, chance in chances.items()).reshape(
-            4, 2
-        )
-        - theta
-    )
+    mean = sum(chance * result.theta[paths.index(total)] for total, chance in chances.items())
+    return mean.reshape(4, 2) - theta
 
 
 @pytest.mark.parametrize("summed", [False, True])
@@ -88,10 +90,8 @@ def test_the_mean_reinforce_step_is_the_gradient(two_choices, baseline, summed):
 
 def test_the_trajectory_form_is_the_gradient_too(two_choices):
     mdp, theta, chances = two_choices
-    paths, total = (
-        {5: (0, 0, 4.2), -2: (0, 1, -1.4), 2: (1, 0, 2), 9: (1, 1, 7.6)},
-        np.zeros((4, 2)),
-    )
+    paths = {5: (0, 0, 4.2), -2: (0, 1, -1.4), 2: (1, 0, 2), 9: (1, 1, 7.6)}
+    total = np.zeros((4, 2))
     for key, (first, second, G) in paths.items():
         for s, a in [(0, first), (1 + first, second)]:
             total[s] += chances[key] * G * (np.eye(2)[a] - softmax(theta[s]))
@@ -111,10 +111,8 @@ def test_the_mean_actor_critic_step_is_the_gradient_under_a_true_critic(two_choi
 
 def test_one_hot_features_are_the_tabular_case(two_choices):
     mdp, theta, _ = two_choices
-    settings, budget = (
-        {"alpha": 0.01, "critic_alpha": 0.1, "lam": 0.7},
-        {"episodes": 200, "seed": 0},
-    )
+    settings = {"alpha": 0.01, "critic_alpha": 0.1, "lam": 0.7}
+    budget = {"episodes": 200, "seed": 0}
     tabular = tabrl.learn(mdp, tabrl.ActorCritic(theta=theta, **settings), **budget)
     features = {
         "features": np.eye(8).reshape(4, 2, 8),

@@ -25,15 +25,10 @@ from tabrl import MDP
 
 def deterministic_task(seed, states=5):
     rng = np.random.default_rng(seed)
-    following, reward = (
-        rng.integers(states, size=(states, ACTIONS)),
-        rng.normal(size=(states, ACTIONS)),
-    )
-    return (
-        following,
-        reward,
-        MDP.from_arrays(np.eye(states)[following], reward, discount=GAMMA, layout="state-first"),
-    )
+    following = rng.integers(states, size=(states, ACTIONS))
+    reward = rng.normal(size=(states, ACTIONS))
+    mdp = MDP.from_arrays(np.eye(states)[following], reward, discount=GAMMA, layout="state-first")
+    return following, reward, mdp
 
 
 @given(cases)
@@ -67,7 +62,7 @@ def test_expected_sarsa_with_a_greedy_target_is_q_learning(case, tied):
 @given(cases)
 def test_sarsas_target_averages_to_expected_sarsas(case):
     def target(method, next_action, **options):
-        """The first step's target, which a step size of 1 writes into a pair that no later step updates."""
+        """The first step's target, which a step size of 1 writes into a pair not met again."""
         probe = [Move(0, 0, 1.5, 1, False), Move(1, next_action, 0.0, 0, True)]
         rest = [
             [Move(s, a, 0.0, 0, True)]
@@ -75,11 +70,8 @@ def test_sarsas_target_averages_to_expected_sarsas(case):
             for a in range(ACTIONS)
             if (s, a) != (0, 0)
         ]
-        return (
-            case._replace(episodes=[probe, *rest])
-            .replay(method(alpha=1, initial=case.q), **options)
-            .q[0, 0]
-        )
+        probing = case._replace(episodes=[probe, *rest])
+        return probing.replay(method(alpha=1, initial=case.q), **options).q[0, 0]
 
     sampled = [target(tabrl.Sarsa, action) for action in range(ACTIONS)]
     close(case.pi[1] @ sampled, target(tabrl.ExpectedSarsa, 0, policy=case.pi))
@@ -87,7 +79,7 @@ def test_sarsas_target_averages_to_expected_sarsas(case):
 
 @given(cases)
 def test_double_q_is_its_equation_for_some_tosses_of_the_coin(case):
-    """From equal tables the first target is Q-learning's, and swapping every toss swaps the tables."""
+    """From equal tables the first target is Q-learning's. Opposite tosses swap the tables."""
     moves = [
         Move(s, a, s - a, (s + a) % 2, False)
         for s, a in [(0, 0), (0, 1), (1, 0), (1, 1), (0, 0), (0, 1)]
@@ -96,9 +88,8 @@ def test_double_q_is_its_equation_for_some_tosses_of_the_coin(case):
     def tables(tosses):
         q = np.stack([case.q[:2]] * 2)
         for (s, a, r, following, _), i in zip(moves, tosses):
-            q[i, s, a] += 0.5 * (
-                r + GAMMA * q[1 - i, following, q[i, following].argmax()] - q[i, s, a]
-            )
+            best = q[i, following].argmax()
+            q[i, s, a] += 0.5 * (r + GAMMA * q[1 - i, following, best] - q[i, s, a])
         return q
 
     learned = Case([[move] for move in moves], *case[1:]).replay(
@@ -164,12 +155,10 @@ def test_n_step_td_follows_its_equation(case, n, off_policy):
     for episode in case.episodes:
         for t, move in enumerate(episode):
             window = episode[t : t + n]
-            ratio = (
-                np.prod([case.pi[s, a] / case.b[s, a] for s, a, *_ in window]) if off_policy else 1
-            )
-            v[move.s] += min(0.1 * ratio, 1) * (
-                returns(window, tail=v[window[-1].next])[0] - v[move.s]
-            )
+            ratios = [case.pi[s, a] / case.b[s, a] for s, a, *_ in window]
+            ratio = np.prod(ratios) if off_policy else 1
+            G = returns(window, tail=v[window[-1].next])[0]
+            v[move.s] += min(0.1 * ratio, 1) * (G - v[move.s])
     policy = case.pi if off_policy else None
     close(case.replay(tabrl.NStepTD(n=n, alpha=0.1, initial=case.v), policy=policy).values, v)
     if n == 1:
@@ -181,19 +170,13 @@ def test_off_policy_n_step_sarsa_follows_its_equation(case, n, expected):
     q = case.q.copy()
     for episode in case.episodes:
         for t, (s, a, *_) in enumerate(episode):
-            later, last = (
-                episode[t + 1 : t + n + (not expected)],
-                episode[min(t + n, len(episode) - 1)],
-            )
+            later = episode[t + 1 : t + n + (not expected)]
+            last = episode[min(t + n, len(episode) - 1)]
             tail = case.pi[last.s] @ q[last.s] if expected else q[last.s, last.a]
             ratio = np.prod([case.pi[m.s, m.a] / case.b[m.s, m.a] for m in later])
             q[s, a] += min(0.1 * ratio, 1) * (returns(episode[t : t + n], tail=tail)[0] - q[s, a])
-    close(
-        case.replay(
-            tabrl.NStepSarsa(n=n, expected=expected, alpha=0.1, initial=case.q), policy=case.pi
-        ).q,
-        q,
-    )
+    method = tabrl.NStepSarsa(n=n, expected=expected, alpha=0.1, initial=case.q)
+    close(case.replay(method, policy=case.pi).q, q)
 
 
 @given(ended_cases)
@@ -213,13 +196,12 @@ def test_greedy_tree_backup_is_the_cut_return(case, n):
 
 @given(seeds, st.integers(1, 4))
 def test_n_step_returns_shrink_the_error(seed, n):
-    """One action and certain moves, so that the return that a step size of 1 writes is its own expectation."""
-    rng, size = np.random.default_rng(seed), 6
-    ring, reward, v = (
-        np.roll(np.eye(size), 1, axis=1)[:, None],
-        rng.normal(size=size),
-        rng.normal(size=size) * 10,
-    )
+    """One action and certain moves, so the return that a step size of 1 writes is its own mean."""
+    rng = np.random.default_rng(seed)
+    size = 6
+    ring = np.roll(np.eye(size), 1, axis=1)[:, None]
+    reward = rng.normal(size=size)
+    v = rng.normal(size=size) * 10
     mdp = MDP.from_arrays(ring, reward, discount=GAMMA, layout="state-first")
     true = tabrl.solve(mdp, tol=1e-12).values
     for s in range(size):
@@ -259,10 +241,5 @@ def test_differential_sarsa_keeps_its_invariant():
 def test_large_importance_ratios_do_not_make_the_values_explode(method):
     grid = tabrl.problems.gridworld_5x5()
     best = tabrl.solve(grid)
-    close(
-        tabrl.learn(
-            grid, method, policy=best.policy, behavior="uniform", steps=10**6, seed=0
-        ).values,
-        best.values,
-        0.01,
-    )
+    learned = tabrl.learn(grid, method, policy=best.policy, behavior="uniform", steps=10**6, seed=0)
+    close(learned.values, best.values, 0.01)

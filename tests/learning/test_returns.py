@@ -47,15 +47,13 @@ def test_monte_carlo_is_a_mean_of_returns(case, of, visit):
         )
         return result.values if of == "v" else result.q
 
-    plain, ordinary, weighted = (
-        learned(case),
-        learned(case, case.pi, importance="ordinary"),
-        learned(case, case.pi),
-    )
+    plain = learned(case)
+    ordinary = learned(case, case.pi, importance="ordinary")
+    weighted = learned(case, case.pi)
     for key, (W, G) in weighted_returns(case, of, visit).items():
-        close(
-            [plain[key], ordinary[key], weighted[key]], [G.mean(), (W * G).mean(), W @ G / W.sum()]
-        )
+        close(plain[key], G.mean())
+        close(ordinary[key], (W * G).mean())
+        close(weighted[key], W @ G / W.sum())
     close(learned(case, case.b), plain)
     close(learned(case, case.b, importance="ordinary"), plain)
 
@@ -110,13 +108,13 @@ def test_off_policy_control_follows_its_steps(case):
     q, total = case.q.copy(), np.zeros_like(case.q)
     for episode in case.episodes:
         W = 1.0
-        for (s, a, *_), G in reversed(
-            list(zip(episode, returns(episode, tail=q[episode[-1].next].max())))
-        ):
+        targets = returns(episode, tail=q[episode[-1].next].max())
+        for (s, a, *_), G in zip(episode[::-1], targets[::-1]):
             total[s, a] += W
             q[s, a] += W / total[s, a] * (G - q[s, a])
-            if not (W := W * (q[s].argmax() == a) / case.b[s, a]):
+            if q[s].argmax() != a:
                 break
+            W /= case.b[s, a]
     close(case.replay(tabrl.OffPolicyMonteCarlo(initial=case.q)).q, q)
 
 
@@ -129,6 +127,14 @@ def test_the_three_readings_of_a_cut_episode(on_cut, value):
     result = tabrl.learn(loop, method, episodes=500, max_episode_steps=5)
     assert result.values[0] == pytest.approx(value)
     assert result.cut_episodes == 500
+
+
+@pytest.mark.parametrize("method", [MonteCarloPrediction(), LambdaReturn()])
+def test_a_method_that_waits_for_an_ending_says_if_none_came(method):
+    loop = tabrl.MDP.from_arrays([[[1.0]]], [1.0], discount=0.9)
+    result = tabrl.learn(loop, method, steps=100)
+    assert result.values[0] == 0
+    assert any("only once an episode is over" in note for note in result.notes)
 
 
 @given(long_cases, lambdas, st.sampled_from(["accumulating", "replacing"]))
@@ -172,9 +178,8 @@ def test_traces_that_vanish_at_once_give_td(case, trace):
 def test_the_lambda_return_at_0_is_the_td_target(case):
     v = case.v.copy()
     for episode in case.episodes:
-        for move, target in [
-            (move, move.r + (not move.ends) * GAMMA * v[move.next]) for move in episode
-        ]:
+        targets = [move.r + (not move.ends) * GAMMA * v[move.next] for move in episode]
+        for move, target in zip(episode, targets):
             v[move.s] += 0.3 * (target - v[move.s])
     close(case.replay(LambdaReturn(lam=0, alpha=0.3, initial=case.v)).values, v)
 
@@ -192,12 +197,8 @@ def test_the_monte_carlo_error_is_the_sum_of_td_errors(case):
     episode, v = case.episodes[0], case.v.copy()
     for move, G in zip(episode, returns(episode)):
         v[move.s] += G - case.v[move.s]
-    close(
-        case._replace(episodes=[episode])
-        .replay(TDLambda(lam=1, offline=True, alpha=1, initial=case.v))
-        .values,
-        v,
-    )
+    method = TDLambda(lam=1, offline=True, alpha=1, initial=case.v)
+    close(case._replace(episodes=[episode]).replay(method).values, v)
 
 
 @given(long_cases, lambdas)

@@ -12,7 +12,8 @@ import tabrl
 from tabrl import InputError, Rule, learn, problems
 
 CLIFF = problems.cliff_walking()
-SETTINGS, BUDGET = {"alpha": 0.5, "epsilon": 0.1}, {"episodes": 100, "runs": 2, "seed": 0}
+SETTINGS = {"alpha": 0.5, "epsilon": 0.1}
+BUDGET = {"episodes": 100, "runs": 2, "seed": 0}
 
 
 def mixed(q, step, caution=0.1):
@@ -33,11 +34,8 @@ def by_hand(q, step):
     best = -np.inf
     for pair in range(*q.span(step.next_state)):
         best = max(best, q.get(pair))
-    q.put(
-        step,
-        q.get(step.pair)
-        + q.step_size(step) * (step.reward + step.discount * best - q.get(step.pair)),
-    )
+    delta = step.reward + step.discount * best - q.get(step.pair)
+    q.put(step, q.get(step.pair) + q.step_size(step) * delta)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +83,54 @@ def returns_its_target(q, step):
 def test_slips_in_a_rule_are_refused(update, message):
     with pytest.raises(InputError, match=message):
         learn(CLIFF, Rule(update), episodes=1)
+
+
+@numba.njit
+def noise():
+    return np.random.normal()  # noqa: NPY002
+
+
+def draws_in_a_helper(q, step):
+    q.move(step, noise())
+
+
+def draws_in_an_inner_function(q, step):
+    def inner():
+        return random.random()
+
+    q.move(step, inner())
+
+
+def draws_in_a_comprehension(q, step):
+    q.move(step, max([random.random() for _ in range(2)]))
+
+
+def drawing_from(generator):
+    return lambda q, step: q.move(step, generator.normal())
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        draws_in_a_helper,
+        draws_in_an_inner_function,
+        draws_in_a_comprehension,
+        drawing_from(np.random),
+    ],
+)
+def test_a_global_generator_is_found_wherever_it_hides(update):
+    with pytest.raises(InputError, match="no seed decides"):
+        Rule(update)
+
+
+def test_a_rule_that_reads_the_next_pair_by_position_must_say_so():
+    def unnamed(q, step):
+        q.move(step, step.reward + step.discount * q.get(step[5]))
+
+    with pytest.raises(InputError, match="looks_ahead=True"):
+        learn(CLIFF, Rule(unnamed, **SETTINGS), **BUDGET)
+    declared = learn(CLIFF, Rule(unnamed, looks_ahead=True, **SETTINGS), **BUDGET)
+    close(declared.q, learn(CLIFF, tabrl.Sarsa(**SETTINGS), **BUDGET).q)
 
 
 def test_a_rule_that_cannot_compile_is_blamed_by_line():

@@ -1,27 +1,17 @@
 """Where replaying a log for ever would lead, computed directly (Sutton and Barto, section 6.3).
 
-Batch TD reaches the exact values of the model that the log suggests, and batch Monte Carlo the mean of its returns.
+Batch TD reaches the exact values of the model that the log suggests, and batch Monte Carlo the
+mean of its returns.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tabrl._core.arrays import Floats
+from tabrl._core.arrays import Flags, Floats
 from tabrl.learning.merge import BatchResult
-from tabrl.learning.methods import (
-    TD,
-    DoubleQLearning,
-    DynaQ,
-    ExpectedSarsa,
-    ModelBased,
-    MonteCarloPrediction,
-    QLearning,
-)
 from tabrl.learning.methods.base import Estimates, Learner
-from tabrl.learning.methods.monte_carlo import SAMPLE_MEAN
 from tabrl.learning.runner.config import RunConfig
 from tabrl.learning.sources.log import LogSource
 from tabrl.model.log import Log
@@ -31,70 +21,78 @@ from tabrl.model.time_indexed import at_every_step
 if TYPE_CHECKING:
     from tabrl.planning.results import Values
 
-# The methods whose limit is that of the log's model.
-CONTROL = (QLearning, DoubleQLearning, DynaQ, ModelBased)
-PREDICTION = (TD, ExpectedSarsa)
+TOLERANCE = 1e-9  # of the exact solver; far below any error that a log's counts leave
 
 
 def one_pass_method(log: Log, method: Learner) -> Learner | None:
     """Return a method whose first pass gives the limit of this one, if there is such."""
-    if isinstance(method, MonteCarloPrediction) and not (
-        method.on_cut == "bootstrap" and log.truncated.any()
-    ):
-        return replace(method, alpha=SAMPLE_MEAN)
-    return None
+    return method.limit_in_one_pass(has_cut_episodes=bool(log.truncated.any()))
 
 
-def solved_limit(job: RunConfig) -> BatchResult | None:
-    """Return the limit of a one-step method, from the exact solver."""
-    source = job.source
-    solvable = CONTROL if job.evaluated is None else PREDICTION
-    if not (isinstance(source, LogSource) and isinstance(job.method, solvable)):
+def solved_limit(config: RunConfig) -> BatchResult | None:
+    """Return a method's limit on a log, if the exact solver can give it."""
+    method = config.method
+    policy = config.evaluated
+    replayed = config.source
+    is_solvable = method.solves_log_model if policy is None else method.evaluates_log_model
+    if not isinstance(replayed, LogSource) or not is_solvable:
         return None
-    is_logged = job.evaluated is source.logging_policy
-    if source.horizon and not is_logged and not source.given.varies_by_step:
-        # Every step's rows speak for every other step, so the model is that of the whole log.
-        steps = () if job.evaluated is None else source.steps(job.evaluated)
-        weights = [policy.weights for policy in steps]
-        pairs = at_every_step(source.given.pairs, source.horizon)
-        estimates = _exact(job, source.given, weights)
-        evaluated = np.resize(np.concatenate(weights), len(pairs)) if weights else None
-        return BatchResult(pairs, estimates, evaluated)
-    weights = [] if job.evaluated is None else [source.weights(job.evaluated)]
-    return BatchResult(source.log.pairs, _exact(job, source.log, weights))
+
+    horizon = config.source.horizon
+    if not horizon or policy is replayed.logging_policy or replayed.given.varies_by_step:
+        weights = [] if policy is None else [replayed.weights(policy)]
+        return BatchResult(replayed.log.pairs, _exact(config, replayed.log, weights))
+
+    # Every step's rows speak for every other step, so the model is that of the whole log.
+    pairs = at_every_step(replayed.given.pairs, horizon)
+    if policy is None:
+        return BatchResult(pairs, _exact(config, replayed.given, []))
+    weights = [step.weights for step in replayed.steps(policy)]
+    at_each_step = np.resize(np.concatenate(weights), len(pairs))
+    return BatchResult(pairs, _exact(config, replayed.given, weights), at_each_step)
 
 
-def _exact(job: RunConfig, log: Log, evaluated: list[Floats]) -> Estimates:
-    """Solve a log's model, or evaluate a policy's weights there. Steps are laid end to end."""
+def _exact(config: RunConfig, log: Log, evaluated: list[Floats]) -> Estimates:
+    """Solve a log's model, or evaluate there a policy's weights, for all steps or for each."""
     from tabrl.model.build.from_log import fit_model
     from tabrl.planning.evaluate import evaluate
     from tabrl.planning.solve import solve
 
-    model = fit_model(log, discount=job.discount)
+    model = fit_model(log, discount=config.discount)
     kept = model.pairs.live[log.pairs.state]  # the model drops a pair that only loops for nothing
-    steps = range(model.horizon or 1)
-
-    def on_log(tables: Iterable[Floats]) -> Floats:
-        whole = np.zeros((len(steps), len(kept)))
-        whole[:, kept] = list(tables)
-        return whole
 
     if not evaluated:
-        solution = solve(model, tol=1e-9)
-        policy = on_log(solution.policy_at(step).weights for step in steps)
+        solution = solve(model, tol=TOLERANCE)
+        steps = range(model.horizon or 1)
+        policy = _on_log((solution.policy_at(step).weights for step in steps), kept)
         policy += ~kept * log.frequencies
-        q = on_log(_action_values(solution))
-        return Estimates(q=q.reshape(1, -1), policy=policy.reshape(1, -1))
+        q = _on_log(_action_values(solution), kept)
+        return Estimates(q=_as_one_run(q), policy=_as_one_run(policy))
+
     policies = [Policy(model.pairs, mix=weights[kept]) for weights in evaluated]
-    exact = evaluate(model, policies if len(policies) > 1 else policies[0], tol=1e-9)
-    if isinstance(job.method, TD):
-        values = exact.values if exact.step_values is None else exact.step_values[:-1]
-        return Estimates(v=log.sign * values.reshape(1, -1))
-    return Estimates(q=on_log(_action_values(exact)).reshape(1, -1))
+    given = policies if len(policies) > 1 else policies[0]
+    exact = evaluate(model, given, tol=TOLERANCE)
+    if config.method.controls:  # so it learns action values
+        return Estimates(q=_as_one_run(_on_log(_action_values(exact), kept)))
+    values = exact.values if exact.step_values is None else exact.step_values[:-1]
+    return Estimates(v=_as_one_run(log.sign * values))
+
+
+def _on_log(tables: Iterable[Floats], kept: Flags) -> Floats:
+    """Return (steps, the log's pairs) from each step's table over the pairs ``kept`` in a model."""
+    rows = list(tables)
+    whole = np.zeros((len(rows), len(kept)))
+    whole[:, kept] = rows
+    return whole
+
+
+def _as_one_run(table: Floats) -> Floats:
+    """Lay the steps of a table end to end, behind an axis of runs."""
+    return table.reshape(1, -1)
 
 
 def _action_values(result: "Values") -> Iterator[Floats]:
-    """Yield (pairs,) the action values of each step, in stored units."""
+    """Yield (pairs,) the action values of each step, in rewards to be maximised."""
     mdp = result.mdp
     if result.step_values is None:
         yield mdp.sign * result.pair_values

@@ -1,49 +1,99 @@
 """The parts from which a method builds its agent, sized for one batch of runs."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Protocol, cast
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from tabrl._core.arrays import Floats
+from tabrl._core.aliases import UserInput
+from tabrl._core.arrays import AnyArray, Floats
 from tabrl._core.resources import check_memory
 from tabrl._core.validation import check_number
 from tabrl._jit.primitives import FEW
 from tabrl.errors import InputError
-from tabrl.learning.components.argmax import LEAD, LEADERS, FewRanks, ManyRanks, level, overwrite
-from tabrl.learning.components.exploration import (
-    ActingPolicy,
-    Fixed,
-    Importance,
-    OnPolicy,
-    Sampling,
-)
-from tabrl.learning.components.features import as_array
-from tabrl.learning.components.schedules import Constant, PerVisit, Rate, Schedule
-from tabrl.learning.components.tabular import ActionValues, StateValues
+from tabrl.learning.components.argmax import FEW_RANKS, MANY_RANKS, FewRanks, ManyRanks, Ranks
+from tabrl.learning.components.exploration import Fixed, Importance, OnPolicy, Sampling
+from tabrl.learning.components.features import NUMERIC_KINDS, Numbers, as_array
+from tabrl.learning.components.schedules import Constant, Schedule
+from tabrl.learning.components.tabular import ActionValues, StateValues, fill_values, set_values
 from tabrl.learning.components.trajectory import TIME_STEP, Trajectory
+from tabrl.learning.protocols import Rate, TargetPolicy
 
 if TYPE_CHECKING:
-    from tabrl.learning.runner.config import RunConfig
     from tabrl.learning.sources.base import SourceInstance
+
+ALL_RUNS = slice(None)
+
+
+class SourceFacts(Protocol):
+    """What a method may know of the source."""
+
+    @property
+    def sign(self) -> float:
+        """What turns the user's units into rewards to be maximised: 1, or −1 for costs."""
+
+    @property
+    def discovers(self) -> bool:
+        """Whether states are numbered as they are met."""
+
+
+class RunFacts(Protocol):
+    """What a method may know of the run's configuration."""
+
+    @property
+    def source(self) -> SourceFacts: ...
+
+    @property
+    def discount(self) -> float: ...
+
+    @property
+    def budget(self) -> int:
+        """The length of a run, in steps or episodes."""
+
+    @property
+    def by_steps(self) -> bool:
+        """Whether the budget counts steps."""
+
+    @property
+    def episode_limit(self) -> int:
+        """The step at which an episode is cut."""
+
+    @property
+    def policy(self) -> UserInput:
+        """The policy to learn about, in any form that the caller may give, or None."""
+
+    @property
+    def behavior(self) -> UserInput:
+        """The policy that acts, likewise."""
+
+    @property
+    def off_policy(self) -> bool:
+        """Whether another policy acts than the one being learned about."""
 
 
 class AgentBuilder:
-    """Allocates each run's arrays. When a world outgrows them, the agent is built again and the old numbers copied."""
+    """The `Allocator` of a batch of runs, with the tables and policies that most methods need.
 
-    def __init__(
-        self, job: "RunConfig", world: "SourceInstance", clock: NDArray[Any], spare: int
-    ) -> None:
-        self.job, self.world, self.clock = job, world, clock
-        self.spare = spare  # the size for lists that grow as a run goes on, which doubles whenever room is asked for
-        self.states, self.pairs = world.room_for_states, world.room_for_pairs
-        self.bytes_per_run, self.tables = 0, list[NDArray[Any]]()
+    When a source outgrows an agent's arrays, the agent is built again and the old numbers copied.
+    """
+
+    def __init__(self, job: RunFacts, world: "SourceInstance", clock: AnyArray, spare: int) -> None:
+        self.job = job
+        self.world = world
+        self.clock = clock
+        self.spare = spare  # the size of lists that grow; it doubles when a run asks for room
+        self.budget = job.budget
+        self.by_steps = job.by_steps
+        self.states = world.room_for_states
+        self.pairs = world.room_for_pairs
+        self.bytes_per_run = 0
+        self.tables: list[AnyArray] = []  # all that have been allocated
 
     def per_run(
-        self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, **fills: Any
-    ) -> NDArray[Any]:
-        """Return zeros of shape (runs, *shape). ``fills`` sets fields of a record."""
+        self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, **fills: float | Floats
+    ) -> AnyArray:
+        """Return zeros of shape (runs, *shape), with any fields of a record set by ``fills``."""
         shape = shape if isinstance(shape, tuple) else (shape,)
         self.bytes_per_run += math.prod(shape) * np.dtype(dtype).itemsize
         check_memory(self.bytes_per_run, "One run", "Lower max_episode_steps, or the budget.")
@@ -54,81 +104,99 @@ class AgentBuilder:
         return array
 
     def rate(self, setting: float | Schedule, entries: int) -> Rate:
-        return (
-            setting.build(self, entries)
-            if isinstance(setting, Schedule)
-            else Constant(float(setting))
-        )
+        """Return the compiled form of a number or schedule, for so many states or pairs."""
+        if isinstance(setting, Schedule):
+            return setting.build(self, entries)
+        return Constant(float(setting))
 
-    def state_values(self, initial: Any, alpha: float | Schedule) -> StateValues:
-        table = StateValues(self.per_run(self.states), self.rate(alpha, self.states))
-        table.values[:] = self.starting_values(initial, per_pair=False)
-        return table
+    def state_values(self, initial: Numbers, alpha: float | Schedule) -> StateValues:
+        v = StateValues(self.per_run(self.states), self.rate(alpha, self.states))
+        v.values[:] = self.starting_values(initial, per_pair=False)
+        return v
 
-    def action_values(self, initial: Any, alpha: float | Schedule) -> ActionValues:
+    def action_values(self, initial: Numbers, alpha: float | Schedule) -> ActionValues:
         start = self.starting_values(initial, per_pair=True)
-        kind, row = (FewRanks, LEADERS) if self.world.most_actions <= FEW else (ManyRanks, LEAD)
-        ranks = kind(self.per_run(self.states, row))
-        table = ActionValues(
-            self.per_run(self.pairs), self.rate(alpha, self.pairs), self.world.first, ranks
+        q = ActionValues(
+            values=self.per_run(self.pairs),
+            alpha=self.rate(alpha, self.pairs),
+            first=self.world.first,
+            ranks=self._ranks(),
         )
         if not isinstance(start, float):
-            overwrite(table, slice(None), start, self.world.pairs())
-        elif start:
-            level(table, slice(None), start)
-        return table
+            set_values(q, ALL_RUNS, start, self.world.pairs())
+        elif start != 0:
+            fill_values(q, ALL_RUNS, start)
+        return q
 
-    def starting_values(self, initial: Any, *, per_pair: bool) -> float | Floats:
-        """Return the ``initial`` setting in rewards to be maximised, as a number or over states or pairs."""
-        sign = self.job.source.sign
-        if not isinstance(initial, list | tuple | np.ndarray):
-            return sign * check_number("initial", initial) + 0.0
+    def _ranks(self) -> Ranks:
+        if self.world.most_actions <= FEW:
+            return FewRanks(self.per_run(self.states, FEW_RANKS))
+        return ManyRanks(self.per_run(self.states, MANY_RANKS))
+
+    def starting_values(self, initial: Numbers, *, per_pair: bool) -> float | Floats:
+        """Return ``initial`` in rewards to be maximised: one number, or one for each entry."""
+        start: float | Floats
+        if isinstance(initial, list | tuple | np.ndarray):
+            start = self._laid_out(as_array(initial), per_pair=per_pair)
+        else:
+            start = check_number("initial", initial)
+        return self.job.source.sign * start + 0.0  # the sum turns −0 into 0
+
+    def _laid_out(self, initial: AnyArray, *, per_pair: bool) -> Floats:
         if self.job.source.discovers:
             raise InputError(
                 "initial must be one number here, because the states are not known in advance."
             )
-        pairs, given = self.world.pairs(), as_array(initial)
-        shapes = [(len(pairs.states),), (len(pairs.states), len(pairs.actions))][: 1 + per_pair]
-        if given.shape not in shapes or given.dtype.kind not in "iuf":
+        pairs = self.world.pairs()
+        shapes: list[tuple[int, ...]] = [(len(pairs.states),)]
+        if per_pair:
+            shapes.append((len(pairs.states), len(pairs.actions)))
+        if initial.shape not in shapes or initial.dtype.kind not in NUMERIC_KINDS:
             wanted = " or ".join(map(str, shapes))
             raise InputError(
-                f"initial must be a number, or numbers of shape {wanted}, not shape {given.shape}."
+                f"initial must be a number, or numbers of shape {wanted}, "
+                f"not shape {initial.shape}."
             )
-        if per_pair:
-            given = given[pairs.state] if given.ndim == 1 else given[pairs.state, pairs.action]
-        if not np.isfinite(given).all():
+        if initial.ndim == 2:
+            initial = initial[pairs.state, pairs.action]
+        elif per_pair:
+            initial = initial[pairs.state]
+        if not np.isfinite(initial).all():
             raise InputError("initial must be finite for every state and legal action.")
-        return sign * given + 0.0
+        return initial
 
-    def memory(self, steps: int | None = None) -> Trajectory:
+    def trajectory(self, steps: int | None = None) -> Trajectory:
         """Return room for the last ``steps`` steps of an episode, or for all of them."""
-        job = self.job
-        longest = min(job.episode_limit, job.budget) if job.by_steps else job.episode_limit
-        return Trajectory(
-            self.per_run(1 << min(steps or longest, longest).bit_length(), TIME_STEP), job.discount
-        )
+        length = self.job.episode_limit
+        if self.by_steps:
+            length = min(length, self.budget)
+        if steps is not None:
+            length = min(length, steps)
+        power_of_two = 1 << length.bit_length()
+        return Trajectory(self.per_run(power_of_two, TIME_STEP), self.job.discount)
 
-    def behavior(self, own: ActingPolicy | None = None) -> ActingPolicy:
-        """Return the policy that acts: a log's, the caller's ``behavior`` or ``policy``, or else the method's own."""
-        job = self.job
-        if (logged := self.world.logged_behavior(self.clock)) is not None:
-            return logged
-        given = job.policy if job.behavior is None else job.behavior
-        return own if given is None else Fixed(self.world.weights(given), self.world.first)
+    def fixed(self, policy: UserInput) -> Fixed:
+        """Return the compiled form of a policy that the caller gave."""
+        return Fixed(self.world.weights(policy), self.world.first)
 
-    def sampling(self, own: ActingPolicy | None = None) -> tuple[Sampling, ActingPolicy]:
-        """Return the policy to learn about, with its ratio to the policy that acts, and that policy."""
-        job, behavior = self.job, self.behavior(own)
-        if not job.off_policy:
-            return OnPolicy(behavior), behavior
-        if job.policy is not None:
-            return Importance(
-                Fixed(self.world.weights(job.policy), self.world.first), behavior
-            ), behavior
-        if any(
-            isinstance(getattr(job.method, name), PerVisit) for name in ("epsilon", "temperature")
-        ):
-            raise InputError(
-                "PerVisit counts the method's own choices, and here another policy acts. Give a number."
-            )
-        return Importance(own, behavior), behavior
+    def behavior(self, own: TargetPolicy | None = None) -> TargetPolicy:
+        """Return the policy that acts: a log's, the caller's, or else the method's ``own``."""
+        logged = self.world.logged_behavior(self.clock)
+        if logged is not None:
+            return cast(TargetPolicy, logged)
+        if self.job.behavior is not None:
+            return self.fixed(self.job.behavior)
+        return self._given_or(own)
+
+    def sampling(self, own: TargetPolicy | None = None) -> tuple[Sampling, TargetPolicy]:
+        """Return the policy to learn about, with its importance ratio, and the policy that acts."""
+        behavior = self.behavior(own)
+        if self.job.off_policy:
+            return Importance(self._given_or(own), behavior), behavior
+        return OnPolicy(behavior), behavior
+
+    def _given_or(self, own: TargetPolicy | None) -> TargetPolicy:
+        if self.job.policy is not None:
+            return self.fixed(self.job.policy)
+        assert own is not None, "A method with no policy of its own must be given one."
+        return own

@@ -5,12 +5,16 @@ from typing import NamedTuple
 from tabrl._jit.decorators import inline
 from tabrl.learning.rng import Random
 
+# Arithmetic on subnormal numbers is slow. This is far above them, even when squared.
+LEAST_WEIGHT = 1e-100
+
 
 class Step(NamedTuple):
     """One transition ``S, A, R, S'``. States and pairs are positions in the run's tables.
 
-    At a termination ``discount`` is 0 and ``next_state`` repeats ``state``, so ``reward + discount * value of
-    next_state`` is right on every step and never reads a terminal state. At a cut the discount is the usual one.
+    At a termination ``discount`` is 0 and ``next_state`` repeats ``state``. So the target
+    ``reward + discount * V(next_state)`` is right on every step, and never reads a terminal state.
+    At a cut the discount is the usual one.
     """
 
     state: int
@@ -29,5 +33,5 @@ class Step(NamedTuple):
 
 @inline
 def faded(weight: float, discount: float) -> float:
-    """Return ``γ^(t+1)`` from ``γ^t``, or 0 well before it is subnormal, since such numbers are slow."""
-    return weight * discount if weight > 1e-100 else 0.0
+    """Return ``γ^(t+1)`` from ``γ^t``, or 0 once it no longer matters."""
+    return weight * discount if weight > LEAST_WEIGHT else 0.0

@@ -20,15 +20,15 @@ if TYPE_CHECKING:
 ACTING_TOL = 1e-4  # of the plans that only steer a run, which its next steps revise anyway
 LONGEST_HORIZON = 10**5  # 1 / (1 − γ) for the discount that stands in for 1
 STANDARD_ERRORS = 5  # one in 2 million means of 0 comes out so far from it
-LUCKY = (
+LUCKY_LOOP_NOTE = (
     "A loop seemed to pay for ever, by no more than chance explains, so the plan and its values "
     "give all rewards that are lost in their noise one mean, of at most 0."
 )
-UNBOUNDED = (
+UNBOUNDED_NOTE = (
     "At discount 1, some state has no finite value in what was seen, so the plan and its values "
     "use a discount just below 1."
 )
-Noted = tuple["Solution", tuple[str, ...]]
+type SolutionWithNotes = tuple["Solution", tuple[str, ...]]
 
 
 class Outcomes(NamedTuple):
@@ -64,6 +64,7 @@ class Counts:
 
     @staticmethod
     def of(seen: EmpiricalModel, squares: Floats, run: int, pairs: Pairs) -> Counts:
+        """Return one run's part of a batch's arrays, without the spare room."""
         outcomes = seen.outcomes[run, 1 : int(seen.used["outcomes"][run]) + 1]
         tries = seen.pairs["tries"][run, : len(pairs)]
         return Counts(
@@ -167,14 +168,15 @@ class Counts:
         into_unknown = ~self.terminated & ~has_acted[self.next_state]
         times = self.times
         mean_reward = np.average(self.reward, weights=times)
-        chance_of_ending = max(times[self.terminated].sum(), 1) / times.sum()
-        value = min(mean_reward, 0) / (1 - discount * (1 - chance_of_ending))
+        endings = max(int(times[self.terminated].sum()), 1)
+        probability_of_ending = endings / times.sum()
+        value = min(mean_reward, 0) / (1 - discount * (1 - probability_of_ending))
         return self._seen()._replace(
             reward=np.where(into_unknown, self.reward + discount * value, self.reward),
             terminated=self.terminated | into_unknown,
         )
 
-    def _finite_solution(self, seen: Outcomes, discount: float) -> Noted:
+    def _finite_solution(self, seen: Outcomes, discount: float) -> SolutionWithNotes:
         """Solve counts that, at discount 1, may show a loop that gains or that has no way out."""
         model = self._model([seen], discount)
         solution = _solve_if_finite(model)
@@ -186,9 +188,10 @@ class Counts:
             sober = seen._replace(reward=np.where(noisy, min(pooled, 0), seen.reward))
             solution = _solve_if_finite(self._model([sober], discount))
             if solution is not None:
-                return solution, (LUCKY,)
+                return solution, (LUCKY_LOOP_NOTE,)
         horizon = min(int(self.tries.sum()) + 1, LONGEST_HORIZON)
-        return _solve(model.with_discount(min(discount, 1 - 1 / horizon))), (UNBOUNDED,)
+        discounted = model.with_discount(min(discount, 1 - 1 / horizon))
+        return _solve(discounted), (UNBOUNDED_NOTE,)
 
     def _is_lost_in_noise(self) -> Flags:
         """Return (pairs,) whether the mean reward differs from 0 by no more than noise explains."""
@@ -198,6 +201,7 @@ class Counts:
         return (mean != 0) & ((tries - 1) * mean**2 <= STANDARD_ERRORS**2 * variance)
 
     def _seen(self) -> Outcomes:
+        """Return the outcomes as they were counted."""
         return Outcomes(
             state=self.pairs.state[self.pair],
             action=self.pairs.action[self.pair],

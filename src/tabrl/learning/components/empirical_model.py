@@ -1,52 +1,70 @@
 """Counts of what followed each pair: the learned model behind Dyna-Q and ``ModelBased``."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import NamedTuple
 
-from numpy.typing import NDArray
-
+from tabrl._core.arrays import AnyArray
 from tabrl._jit.decorators import compiled, inline
 from tabrl._jit.primitives import U
-from tabrl.learning.components.tabular import ActionValues
+from tabrl.learning.protocols import ActionValueFunction, Allocator
 from tabrl.learning.rng import Random
 from tabrl.learning.state import Record, ask_for_room, record
 from tabrl.learning.transition import Step
 
-if TYPE_CHECKING:
-    from tabrl.learning.builder import AgentBuilder
-
-TRIED = record(tries="i8", head="u8")
-OUTCOME = record(times="i8", reward="f8", pair="u4", next_state="u4", link="u4", ends="?")
+TRIED = record(
+    tries="i8",
+    head="u8",  # the pair's newest outcome
+)
+OUTCOME = record(
+    times="i8",
+    reward="f8",  # the mean
+    pair="u4",
+    next_state="u4",
+    link="u4",  # the outcome that the pair showed before this one
+    ends="?",
+)
 USED = record(outcomes="u8")
 
 
 @compiled
 class EmpiricalModel(NamedTuple):
-    """Each pair heads a linked list of its distinct outcomes. Position 0 is no outcome, and ends a list."""
+    """Each pair heads a linked list of its distinct outcomes. Position 0 ends a list."""
 
-    pairs: NDArray[Any]
-    outcomes: NDArray[Any]  # `reward` is the mean
+    pairs: AnyArray  # (pairs,) TRIED
+    outcomes: AnyArray  # OUTCOME, from position 1
     used: Record
 
+    def times_tried(self, pair: int) -> int:
+        return self.pairs[pair].tries
+
     def observe(self, step: Step) -> None:
+        """Count a step."""
         own = self.pairs[step.pair]
         i = own.head
-        while i and not (
-            self.outcomes[i].next_state == step.next_state
-            and self.outcomes[i].ends == step.terminated
-        ):
+        while i and not _is_outcome_of(self.outcomes[i], step):
             i = U(self.outcomes[i].link)
         if not i:
-            i = self.used.outcomes = self.used.outcomes + U(1)
-            new = self.outcomes[i]
-            new.pair, new.next_state, new.ends = step.pair, step.next_state, step.terminated
-            new.link, own.head = own.head, i
-            if i + U(1) == U(len(self.outcomes)):
-                ask_for_room(step.rng.clock)
+            i = self.add_outcome(step)
         outcome = self.outcomes[i]
-        own.tries, outcome.times = own.tries + 1, outcome.times + 1
+        own.tries += 1
+        outcome.times += 1
         outcome.reward += (step.reward - outcome.reward) / outcome.times
 
-    def predict(self, pair: int, q: ActionValues, after_end: float) -> tuple[float, float]:
+    def add_outcome(self, step: Step) -> int:
+        """Put a new outcome at the head of its pair's list, and return its position."""
+        own = self.pairs[step.pair]
+        i = self.used.outcomes + U(1)
+        self.used.outcomes = i
+        new = self.outcomes[i]
+        new.pair = step.pair
+        new.next_state = step.next_state
+        new.ends = step.terminated
+        new.link = own.head
+        own.head = i
+        if i + U(1) == U(len(self.outcomes)):
+            ask_for_room(step.rng.clock)
+        return i
+
+    def predict(self, pair: int, q: ActionValueFunction, after_end: float) -> tuple[float, float]:
         """Return a tried pair's mean reward, and the mean value of where it leads."""
         rewards = 0.0
         values = 0.0
@@ -72,7 +90,12 @@ class EmpiricalModel(NamedTuple):
 
 
 @inline
-def novelty[Tries: (float, NDArray[Any])](tries: Tries) -> Tries:
+def _is_outcome_of(outcome: Record, step: Step) -> bool:
+    return outcome.next_state == step.next_state and outcome.ends == step.terminated
+
+
+@inline
+def novelty[Tries: (float, AnyArray)](tries: Tries) -> Tries:
     """Return the chance assumed that one more try of a pair shows something new: ``1 / (N + 1)²``.
 
     With ``1 / (N + 1)``, a run retries what is near rather than cross a river of 300 states.
@@ -80,9 +103,10 @@ def novelty[Tries: (float, NDArray[Any])](tries: Tries) -> Tries:
     return 1 / ((tries + 1.0) * (tries + 1.0))
 
 
-def experience(builder: "AgentBuilder") -> EmpiricalModel:
+def new_model(allocator: Allocator, pairs: int, outcomes: int) -> EmpiricalModel:
+    """Return a model that has seen nothing, with room for so many pairs and outcomes."""
     return EmpiricalModel(
-        builder.per_run(builder.pairs, TRIED),
-        builder.per_run(builder.spare, OUTCOME),
-        builder.per_run((), USED),
+        pairs=allocator.per_run(pairs, TRIED),
+        outcomes=allocator.per_run(outcomes, OUTCOME),
+        used=allocator.per_run((), USED),
     )

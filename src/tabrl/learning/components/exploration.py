@@ -1,17 +1,28 @@
-"""Policies as compiled code sees them. Each can draw a pair, give its probability, and average a table over pairs."""
+"""Policies as compiled code sees them, and the importance ratios between two of them."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from tabrl._core.arrays import Floats, Indices
 from tabrl._jit.decorators import compiled, inline
 from tabrl._jit.primitives import U, span, within
-from tabrl.learning.components.schedules import Constant, Rate
-from tabrl.learning.components.tabular import ActionValues
+from tabrl.learning.components.schedules import Constant
+from tabrl.learning.protocols import (
+    ActingPolicy,
+    ActionScores,
+    ActionSelector,
+    ActionValueFunction,
+    AgentValues,
+    Rate,
+    TargetPolicy,
+    ValueFunction,
+)
 from tabrl.learning.rng import Random, scaled
 from tabrl.learning.state import Record
+
+LEAST_TEMPERATURE = 1e-300  # added to every temperature, since a schedule may end at 0
 
 
 @compiled
@@ -20,17 +31,20 @@ class EpsilonGreedy(NamedTuple):
 
     epsilon: Rate
 
-    def choose(self, q: ActionValues, state: int, rng: Random) -> int:
-        bits = rng.bits()  # one half decides whether to explore, and the other picks the action
-        if np.int64(bits >> U(32)) < np.int64(self.epsilon.visit(state) * 2.0**32):
+    def choose(self, q: ActionValueFunction, state: int, rng: Random) -> int:
+        # One draw serves twice: its high half decides whether to explore, and its low half how.
+        bits = rng.bits()
+        epsilon = self.epsilon.visit(state)
+        if np.int64(bits >> U(32)) < np.int64(epsilon * 2.0**32):
             return any_pair(q, state, U(np.uint32(bits)))
         return q.greedy(state, rng)
 
-    def probability(self, q: ActionValues, state: int, pair: int) -> float:
-        epsilon, (first, end) = self.epsilon.peek(state), q.span(state)
+    def probability(self, q: ActionValueFunction, state: int, pair: int) -> float:
+        epsilon = self.epsilon.peek(state)
+        first, end = q.span(state)
         return epsilon / np.int64(end - first) + (1 - epsilon) * q.greedy_share(state, pair)
 
-    def expected(self, q: ActionValues, state: int) -> float:
+    def expected(self, q: ActionValueFunction, state: int) -> float:
         epsilon = self.epsilon.peek(state)
         return (1 - epsilon) * q.max(state) + epsilon * q.mean(state)
 
@@ -45,30 +59,36 @@ class Softmax(NamedTuple):
     temperature: Rate
     shares: Floats  # (actions,) π in the state last weighed, by position among its legal actions
 
-    def weigh(self, q: Any, state: int, temperature: float) -> None:
-        (first, end), shares = q.span(state), self.shares
-        top, total, sharpness = -np.inf, 0.0, 1 / (temperature + 1e-300)  # a schedule may end at 0
+    def weigh(self, q: ActionScores, state: int, temperature: float) -> None:
+        """Put a state's probabilities in ``shares``."""
+        first, end = q.span(state)
+        shares = self.shares
+        inverse_temperature = 1 / (temperature + LEAST_TEMPERATURE)
+        top = -np.inf
         for i in range(end - first):
             shares[i] = q.get(first + i)
             top = shares[i] if shares[i] > top else top
+        total = 0.0
         for i in range(end - first):
-            shares[i] = math.exp((shares[i] - top) * sharpness)
+            shares[i] = math.exp((shares[i] - top) * inverse_temperature)
             total += shares[i]
         for i in range(end - first):
             shares[i] *= 1 / total
 
-    def choose(self, q: ActionValues, state: int, rng: Random) -> int:
+    def choose(self, q: ActionScores, state: int, rng: Random) -> int:
         self.weigh(q, state, self.temperature.visit(state))
         first, end = q.span(state)
         return first + draw(self.shares, U(0), end - first, rng)
 
-    def probability(self, q: ActionValues, state: int, pair: int) -> float:
+    def probability(self, q: ActionScores, state: int, pair: int) -> float:
         self.weigh(q, state, self.temperature.peek(state))
-        return self.shares[pair - q.span(state)[0]]
+        first, _ = q.span(state)
+        return self.shares[pair - first]
 
-    def expected(self, q: ActionValues, state: int) -> float:
+    def expected(self, q: ActionScores, state: int) -> float:
         self.weigh(q, state, self.temperature.peek(state))
-        (first, end), total = q.span(state), 0.0
+        first, end = q.span(state)
+        total = 0.0
         for i in range(end - first):
             total += self.shares[i] * q.get(first + i)
         return total
@@ -78,17 +98,17 @@ class Softmax(NamedTuple):
 class Fixed(NamedTuple):
     """A policy that the caller gave."""
 
-    weights: Floats  # (pairs,)
-    first: Indices
+    weights: Floats  # (pairs,) probabilities
+    first: Indices  # (states + 1,) each state's first pair
 
-    def choose(self, q: Any, state: int, rng: Random) -> int:
+    def choose(self, q: AgentValues, state: int, rng: Random) -> int:
         first, end = span(self.first, state)
         return draw(self.weights, first, end, rng)
 
-    def probability(self, q: Any, state: int, pair: int) -> float:
+    def probability(self, q: AgentValues, state: int, pair: int) -> float:
         return self.weights[pair]
 
-    def expected(self, q: ActionValues, state: int) -> float:
+    def expected(self, q: ValueFunction, state: int) -> float:
         total = 0.0
         for pair in within(self.first, state):
             total += self.weights[pair] * q.get(pair)
@@ -99,44 +119,43 @@ class Fixed(NamedTuple):
 class ExploringStarts(NamedTuple):
     """Any legal action on an episode's first step, and another policy after that."""
 
-    later: "ActingPolicy"
+    later: ActionSelector
     clock: Record
 
-    def choose(self, q: ActionValues, state: int, rng: Random) -> int:
+    def choose(self, q: ActionValueFunction, state: int, rng: Random) -> int:
         if self.clock.time == 0:
             return any_pair(q, state, rng.bits() >> U(32))
         return self.later.choose(q, state, rng)
 
 
-ActingPolicy = Any  # one of the above, or a log
-
-
 @compiled
 class Importance(NamedTuple):
-    """``π(a|s) / b(a|s)`` for the action just drawn."""
+    """The policy ``π`` to learn about, where another policy ``b`` acts."""
 
-    target: ActingPolicy
+    target: TargetPolicy
     behavior: ActingPolicy
 
-    def ratio(self, q: Any, state: int, pair: int) -> float:
+    def ratio(self, q: AgentValues, state: int, pair: int) -> float:
+        """``π(a|s) / b(a|s)``, for the action just drawn."""
         return self.target.probability(q, state, pair) / self.behavior.probability(q, state, pair)
 
 
 @compiled
 class OnPolicy(NamedTuple):
-    """The ratio where the policy that acts is the one being learned about."""
+    """The policy to learn about, where it also acts."""
 
-    target: ActingPolicy
+    target: TargetPolicy
 
-    def ratio(self, q: Any, state: int, pair: int) -> float:
+    def ratio(self, q: AgentValues, state: int, pair: int) -> float:
         return 1.0
 
 
-Sampling = Importance | OnPolicy
+type Sampling = Importance | OnPolicy
 
 
 @inline
-def any_pair(q: ActionValues, state: int, point: int) -> int:
+def any_pair(q: ActionScores, state: int, point: int) -> int:
+    """Turn a random 32-bit number into one of a state's pairs."""
     first, end = q.span(state)
     return first + scaled(point, end - first)
 
@@ -144,7 +163,9 @@ def any_pair(q: ActionValues, state: int, point: int) -> int:
 @inline
 def draw(weights: Floats, first: int, end: int, rng: Random) -> int:
     """Draw a position from ``first`` to ``end`` by its weight, with no branch to mispredict."""
-    point, total, position = rng.uniform(), 0.0, first
+    point = rng.uniform()
+    total = 0.0
+    position = first
     for i in range(first, end - U(1)):
         total += weights[i]
         position += U(total <= point)

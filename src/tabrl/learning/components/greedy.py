@@ -19,8 +19,11 @@ def greedy_weights(q: Floats, pairs: Pairs) -> Floats:
 def _mark_best(q: Floats, first: Indices, weights: Floats) -> None:
     for run in range(len(q)):
         for state in range(len(first) - 1):
-            best, top = U(first[state]), -np.inf
+            best = U(first[state])
+            top = -np.inf
             for pair in range(best, U(first[state + 1])):
-                best, top = (pair, q[run, pair]) if q[run, pair] > top else (best, top)
+                if q[run, pair] > top:
+                    best = pair
+                    top = q[run, pair]
             if first[state] < first[state + 1]:
                 weights[run, best] = 1

@@ -1,36 +1,46 @@
-"""Settings that change as learning goes on: a schedule can stand for ``alpha``, ``epsilon`` or ``temperature``."""
+"""Settings that change as learning goes on: ``alpha``, ``epsilon`` or ``temperature``.
+
+A `Schedule` is what the user writes. It builds a `Rate`, which compiled code reads.
+"""
 
 import functools
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tabrl._core.arrays import Floats, frozen
+from tabrl._core.arrays import AnyArray, Floats, frozen
 from tabrl._core.settings import Settings
 from tabrl._core.validation import check_count, check_number
 from tabrl._jit.decorators import compiled
+from tabrl.learning.protocols import Allocator, Rate
 from tabrl.learning.state import Record, record
 
-if TYPE_CHECKING:
-    from tabrl.learning.builder import AgentBuilder
-
-LINEAR, EXPONENTIAL, POWER = range(3)
+LINEAR, EXPONENTIAL, POWER = range(3)  # the shapes of a `ByClock`
 VISITS = record(visits="i8", rate="f8")
-MEMO = record(time="i8", rate="f8")
-TABULATED = 4096  # visits
+LAST_RATE = record(time="i8", rate="f8")
+# Rates for fewer visits come from a table, of 32 KiB. From here on, the first term that the series
+# in `ByVisits` leaves out is of the order of 1 / N⁴ < 4e-15.
+TABULATED_VISITS = 4096
+HIGHEST_POWER = 10  # that term grows with the power
 
 
 class Schedule(Settings):
     """The base of the schedules."""
 
+    counts_visits: ClassVar[bool] = False  # rather than steps or episodes
+
     def extremes(self) -> tuple[float, ...]:
-        """Return the values between which the schedule stays, but for a limit of 0 that it never reaches."""
+        """Return its first value, and its last unless that is a limit which it never reaches."""
         raise NotImplementedError
 
-    def build(self, builder: "AgentBuilder", entries: int) -> "Rate":
+    def follows_budget(self) -> bool:
+        """Return whether its values depend on the length of the run."""
+        return False
+
+    def build(self, allocator: Allocator, entries: int) -> Rate:
+        """Return its compiled form, for a table of so many states or pairs."""
         raise NotImplementedError
 
 
@@ -40,51 +50,65 @@ class _Ramp(Schedule):
     end: float
     over: int | None = None
 
+    shape: ClassVar[int]
+
     def __post_init__(self) -> None:
-        for name in ("start", "end"):
-            check_number(
-                f"{name} of {type(self).__name__}",
-                getattr(self, name),
-                0,
-                above=self.shape() != LINEAR,
-            )
+        kind = type(self).__name__
+        excludes_zero = self.shape == EXPONENTIAL
+        check_number(f"start of {kind}", self.start, 0, above=excludes_zero)
+        check_number(f"end of {kind}", self.end, 0, above=excludes_zero)
         if self.over is not None:
             check_count("over", self.over)
-
-    def shape(self) -> int:
-        return LINEAR
 
     def extremes(self) -> tuple[float, ...]:
         return self.start, self.end
 
-    def build(self, builder: "AgentBuilder", entries: int) -> "Rate":
-        over = max(1, builder.job.budget - 1) if self.over is None else self.over
-        ends = float(self.start), float(self.end)
+    def follows_budget(self) -> bool:
+        return self.over is None
+
+    def build(self, allocator: Allocator, entries: int) -> Rate:
+        over = max(1, allocator.budget - 1) if self.over is None else self.over
         return ByClock(
-            self.shape(),
-            *ends,
-            1 / over,
-            builder.job.by_steps,
-            builder.clock,
-            builder.per_run((), MEMO, time=-1),
+            shape=self.shape,
+            start=float(self.start),
+            end=float(self.end),
+            pace=1 / over,
+            by_steps=allocator.by_steps,
+            clock=allocator.clock,
+            memo=allocator.per_run((), LAST_RATE, time=-1),
         )
 
 
 class Linear(_Ramp):
     """A straight line from ``start`` to ``end``, where it then stays.
 
-    ``over`` counts in the unit of the budget, episodes or steps, and is the whole budget by default.
+    Args:
+        start: The first value, at least 0.
+        end: The last value, at least 0.
+        over: How long it takes, in the unit of the budget: episodes or steps. By default it takes
+            the whole budget.
+
+    Raises:
+        InputError: A setting is out of range.
     """
+
+    shape = LINEAR
 
 
 class Exponential(_Ramp):
     """A fall by a constant factor from ``start`` to ``end``, where it then stays.
 
-    ``over`` counts in the unit of the budget, episodes or steps, and is the whole budget by default.
+    Args:
+        start: The first value, above 0.
+        end: The last value, above 0.
+        over: How long it takes, in the unit of the budget: episodes or steps. By default it takes
+            the whole budget.
+
+    Raises:
+        InputError: A setting is out of range.
     """
 
-    def shape(self) -> int:
-        return EXPONENTIAL
+    shape = EXPONENTIAL
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,7 +118,7 @@ class _Power(Schedule):
     floor: float = 0.0
 
     def __post_init__(self) -> None:
-        check_number("power", self.power, 0, 10, above=True)
+        check_number("power", self.power, 0, HIGHEST_POWER, above=True)
         check_number("scale", self.scale, 0, above=True)
         check_number("floor", self.floor, 0, self.scale)
 
@@ -105,26 +129,56 @@ class _Power(Schedule):
 class PerEpisode(_Power):
     """``scale / k^power`` in episode ``k = 1, 2, …``, and at least ``floor``.
 
-    As ``epsilon`` this is not GLIE in general: a state behind two exploring moves may never be found.
+    As ``epsilon`` this is not GLIE in general: a state behind two exploring moves may never be
+    found.
+
+    Args:
+        power: How fast it falls: above 0, and at most 10.
+        scale: The first value, above 0.
+        floor: The least value, from 0 to ``scale``.
+
+    Raises:
+        InputError: A setting is out of range.
     """
 
-    def build(self, builder: "AgentBuilder", entries: int) -> "Rate":
-        settings = float(self.scale), float(self.floor), float(self.power)
-        return ByClock(POWER, *settings, False, builder.clock, builder.per_run((), MEMO, time=-1))
+    def build(self, allocator: Allocator, entries: int) -> Rate:
+        """Return its compiled form, which all entries share."""
+        return ByClock(
+            shape=POWER,
+            start=float(self.scale),
+            end=float(self.floor),
+            pace=float(self.power),
+            by_steps=False,
+            clock=allocator.clock,
+            memo=allocator.per_run((), LAST_RATE, time=-1),
+        )
 
 
 class PerVisit(_Power):
     """``scale / N^power``, and at least ``floor``, where ``N`` counts visits, this one included.
 
-    As ``alpha``, ``N`` counts each table entry's own updates, and the steps meet the Robbins-Monro conditions for
-    ``0.5 < power ≤ 1``. The defaults give the sample mean. As ``epsilon``, ``N`` counts each state's visits, and
-    exploration is GLIE for ``power ≤ 1``.
+    As ``alpha``, ``N`` counts each table entry's own updates, and the steps meet the Robbins-Monro
+    conditions for ``0.5 < power ≤ 1``. The defaults give the sample mean. As ``epsilon``, ``N``
+    counts each state's visits, and exploration is GLIE for ``power ≤ 1``.
+
+    Args:
+        power: How fast it falls: above 0, and at most 10.
+        scale: The first value, above 0.
+        floor: The least value, from 0 to ``scale``.
+
+    Raises:
+        InputError: A setting is out of range.
     """
 
-    def build(self, builder: "AgentBuilder", entries: int) -> "Rate":
-        table = _powers(float(self.scale), float(self.power))
+    counts_visits = True
+
+    def build(self, allocator: Allocator, entries: int) -> Rate:
+        """Return its compiled form, with a count for each of so many entries."""
         return ByVisits(
-            builder.per_run(entries, VISITS), table, float(self.power), float(self.floor)
+            entries=allocator.per_run(entries, VISITS),
+            table=_first_rates(float(self.scale), float(self.power)),
+            power=float(self.power),
+            floor=float(self.floor),
         )
 
 
@@ -133,27 +187,15 @@ SCHEDULES: dict[str, type[Schedule]] = {
 }
 
 
-def check_schedule(
-    name: str, setting: float | Schedule, high: float = math.inf, *, positive: bool = False
-) -> None:
-    """Check the range of a setting that may be a schedule. With ``positive`` it may not start at 0."""
-    if isinstance(setting, Schedule):
-        for i, value in enumerate(setting.extremes()):
-            check_number(
-                f"{name}={setting!r}: each value", value, 0, high, above=positive and i == 0
-            )
-    else:
-        check_number(name, setting, 0, high, above=positive)
-
-
 @functools.lru_cache(maxsize=64)
-def _powers(scale: float, power: float) -> Floats:
-    return frozen(scale / np.maximum(np.arange(TABULATED), 1.0) ** power)
+def _first_rates(scale: float, power: float) -> Floats:
+    visits = np.maximum(np.arange(TABULATED_VISITS), 1.0)
+    return frozen(scale / visits**power)
 
 
 @compiled
 class Constant(NamedTuple):
-    """A schedule as compiled code sees it: ``visit`` counts a use of an entry, and ``peek`` only looks."""
+    """The `Rate` of a plain number."""
 
     rate: float
 
@@ -163,24 +205,31 @@ class Constant(NamedTuple):
     def peek(self, entry: int) -> float:
         return self.rate
 
+    def forget_visits(self, entry: int) -> None:
+        pass
+
 
 @compiled
 class ByClock(NamedTuple):
+    """A `Rate` that depends only on the steps or episodes so far."""
+
     shape: int
     start: float
-    end: float
-    pace: float  # the share of the ramp per tick, or the power
+    end: float  # for POWER, the floor
+    pace: float  # the share of the ramp in one step or episode; for POWER, the power
     by_steps: bool
     clock: Record
-    memo: Record
+    memo: Record  # LAST_RATE, which spares computing it again until the time changes
 
     def visit(self, entry: int) -> float:
         return self.peek(entry)
 
     def peek(self, entry: int) -> float:
-        time, memo = self.clock.steps if self.by_steps else self.clock.episodes, self.memo
+        time = self.clock.steps if self.by_steps else self.clock.episodes
+        memo = self.memo
         if time != memo.time:
-            done, memo.time = time * self.pace, time
+            memo.time = time
+            done = time * self.pace
             if self.shape == POWER:
                 rate = self.start / (time + 1.0) ** self.pace
                 memo.rate = rate if rate > self.end else self.end
@@ -192,20 +241,27 @@ class ByClock(NamedTuple):
                 memo.rate = self.start * math.exp(math.log(self.end / self.start) * done)
         return memo.rate
 
+    def forget_visits(self, entry: int) -> None:
+        pass
+
 
 @compiled
 class ByVisits(NamedTuple):
-    entries: NDArray[Any]
+    """A `Rate` that falls with each entry's own count ``N``."""
+
+    entries: AnyArray  # (entries,) VISITS
     table: Floats  # the rate for each small count
     power: float
     floor: float
 
     def visit(self, entry: int) -> float:
-        own, p = self.entries[entry], self.power
+        own = self.entries[entry]
         own.visits += 1
-        if own.visits < TABULATED:
+        if own.visits < TABULATED_VISITS:
             own.rate = self.table[np.uint64(own.visits)]
-        else:  # rate ← rate · (1 − 1/N)^p, by a series that is far cheaper than a power and as exact here
+        else:
+            # rate ← rate · (1 − 1/N)^p, by the binomial series, which is far cheaper than a power.
+            p = self.power
             x = 1 / own.visits
             own.rate -= own.rate * p * x * (1 - (p - 1) * x * (0.5 - (p - 2) * x * (1 / 6)))
         return own.rate if own.rate > self.floor else self.floor
@@ -215,5 +271,5 @@ class ByVisits(NamedTuple):
         rate = own.rate if own.visits else self.table[0]
         return rate if rate > self.floor else self.floor
 
-
-Rate = Constant | ByClock | ByVisits
+    def forget_visits(self, entry: int) -> None:
+        self.entries[entry].visits = 0

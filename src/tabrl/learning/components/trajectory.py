@@ -1,9 +1,8 @@
-"""The recent steps of an episode, for rules that update a visit after later rewards are known."""
+"""The recent steps of an episode, for rules that update a visit once later rewards are known."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from numpy.typing import NDArray
-
+from tabrl._core.arrays import AnyArray
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
 from tabrl.learning.state import Record, record
@@ -15,35 +14,37 @@ TIME_STEP = record(state="u4", pair="u4", reward="f8", ratio="f8")
 
 @compiled
 class Trajectory(NamedTuple):
-    moments: NDArray[Any]  # a ring, whose size is a power of two
+    """A ring of time steps. Below, ``step`` is the latest, and leads to ``S_h``."""
+
+    moments: AnyArray  # TIME_STEP; its size is a power of two
     discount: float
 
     def at(self, t: int) -> Record:
         return self.moments[U(t & (len(self.moments) - 1))]
 
     def remember(self, step: Step, ratio: float) -> None:
-        moment = self.at(step.time)
-        moment.state, moment.pair, moment.reward, moment.ratio = (
-            step.state,
-            step.pair,
-            step.reward,
-            ratio,
-        )
+        visit = self.at(step.time)
+        visit.state = step.state
+        visit.pair = step.pair
+        visit.reward = step.reward
+        visit.ratio = ratio
 
     def due(self, step: Step, n: int) -> range:
-        """Return the times whose n-step return is complete with this step: one, or at an episode's end all left."""
+        """Return the time whose n-step return is now complete or, at an episode's end, all left."""
         oldest = step.time + 1 - n
-        return range(oldest if oldest > 0 else 0, step.time + 1 if step.last else oldest + 1)
+        begin = oldest if oldest > 0 else 0
+        end = step.time + 1 if step.last else oldest + 1
+        return range(begin, end)
 
     def return_from(self, t: int, step: Step, bootstrap: float) -> float:
-        """``G_{t:h} = R_{t+1} + γ R_{t+2} + … + γ^(h−t) · bootstrap``, where ``step`` leads to ``S_h``."""
+        """``G_{t:h} = R_{t+1} + γ R_{t+2} + … + γ^(h−t) · bootstrap``."""
         G = step.reward + step.discount * bootstrap
         for k in range(step.time - 1, t - 1, -1):
             G = self.at(k).reward + self.discount * G
         return G
 
     def sum_returns(self, step: Step, bootstrap: float) -> None:
-        """Once an episode is over, replace each moment's reward with its return ``G_t``."""
+        """Once an episode is over, replace each time step's reward with its return ``G_t``."""
         ahead = step.discount * bootstrap
         for t in range(step.time, -1, -1):
             self.at(t).reward += ahead

@@ -1,4 +1,4 @@
-"""The learning methods. Each family's file holds its settings, and beside them the compiled update."""
+"""The learning methods. Each family's file holds its settings beside its compiled update."""
 
 from tabrl.learning.methods.base import Learner
 from tabrl.learning.methods.custom import Rule as Rule
@@ -15,20 +15,28 @@ from tabrl.learning.methods.one_step import TD, DoubleQLearning, ExpectedSarsa, 
 from tabrl.learning.methods.policy_gradient import ActorCritic, Reinforce
 from tabrl.learning.methods.td_lambda import LambdaReturn, QLambda, SarsaLambda, TDLambda
 
-METHODS: dict[str, type[Learner]] = {
-    method.name(): method
-    for method in (
-        *(ModelBased, DynaQ, QLearning, DoubleQLearning, Sarsa, ExpectedSarsa),
-        *(
-            NStepSarsa,
-            NStepQLearning,
-            TreeBackup,
-            SarsaLambda,
-            QLambda,
-            MonteCarloControl,
-            OffPolicyMonteCarlo,
-        ),
-        *(Reinforce, ActorCritic, DifferentialSarsa, DifferentialQLearning),
-        *(TD, NStepTD, TDLambda, LambdaReturn, MonteCarloPrediction),
-    )
-}
+_IN_LISTED_ORDER: tuple[type[Learner], ...] = (
+    ModelBased,
+    DynaQ,
+    QLearning,
+    DoubleQLearning,
+    Sarsa,
+    ExpectedSarsa,
+    NStepSarsa,
+    NStepQLearning,
+    TreeBackup,
+    SarsaLambda,
+    QLambda,
+    MonteCarloControl,
+    OffPolicyMonteCarlo,
+    Reinforce,
+    ActorCritic,
+    DifferentialSarsa,
+    DifferentialQLearning,
+    TD,
+    NStepTD,
+    TDLambda,
+    LambdaReturn,
+    MonteCarloPrediction,
+)
+METHODS = {method.name(): method for method in _IN_LISTED_ORDER}

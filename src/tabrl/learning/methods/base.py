@@ -1,35 +1,42 @@
-"""What all learning methods have in common: settings that build an agent, and a way to read what it has learned."""
+"""What all learning methods share: settings that build an agent, and read what it has learned."""
 
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from dataclasses import Field, dataclass, fields, replace
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from tabrl._core.aliases import UserInput
 from tabrl._core.arrays import Flags, Floats
 from tabrl._core.settings import Settings
 from tabrl.errors import InputError
 from tabrl.io.archive.checks import require
-from tabrl.learning.components.exploration import ActingPolicy, EpsilonGreedy, Softmax
-from tabrl.learning.components.schedules import (
-    Exponential,
-    Linear,
-    PerVisit,
-    Schedule,
-    check_schedule,
+from tabrl.learning.builder import AgentBuilder
+from tabrl.learning.components.exploration import EpsilonGreedy, Sampling, Softmax
+from tabrl.learning.components.features import Numbers
+from tabrl.learning.components.schedules import Exponential, Linear, PerVisit, Schedule
+from tabrl.learning.methods.ranges import Epsilon, PositiveRate, StepSize, check_setting
+from tabrl.learning.protocols import (
+    ActionSelector,
+    StoppingRule,
+    TargetPolicy,
+    UpdateRule,
+    ValueFunction,
 )
-from tabrl.learning.protocols import ActionSelector, StoppingRule, UpdateRule, ValueFunction
 from tabrl.model.pairs import Pairs
 
-if TYPE_CHECKING:
-    from tabrl.learning.builder import AgentBuilder
-
+# `benchmarks/defaults.py methods` measures what the methods' default schedules learn.
 DEFAULT_EPSILON = Exponential(1, 0.1)
 FEW_TRIES = 10  # with fewer, one in twenty pairs misses an outcome that has a chance of a quarter
+LARGEST_SQUARED_NORM = 1e200  # of a table that still means something; far from overflow, at 1e308
 
 
 class Agent(NamedTuple):
-    """A method as the driver runs it."""
+    """A method as the driver runs it.
+
+    A stopped run stores the writable arrays in this nest of tuples by position. So a change to
+    their order or dtypes, in any part, must raise the method's ``revision``.
+    """
 
     rule: UpdateRule
     behavior: ActionSelector
@@ -46,7 +53,7 @@ class Agent(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """What a batch of runs has learned, in rewards to be maximised. Each array has a leading axis of runs."""
+    """What some runs have learned, in rewards to be maximised. Each array's first axis is runs."""
 
     q: Floats | None = None  # (pairs,)
     v: Floats | None = None  # (states,); without it, the values of the policy under `q`
@@ -57,33 +64,42 @@ class Estimates:
     tries: Floats | None = None  # (pairs,) how often each was taken, for a method that counts that
 
     def tables(self) -> list[Floats]:
-        return [table for table in vars(self).values() if isinstance(table, np.ndarray)]
+        """Return the arrays that are present."""
+        return list(self._tables_by_name().values())
+
+    def _tables_by_name(self) -> dict[str, Floats]:
+        return {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
 
     def first(self, runs: int) -> Estimates:
         """Return the estimates of the first so many runs."""
-        tables = vars(self).items()
-        rows: dict[str, Any] = {name: t[:runs] for name, t in tables if isinstance(t, np.ndarray)}
-        return replace(self, **rows)
+        tables = {name: table[:runs] for name, table in self._tables_by_name().items()}
+        return Estimates(**tables, notes=self.notes)
 
     def check_shapes(self, runs: int, pairs: Pairs) -> None:
         """Require of loaded tables an entry for each pair or state, and perhaps spare ones."""
+        fault = "tables do not fit"
         sizes = {"q": len(pairs), "policy": len(pairs), "tries": len(pairs), "v": len(pairs.states)}
-        require(all(len(table) == runs for table in self.tables()), "tables do not fit")
+        require(all(len(table) == runs for table in self.tables()), fault)
         for name, size in sizes.items():
             table = getattr(self, name)
             if table is not None:
-                require(table.ndim == 2 and table.shape[1] >= size, "tables do not fit")
+                require(table.ndim == 2 and table.shape[1] >= size, fault)
 
     def overflowed(self) -> Flags:
         """Return (runs,) whether any number is NaN, or too large to mean anything."""
         flat = [table.reshape(len(table), -1) for table in self.tables()]
-        return ~np.logical_and.reduce(
-            [np.einsum("re,re->r", table, table) < 1e200 for table in flat]
-        )
+        is_sound = [np.einsum("re,re->r", table, table) < LARGEST_SQUARED_NORM for table in flat]
+        return ~np.logical_and.reduce(is_sound)
 
 
 class Learner(Settings):
-    """The base of the learning methods. The class attributes say which pairings make sense."""
+    """The base of the learning methods, which are frozen dataclasses of settings.
+
+    The annotation of each field declares its range (see ``ranges.py``). The class attributes
+    declare what the method can do, and so which sources and arguments it goes with.
+    """
+
+    __dataclass_fields__: ClassVar[dict[str, Field[UserInput]]]
 
     evaluates: ClassVar[bool] = False  # takes `policy=`, and learns its values
     controls: ClassVar[bool] = True  # looks for a good policy when given none
@@ -93,103 +109,124 @@ class Learner(Settings):
     plans: ClassVar[bool] = False  # has a `plan`, first due before any step
     continuing: ClassVar[bool] = False  # maximises reward per step
     compiles_user_code: ClassVar[bool] = False
+    # Replaying a log for ever leads to the optimal values, or to a policy's, in the log's model.
+    solves_log_model: ClassVar[bool] = False
+    evaluates_log_model: ClassVar[bool] = False
     revision: ClassVar[int] = 1  # rises when a seed's numbers or a run's arrays change
 
+    initial: Numbers = 0.0  # the starting values, which most methods have as a setting
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            check_setting(field.name, getattr(self, field.name), field.type)
+
     def setting_names(self) -> list[str]:
-        """Return what a grid can vary."""
-        return [field.name for field in fields(self)]  # type: ignore[arg-type]
+        """Return the names of the settings that a grid can vary."""
+        return [field.name for field in fields(self)]
 
-    def with_settings(self, **settings: Any) -> Self:
-        return replace(self, **settings)  # type: ignore[type-var]
+    def with_settings(self, **settings: UserInput) -> Self:
+        """Return a copy with some settings changed."""
+        return replace(self, **settings)
 
-    def build(self, builder: "AgentBuilder") -> Agent:
+    def build(self, builder: AgentBuilder) -> Agent:
+        """Return the agent for a batch of runs, before any step."""
         raise NotImplementedError
 
-    def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
+    def read(self, agent: Agent, builder: AgentBuilder) -> Estimates:
+        """Return what an agent has learned so far."""
         return Estimates(q=agent.export())
 
-    def plan(self, agent: Agent, builder: "AgentBuilder", run: int) -> int:
+    def plan(self, agent: Agent, builder: AgentBuilder, run: int) -> int:
         """Do one run's work between compiled steps, and return the step at which it is next due."""
         raise NotImplementedError
 
     def compiling(self) -> AbstractContextManager[None]:
-        """Return a context that explains a failure to compile, for a method that holds the user's code."""
+        """Return a context that explains a failure to compile the user's code, if it holds any."""
         return nullcontext()
 
     def follows_budget(self) -> bool:
-        """Whether a setting, or a policy gradient's default step, is spread over the budget."""
-        settings = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
-        ramps = (value for value in settings.values() if isinstance(value, Linear | Exponential))
-        if any(ramp.over is None for ramp in ramps):
-            return True
-        return any(settings.get(name, 0) is None for name in ("alpha", "critic_alpha"))
+        """Return whether its steps depend on the length of the run, which then cannot change."""
+        settings = (getattr(self, field.name) for field in fields(self))
+        return any(isinstance(each, Schedule) and each.follows_budget() for each in settings)
+
+    def follows_behavior(self) -> bool:
+        """Return whether, given a log and no ``policy=``, it evaluates the logging policy."""
+        return not (self.controls and self.off_policy)
 
     def starts_anywhere(self) -> bool:
-        """Whether episodes must begin at random states, which only a model allows."""
+        """Return whether episodes must begin at random states, which only a model allows."""
         return False
 
     def initial_value(self) -> float:
         """Return the value of a state that a run never meets, in the source's units."""
-        initial = vars(self).get("initial", 0.0)
-        return 0.0 if np.ndim(initial) else float(initial)
+        return 0.0 if np.ndim(self.initial) else float(self.initial)
 
-    def follows_behavior(self) -> bool:
-        """Whether, given a log and no ``policy=``, the method evaluates the logging policy."""
-        return not (self.controls and self.off_policy)
+    def limit_in_one_pass(self, *, has_cut_episodes: bool) -> Learner | None:
+        """Return a method whose first pass over a log ends at this one's limit, if any does."""
+        return None
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Prediction(Learner):
     """A method that learns the state values of a given policy."""
 
-    alpha: float | Schedule = PerVisit(0.7)
-    initial: Any = 0.0
+    alpha: StepSize = PerVisit(0.7)
+    initial: Numbers = 0.0
 
-    evaluates, controls = True, False
+    evaluates = True
+    controls = False
 
-    def __post_init__(self) -> None:
-        check_schedule("alpha", self.alpha, 1, positive=True)
-
-    def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
+    def read(self, agent: Agent, builder: AgentBuilder) -> Estimates:
         return Estimates(v=agent.export())
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Control(Learner):
-    """A method that learns action values, and explores ε-greedily or, given a ``temperature``, by softmax.
+    """A method that learns action values, and explores ε-greedily or by softmax."""
 
-    ``initial`` is a number or an array of shape (states,) or (states, actions), in the model's units.
-    """
-
-    alpha: float | Schedule = PerVisit(0.6)
-    epsilon: float | Schedule = DEFAULT_EPSILON
-    temperature: float | Schedule | None = None
-    initial: Any = 0.0
+    alpha: StepSize = PerVisit(0.6)
+    epsilon: Epsilon = DEFAULT_EPSILON
+    temperature: PositiveRate | None = None
+    initial: Numbers = 0.0
 
     def __post_init__(self) -> None:
-        check_schedule("alpha", self.alpha, 1, positive=True)
-        check_schedule("epsilon", self.epsilon, 1)
-        if self.temperature is not None:
-            check_schedule("temperature", self.temperature, positive=True)
-            if self.epsilon != type(self).epsilon:
-                raise InputError(
-                    "Give epsilon (ε-greedy exploration) or temperature (softmax), not both."
-                )
+        super().__post_init__()
+        if self.temperature is not None and self.epsilon != type(self).epsilon:
+            raise InputError(
+                "Give epsilon (ε-greedy exploration) or temperature (softmax), not both."
+            )
 
-    def exploration(self, builder: "AgentBuilder") -> ActingPolicy:
+    def exploration(self, builder: AgentBuilder) -> TargetPolicy:
+        """Return the method's own policy."""
         if self.temperature is None:
             return EpsilonGreedy(builder.rate(self.epsilon, builder.states))
-        return Softmax(
-            builder.rate(self.temperature, builder.states),
-            builder.per_run(builder.world.most_actions),
-        )
+        temperature = builder.rate(self.temperature, builder.states)
+        return Softmax(temperature, shares=builder.per_run(builder.world.most_actions))
+
+    def behavior(self, builder: AgentBuilder) -> TargetPolicy:
+        """Return the policy that acts: the method's own, unless a log or the caller gives one."""
+        return builder.behavior(self.exploration(builder))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class OnPolicyControl(Control):
-    """A method whose targets include its own exploration. So by default that fades, and old targets are forgotten."""
+    """A method whose targets include its own exploration.
 
-    alpha: float | Schedule = Linear(0.3, 0)
-    epsilon: float | Schedule = Exponential(1, 0.002)
+    So by default its exploration fades further, and its steps forget the old targets.
+    """
+
+    alpha: StepSize = Linear(0.3, 0)
+    epsilon: Epsilon = Exponential(1, 0.002)
 
     evaluates = True
+
+    def sampling(self, builder: AgentBuilder) -> tuple[Sampling, TargetPolicy]:
+        """Return the policy to learn about, with its importance ratio, and the policy that acts."""
+        rates = (self.epsilon, self.temperature)
+        counts_visits = any(isinstance(rate, Schedule) and rate.counts_visits for rate in rates)
+        if counts_visits and builder.job.off_policy and builder.job.policy is None:
+            raise InputError(
+                "PerVisit counts the method's own choices, and here another policy acts. "
+                "Give a number."
+            )
+        return builder.sampling(self.exploration(builder))

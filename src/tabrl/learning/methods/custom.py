@@ -4,11 +4,12 @@ import inspect
 import types
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from tabrl._core.aliases import UserInput
 from tabrl._core.validation import check_choice, check_number
 from tabrl._jit.decorators import compiled, inline
 from tabrl._jit.primitives import U
@@ -20,123 +21,162 @@ from tabrl._jit.user_code import (
     plain_function,
 )
 from tabrl.errors import InputError
-from tabrl.learning.components.tabular import ActionValues
+from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.methods.base import Agent, Control
+from tabrl.learning.protocols import ActionValueFunction, UpdateRule
 from tabrl.learning.rng import Random
 from tabrl.learning.transition import Step
 
-if TYPE_CHECKING:
-    from tabrl.learning.builder import AgentBuilder
+# The user's code gets states and pairs as different types, so that a mix-up can be caught.
+USER_STATE: Callable[[int], int] = np.int32  # type: ignore[assignment]
+USER_PAIR: Callable[[int], int] = np.uint32  # type: ignore[assignment]
+# Stands for `next_pair` where none was drawn, in case a rule reads it without naming it.
+NOT_DRAWN = 2**32 - 1
+
+WHAT_COMPILES = (
+    "A rule may use numbers, loops, math, and what help(tabrl.Rule) lists; "
+    "mark its helpers with numba.njit."
+)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Rule(Control):
     """Your own update, ``update(q, step, *parameters)``, compiled into the driver.
 
-    ``q`` offers ``get(pair)``, ``max(state)``, ``mean(state)``, ``greedy(state, step.rng)``, ``span(state)``,
-    ``move(step, target)``, ``put(step, value)`` and ``step_size(step)``. ``step`` has ``state``, ``pair``, ``reward``,
-    ``next_state``, ``next_pair``, ``terminated``, ``last``, ``time``, ``episode``, ``rng``, and ``discount``, which is
-    0 at a termination.
+    ``q`` offers ``get(pair)``, ``max(state)``, ``mean(state)``, ``greedy(state, step.rng)``,
+    ``span(state)``, ``move(step, target)``, ``put(step, value)`` and ``step_size(step)``.
+
+    ``step`` has ``state``, ``pair``, ``reward``, ``next_state``, ``next_pair``, ``terminated``,
+    ``last``, ``time``, ``episode``, ``rng``, and ``discount``, which is 0 at a termination.
 
     Args:
-        parameters: Numbers for the further arguments of ``update``, by name or in order. A grid can name each.
-        looks_ahead: Draw the next action before the update, as SARSA does. A rule that reads ``next_pair`` always does.
+        update: A plain function that Numba can compile. It changes ``q``, and returns nothing.
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        epsilon: The chance of a uniformly random action: a number or a schedule.
+        temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,) or (states, actions).
+        parameters: Numbers for the further arguments of ``update``, by name or in order. A grid
+            can name each.
+        looks_ahead: Draw the next action before the update, as SARSA does. A rule that reads
+            ``next_pair`` always does.
+
+    Raises:
+        InputError: A setting is out of range, ``parameters`` does not fit ``update``, or ``update``
+            draws from a global random generator.
     """
 
     update: Callable[..., None] = field(kw_only=False)
-    parameters: Any = field(default=(), hash=False)
+    parameters: UserInput = field(default=(), hash=False)  # becomes a dict of numbers
     looks_ahead: bool = False
 
     compiles_user_code = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given, names = self.parameters, list(self._arguments())
-        if not isinstance(given, Mapping):
-            values = given if isinstance(given, tuple | list) else [given]
-            if len(values) > len(names):
-                raise InputError(
-                    f"parameters has {len(values)} numbers, but update takes {len(names)} after q and step."
-                )
-            given = dict(zip(names, values))
+        names = list(self._defaults())
+        given = _by_name(self.parameters, names)
         for name in given:
             check_choice("Each parameter of update", name, names)
-        for name in set(super().setting_names()).intersection(names).difference(given):
-            raise InputError(
-                f"{name} is a setting of every rule, and would not reach update. Rename that argument."
-            )
-        object.__setattr__(
-            self, "parameters", {name: check_number(name, value) for name, value in given.items()}
-        )
+        shared_settings = super().setting_names()
+        for name in names:
+            if name in shared_settings and name not in given:
+                raise InputError(
+                    f"{name} is a setting of every rule, and would not reach update. "
+                    "Rename that argument."
+                )
+        numbers = {name: check_number(name, value) for name, value in given.items()}
+        object.__setattr__(self, "parameters", numbers)
 
-    def _arguments(self) -> dict[str, Any]:
-        """Return the default of each argument after ``q`` and ``step``."""
-        arguments = list(
-            inspect.signature(plain_function("update", self.update)).parameters.values()
-        )
-        if len(arguments) < 2 or any(each.kind > each.POSITIONAL_OR_KEYWORD for each in arguments):
+    def _function(self) -> Callable[..., None]:
+        return plain_function("update", self.update)
+
+    def _defaults(self) -> dict[str, UserInput]:
+        """Return the default of each argument after ``q`` and ``step``, or ``Parameter.empty``."""
+        arguments = list(inspect.signature(self._function()).parameters.values())
+        are_positional = all(each.kind <= each.POSITIONAL_OR_KEYWORD for each in arguments)
+        if len(arguments) < 2 or not are_positional:
             raise InputError(
                 "update must take q and step, and then any parameters as plain arguments."
             )
         return {each.name: each.default for each in arguments[2:]}
 
     def setting_names(self) -> list[str]:
-        return list(dict.fromkeys([*super().setting_names(), *self._arguments()]))
+        """Return the names that a grid can vary: the settings, and the arguments of ``update``."""
+        return list(dict.fromkeys([*super().setting_names(), *self._defaults()]))
 
-    def with_settings(self, **settings: Any) -> Self:
-        own = {
-            name: settings.pop(name)
-            for name in settings.keys() - {each.name for each in fields(self)}
-        }
-        rule = replace(self, **settings)
+    def with_settings(self, **settings: UserInput) -> Self:
+        """Return a copy with some settings, or arguments of ``update``, changed."""
+        shared_settings = super().setting_names()
+        shared = {name: value for name, value in settings.items() if name in shared_settings}
+        own = {name: value for name, value in settings.items() if name not in shared_settings}
+        rule = replace(self, **shared)
         return replace(rule, parameters=rule.parameters | own)
 
     def __repr__(self) -> str:
-        return (
-            super()
-            .__repr__()
-            .replace(f"update={self.update!r}", self.update.__name__)
-            .replace(", parameters={}", "")
-        )
+        text = super().__repr__()
+        text = text.replace(f"update={self.update!r}", self.update.__name__)
+        return text.replace(", parameters={}", "")
 
-    def build(self, builder: "AgentBuilder") -> Agent:
-        update, parameters = (
-            plain_function("update", self.update),
-            self._arguments() | self.parameters,
-        )
-        for name, value in parameters.items():
+    def build(self, builder: AgentBuilder) -> Agent:
+        update = self._function()
+        arguments = self._arguments()
+        q = builder.action_values(self.initial, self.alpha)
+        guarded = GuardedValues(q, states=builder.states, pairs=builder.pairs)
+        looks_ahead = bool(self.looks_ahead) or "next_pair" in names_used(update)
+        rule = compiled_once(_rule_class, update)(guarded, arguments, looks_ahead)
+        return Agent(rule, self.behavior(builder), q, looks_ahead=looks_ahead or None)
+
+    def _arguments(self) -> tuple[float, ...]:
+        """Return the numbers that ``update`` gets after ``q`` and ``step``."""
+        arguments = self._defaults() | self.parameters
+        for name, value in arguments.items():
             if value is inspect.Parameter.empty:
                 raise InputError(
-                    f"{update.__name__}() needs a number for {name}. Give it a default, or set it in parameters."
+                    f"{self.update.__name__}() needs a number for {name}. "
+                    "Give it a default, or set it in parameters."
                 )
-        q = builder.action_values(self.initial, self.alpha)
-        numbers = tuple(check_number(*each) for each in parameters.items())
-        looks_ahead = self.looks_ahead or "next_pair" in names_used(update)
-        rule = compiled_once(_rule_class, update)(GuardedValues(q), numbers)
-        return Agent(rule, builder.behavior(self.exploration(builder)), q, looks_ahead or None)
+        return tuple(check_number(name, value) for name, value in arguments.items())
 
     def compiling(self) -> AbstractContextManager[None]:
-        remedy = "A rule may use numbers, loops, math, and what help(tabrl.Rule) lists; mark its helpers with numba.njit."
-        return explain_compile_errors(plain_function("update", self.update), remedy)
+        return explain_compile_errors(self._function(), WHAT_COMPILES)
+
+
+def _by_name(parameters: UserInput, names: list[str]) -> Mapping[str, UserInput]:
+    """Read parameters that are given by name, in order, or as one number."""
+    if isinstance(parameters, Mapping):
+        return parameters
+    values = parameters if isinstance(parameters, tuple | list) else [parameters]
+    if len(values) > len(names):
+        raise InputError(
+            f"parameters has {len(values)} numbers, but update takes {len(names)} after q and step."
+        )
+    return dict(zip(names, values))
 
 
 @compiled
 class GuardedValues(NamedTuple):
-    """``Q`` for the user's code, which checks each position. States come as int32 and pairs as uint32, to tell them."""
+    """``Q`` for the user's code, which checks each position, since compiled code does not."""
 
-    table: ActionValues
+    table: ActionValueFunction
+    states: int
+    pairs: int
 
-    def as_pair(self, pair: Any) -> int:
-        if isinstance(pair, np.int32) or not 0 <= pair < len(self.table.values):
+    def as_pair(self, pair: int) -> int:
+        if pair == NOT_DRAWN:
+            raise InputError("The rule reads the next pair, so give Rule looks_ahead=True.")
+        is_state = isinstance(pair, np.int32)
+        if is_state or not 0 <= pair < self.pairs:
             raise InputError(
                 "The rule gave q.get something other than a pair, such as step.pair or q.greedy(…)."
             )
         return U(pair)
 
-    def as_state(self, state: Any) -> int:
-        if isinstance(state, np.uint32) or not 0 <= state < len(self.table.first) - 1:
+    def as_state(self, state: int) -> int:
+        is_pair = isinstance(state, np.uint32)
+        if is_pair or not 0 <= state < self.states:
             raise InputError(
-                "The rule gave q something other than a state, such as step.state or step.next_state."
+                "The rule gave q something other than a state, "
+                "such as step.state or step.next_state."
             )
         first, end = self.table.span(U(state))
         if first >= end:
@@ -154,14 +194,14 @@ class GuardedValues(NamedTuple):
     def mean(self, state: int) -> float:
         return self.table.mean(self.as_state(state))
 
-    def greedy(self, state: int, rng: Random) -> Any:
-        return np.uint32(self.table.greedy(self.as_state(state), rng))
+    def greedy(self, state: int, rng: Random) -> int:
+        return USER_PAIR(self.table.greedy(self.as_state(state), rng))
 
     def span(self, state: int) -> tuple[int, int]:
         return self.table.span(self.as_state(state))
 
     def step_size(self, visit: Step) -> float:
-        return self.table.alpha.visit(U(visit.pair))
+        return self.table.step_size(visit)
 
     def move(self, visit: Step, target: float) -> None:
         self.table.move(visit, target)
@@ -170,28 +210,37 @@ class GuardedValues(NamedTuple):
         self.table.put(visit, value)
 
 
-def _rule_class(given: Any) -> Any:
-    # New to Numba.
+def _rule_class(given: types.FunctionType) -> type[UpdateRule]:
+    """Return a compiled class whose update is the user's function."""
+    # Numba compiles a function once, with its globals as they then are. A copy is new to it.
     function = types.FunctionType(given.__code__, given.__globals__, closure=given.__closure__)
     inline(boundscheck=True)(function)
 
     class OwnRule(NamedTuple):
         q: GuardedValues
         parameters: tuple[float, ...]
+        looks_ahead: bool
 
-        def update(self, step: Any) -> None:
-            now: Any = np.int32(step.state), np.uint32(step.pair), step.reward, step.discount
-            following: Any = (
-                np.int32(step.next_state),
-                np.uint32(step.next_pair),
-                np.int32(step.arrival),
+        def update(self, step: Step) -> None:
+            next_pair = USER_PAIR(step.next_pair) if self.looks_ahead else USER_PAIR(NOT_DRAWN)
+            user_step = Step(
+                state=USER_STATE(step.state),
+                pair=USER_PAIR(step.pair),
+                reward=step.reward,
+                discount=step.discount,
+                next_state=USER_STATE(step.next_state),
+                next_pair=next_pair,
+                arrival=USER_STATE(step.arrival),
+                terminated=step.terminated,
+                last=step.last,
+                time=step.time,
+                episode=step.episode,
+                rng=step.rng,
             )
-            marked = Step(
-                *now, *following, step.terminated, step.last, step.time, step.episode, step.rng
-            )  # type: ignore[call-arg]
-            if function(self.q, marked, *self.parameters) is not None:
+            if function(self.q, user_step, *self.parameters) is not None:
                 raise InputError(
-                    "What a rule returns is not used. Call q.move(step, target) or q.put(step, value)."
+                    "What a rule returns is not used. "
+                    "Call q.move(step, target) or q.put(step, value)."
                 )
 
     return compile_user_class(OwnRule)

@@ -1,7 +1,8 @@
-"""Dyna-Q: Q-learning on real steps, and on steps imagined from a learned model (Sutton and Barto, section 8.2)."""
+"""Dyna-Q: Q-learning on real steps, and on steps imagined from a learned model."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -9,57 +10,66 @@ from tabrl._core.arrays import Indices
 from tabrl._core.validation import check_count
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
-from tabrl.learning.components.empirical_model import EmpiricalModel, experience
-from tabrl.learning.components.tabular import ActionValues
+from tabrl.learning.builder import AgentBuilder
+from tabrl.learning.components.empirical_model import EmpiricalModel, new_model
 from tabrl.learning.methods.base import Agent, Control
+from tabrl.learning.protocols import ActionValueFunction
+from tabrl.learning.rng import Random
 from tabrl.learning.state import Record, record
 from tabrl.learning.transition import Step
 
-if TYPE_CHECKING:
-    from tabrl.learning.builder import AgentBuilder
-
 SIZE = record(states="u8")
+MOST_PLANNING = 10**6  # Ctrl-C is seen only between real steps, so one must not take long
+
+type PlanningSteps = Annotated[int, partial(check_count, low=0, high=MOST_PLANNING)]
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class DynaQ(Control):
     """Dyna-Q: after each real step, ``planning`` more Q-learning updates on remembered ones.
 
-    Each draws a visited state, an action tried there, and one of its outcomes as often as that was seen, so the
-    model is right on stochastic tasks too.
+    Every update moves ``Q(S,A)`` towards ``R + γ max_a Q(S',a)`` (Sutton and Barto, section 8.2).
+    A planning update draws a visited state, an action tried there, and one of its outcomes as
+    often as that was seen. So it reaches ``q*`` on stochastic tasks too.
+
+    Args:
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        epsilon: The chance of a uniformly random action: a number or a schedule.
+        temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,) or (states, actions).
+        planning: The planning updates after each real step, from 0 to a million.
+
+    Raises:
+        InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
     """
 
-    planning: int = 5
+    planning: PlanningSteps = 5
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("planning", self.planning, 0, 10**6)
+    solves_log_model = True
 
-    def build(self, builder: "AgentBuilder") -> Agent:
+    def build(self, builder: AgentBuilder) -> Agent:
         q = builder.action_values(self.initial, self.alpha)
-        lists = (
-            builder.per_run(size, np.uint32)
-            for size in (builder.states, builder.states, builder.pairs)
-        )
         rule = DynaRule(
-            q,
-            experience(builder),
-            int(self.planning),
-            builder.job.discount,
-            builder.per_run((), SIZE),
-            *lists,
+            q=q,
+            model=new_model(builder, builder.pairs, builder.spare),
+            planning=int(self.planning),
+            discount=builder.job.discount,
+            size=builder.per_run((), SIZE),
+            visited=builder.per_run(builder.states, np.uint32),
+            tried_count=builder.per_run(builder.states, np.uint32),
+            tried=builder.per_run(builder.pairs, np.uint32),
         )
-        return Agent(rule, builder.behavior(self.exploration(builder)), q)
+        return Agent(rule, self.behavior(builder), q)
 
 
-class Imagined(NamedTuple):
+class ImaginedVisit(NamedTuple):
     state: int
     pair: int
 
 
 @compiled
 class DynaRule(NamedTuple):
-    q: ActionValues
+    q: ActionValueFunction
     model: EmpiricalModel
     planning: int
     discount: float
@@ -69,21 +79,29 @@ class DynaRule(NamedTuple):
     tried: Indices  # each state's tried pairs, listed from the place of its first pair
 
     def update(self, step: Step) -> None:
-        q, rng = self.q, step.rng
+        q = self.q
         q.move(step, step.reward + step.discount * q.max(step.next_state))
-        if not self.model.pairs[step.pair].tries:
+        if self.model.times_tried(step.pair) == 0:
             self.list_pair(step.state, step.pair)
         self.model.observe(step)
         for _ in range(self.planning):
-            state = U(self.visited[rng.below(self.size.states)])
-            pair = U(self.tried[q.span(state)[0] + rng.below(U(self.tried_count[state]))])
-            outcome = self.model.recall(pair, rng)
+            visit = self.imagine_visit(step.rng)
+            outcome = self.model.recall(visit.pair, step.rng)
             discount = 0.0 if outcome.ends else self.discount
-            q.move(Imagined(state, pair), outcome.reward + discount * q.max(U(outcome.next_state)))
+            q.move(visit, outcome.reward + discount * q.max(U(outcome.next_state)))
 
     def list_pair(self, state: int, pair: int) -> None:
+        """Note that a pair has been tried for the first time."""
         if not self.tried_count[state]:
             self.visited[self.size.states] = state
             self.size.states += U(1)
-        self.tried[self.q.span(state)[0] + self.tried_count[state]] = pair
+        first, _ = self.q.span(state)
+        self.tried[first + self.tried_count[state]] = pair
         self.tried_count[state] += 1
+
+    def imagine_visit(self, rng: Random) -> ImaginedVisit:
+        """Draw a visited state, and then a pair that was tried there."""
+        state = U(self.visited[rng.below(self.size.states)])
+        first, _ = self.q.span(state)
+        pair = U(self.tried[first + rng.below(U(self.tried_count[state]))])
+        return ImaginedVisit(state, pair)

@@ -2,24 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from tabrl._core.arrays import Floats, Integers
-from tabrl._core.validation import check_number
 from tabrl._jit.decorators import compiled, inline
-from tabrl.learning.components.argmax import level, overwrite
+from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.components.certainty_equivalence import Counts
-from tabrl.learning.components.empirical_model import EmpiricalModel, experience, novelty
+from tabrl.learning.components.empirical_model import EmpiricalModel, new_model, novelty
 from tabrl.learning.components.exploration import GREEDY
-from tabrl.learning.components.tabular import ActionValues
+from tabrl.learning.components.tabular import ActionValues, fill_values, set_values
 from tabrl.learning.methods.base import Agent, Estimates, Learner
+from tabrl.learning.methods.ranges import Fraction, NonNegative
 from tabrl.learning.state import NEVER, NUMBER, Record, ask_to_plan, record
 from tabrl.learning.transition import Step
-
-if TYPE_CHECKING:
-    from tabrl.learning.builder import AgentBuilder
 
 PERIOD = record(
     explores_until="i8",  # the step at which the first phase ends
@@ -39,7 +36,8 @@ IMAGINED_TRIES = 0.1  # times ln(t); 0.3 nearly doubled the loss on Rainy Taxi
 PERIOD_GROWTH = 0.5  # 0.25 learned no better and planned for longer; 1 lost more on Rainy Taxi
 SHORTEST_PERIOD = 500  # steps; 200 learned no better, even within 3,000
 CLOSING_SHARE = 0.2  # of the budget; twice the stretch whose return a result prints
-# These three only have to be of the right size.
+# These four only have to be of the right size.
+HEAD_START = 10  # added to t, so that ln(t) is above 0 from the first step
 RESTART_STEP_SIZE = 0.1  # averages over about ten starts
 TRAP_SEARCH_GROWTH = 0.04  # the most that a new trap wastes, of the steps so far
 STEPS_PER_TRAPPED_PAIR = 10  # enough to cross a river that is entered by a one-way door
@@ -63,40 +61,41 @@ class ModelBased(Learner):
             ``optimism · 0.1 · ln(t)`` more tries. An untried pair pays it for ever.
         exploring: The first phase's share of each period. At 0 the learner earns more while it
             learns and cuts no episode, but may settle for a small reward.
+
+    Raises:
+        InputError: A setting is out of range.
     """
 
-    optimism: float = 1.0
-    exploring: float = 0.5
+    optimism: NonNegative = 1.0
+    exploring: Fraction = 0.5
 
     plans = True
+    solves_log_model = True
     revision = 2
-
-    def __post_init__(self) -> None:
-        check_number("optimism", self.optimism, 0)
-        check_number("exploring", self.exploring, 0, 1)
 
     def follows_budget(self) -> bool:
         return self.exploring > 0
 
-    def build(self, builder: "AgentBuilder") -> Agent:
-        q = builder.action_values(0.0, 1.0)
+    def build(self, builder: AgentBuilder) -> Agent:
+        q = builder.action_values(initial=0.0, alpha=1.0)
+        traps = Traps(
+            patience=builder.per_run(builder.states, np.int64),
+            spent=builder.per_run((), NUMBER),
+        )
+        closing_begins = math.ceil((1 - CLOSING_SHARE) * builder.budget)
         rule = ModelBasedRule(
-            q,
-            experience(builder),
-            traps=Traps(builder.per_run(builder.states, np.int64), builder.per_run((), NUMBER)),
+            q=q,
+            model=new_model(builder, builder.pairs, builder.spare),
+            traps=traps,
             period=builder.per_run((), PERIOD, restart_value=1.0, trap_search=-1),
             squares=builder.per_run(builder.pairs),
             starts=builder.per_run(builder.states),
             discount=min(builder.job.discount, MAX_PLANNING_DISCOUNT),
-            closing=Closing(
-                math.ceil((1 - CLOSING_SHARE) * builder.job.budget),
-                builder.job.by_steps,
-                builder.clock,
-            ),
+            closing=Closing(closing_begins, builder.by_steps, builder.clock),
         )
-        return Agent(rule, builder.behavior(GREEDY), q, stopping_rule=rule.traps)
+        return Agent(rule, builder.behavior(GREEDY), q, stopping_rule=traps)
 
-    def plan(self, agent: Agent, builder: "AgentBuilder", run: int) -> int:
+    def plan(self, agent: Agent, builder: AgentBuilder, run: int) -> int:
         if builder.job.off_policy:  # another policy acts, so no plan would be followed
             return NEVER
         rule = cast(ModelBasedRule, agent.rule)
@@ -108,39 +107,39 @@ class ModelBased(Learner):
             length = max(int(PERIOD_GROWTH * steps), len(counts.pairs), SHORTEST_PERIOD)
             period["explores_until"] = steps + int(self.exploring * length)
             period["end"] = steps + length
-        if builder.clock[builder.job.unit][run] >= rule.closing.begins:
+        spent = steps if builder.by_steps else builder.clock["episodes"][run]
+        if spent >= rule.closing.begins:
             period["explores_until"] = steps
         if steps != period["trap_search"]:
             self._plan_phase(rule, run, counts, steps)
-        due = int(period["explores_until"] if period["explores"] else period["end"])
+        phase_end = int(period["explores_until"] if period["explores"] else period["end"])
 
-        patience = rule.traps.patience[run, : len(counts.pairs.states)]
-        if steps and self.exploring and builder.job.by_steps and (begins_period or patience.any()):
-            patience[:] = STEPS_PER_TRAPPED_PAIR * counts.trap_sizes()
-            search = steps + max(int(TRAP_SEARCH_GROWTH * steps), len(counts.pairs))
-            if patience.any() and search < due:  # where there is one trap, there may be more
-                period["trap_search"] = search
-                return search
-        return due
+        cuts_episodes = self.exploring > 0 and builder.by_steps
+        knows_traps = rule.traps.patience[run, : len(counts.pairs.states)].any()
+        if steps and cuts_episodes and (begins_period or knows_traps):
+            next_search = _search_for_traps(rule, run, counts, steps)
+            if next_search < phase_end:
+                period["trap_search"] = next_search
+                return next_search
+        return phase_end
 
     def _plan_phase(self, rule: ModelBasedRule, run: int, counts: Counts, steps: int) -> None:
         period = rule.period[run]
         period["explores"] = steps < period["explores_until"]
-        period["imagined"] = self.optimism * IMAGINED_TRIES * math.log(steps + 10)
+        period["imagined"] = self.optimism * IMAGINED_TRIES * math.log(steps + HEAD_START)
         if period["explores"]:
             _plan_for_novelty(rule, run, counts)
         else:
             _plan_for_reward(rule, run, counts)
 
-    def read(self, agent: Agent, builder: "AgentBuilder") -> Estimates:
-        pairs = builder.world.layout()
+    def read(self, agent: Agent, builder: AgentBuilder) -> Estimates:
         rule = cast(ModelBasedRule, agent.rule)
-        counts = [
-            Counts.of(rule.model, rule.squares, run, pairs) for run in range(len(builder.clock))
-        ]
+        pairs = builder.world.layout()
+        runs = range(len(builder.clock))
+        counts = [Counts.of(rule.model, rule.squares, run, pairs) for run in runs]
         plans = [each.best_plan(builder.job.discount) for each in counts]
         tries = np.array([each.tries for each in counts], np.float64)
-        # Rows count many times.
+        # Each pass over a log counts its rows again, so the tries would overstate the evidence.
         is_replayed = builder.world.logged_behavior(builder.clock) is not None
         return Estimates(
             q=np.array([plan.q for plan in plans]),
@@ -150,20 +149,31 @@ class ModelBased(Learner):
         )
 
 
+def _search_for_traps(rule: ModelBasedRule, run: int, counts: Counts, steps: int) -> int:
+    """Mark a run's traps, and return when to search again: where there is one, more may be."""
+    sizes = counts.trap_sizes()
+    rule.traps.patience[run, : len(sizes)] = STEPS_PER_TRAPPED_PAIR * sizes
+    if not sizes.any():
+        return NEVER
+    return steps + max(int(TRAP_SEARCH_GROWTH * steps), len(counts.pairs))
+
+
 def _plan_for_novelty(rule: ModelBasedRule, run: int, counts: Counts) -> None:
-    level(rule.q, run, 1.0)  # for the states not yet met
+    fill_values(rule.q, run, 1.0)  # for the states not yet met
     if counts.tries.any():
         q, restart_value = counts.novelty_values(rule.starts[run], MAX_PLANNING_DISCOUNT)
-        overwrite(rule.q, run, q, counts.pairs)
+        set_values(rule.q, run, q, counts.pairs)
         rule.period["restart_value"][run] = restart_value
 
 
 def _plan_for_reward(rule: ModelBasedRule, run: int, counts: Counts) -> None:
     period = rule.period[run]
-    level(rule.q, run, best_reward(period) / (1 - rule.discount))  # for the states not yet met
+    fill_values(
+        rule.q, run, best_reward(period) / (1 - rule.discount)
+    )  # for the states not yet met
     if counts.tries.any():
         q = counts.optimistic_values(best_reward(period), period["imagined"], rule.discount)
-        overwrite(rule.q, run, q, counts.pairs)
+        set_values(rule.q, run, q, counts.pairs)
 
 
 @inline
@@ -178,12 +188,12 @@ def best_reward(period: Record) -> float:
 class ModelBasedRule(NamedTuple):
     q: ActionValues  # of novelty or of reward, as the phase is
     model: EmpiricalModel
-    traps: "Traps"
+    traps: Traps
     period: Record
     squares: Floats  # (pairs,) the sum of the squared rewards
     starts: Floats  # (states,) the episodes that began in each
     discount: float
-    closing: "Closing"
+    closing: Closing
 
     def update(self, step: Step) -> None:
         period = self.period
@@ -205,14 +215,14 @@ class ModelBasedRule(NamedTuple):
         if step.time == 0:
             error = self.q.max(step.state) - period.restart_value
             period.restart_value += RESTART_STEP_SIZE * error
-        u = novelty(self.model.pairs[step.pair].tries)
+        u = novelty(self.model.times_tried(step.pair))
         _, ahead = self.model.predict(step.pair, self.q, period.restart_value)
         self.q.put(step, u + (1 - u) * MAX_PLANNING_DISCOUNT * ahead)
 
     def back_up_reward(self, step: Step) -> None:
         """``Q(S,A) ← r̂ + k / (N + k) · (r_max − r̂) + γ Ê[max_a Q(S',a)]``, for ``k`` imagined."""
         period = self.period
-        doubt = period.imagined / (self.model.pairs[step.pair].tries + period.imagined)
+        doubt = period.imagined / (self.model.times_tried(step.pair) + period.imagined)
         reward, ahead = self.model.predict(step.pair, self.q, 0.0)
         self.q.put(step, reward + doubt * (best_reward(period) - reward) + self.discount * ahead)
 
@@ -226,8 +236,9 @@ class Closing(NamedTuple):
     clock: Record
 
     def plan_if_due(self, step: Step) -> None:
-        done = self.clock.steps + 1 if self.by_steps else step.episode + step.last
-        if done >= self.begins:
+        episodes = step.episode + step.last
+        spent = self.clock.steps + 1 if self.by_steps else episodes
+        if spent >= self.begins:
             ask_to_plan(self.clock)
 
 

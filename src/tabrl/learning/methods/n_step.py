@@ -1,111 +1,112 @@
-"""n-step methods: update a visit once ``n`` rewards are known, and bootstrap from there (Sutton and Barto, chapter 7).
+"""n-step methods: update a visit once ``n`` rewards are known, and bootstrap from there.
 
-With ``h = min(t + n, T)``, ``G_{t:h} = R_{t+1} + γ R_{t+2} + … + γ^(h−t) B``, where ``B`` is 0 at a terminal state.
-The updates left at an episode's end are made in time order.
+With ``h = min(t + n, T)``, the return is ``G_{t:h} = R_{t+1} + γ R_{t+2} + … + γ^(h−t) B``, where
+``B`` is 0 at a terminal state. The updates left at an episode's end are made in time order (Sutton
+and Barto, chapter 7).
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from tabrl._core.validation import check_choice, check_count
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
-from tabrl.learning.components.exploration import (
-    GREEDY,
-    ActingPolicy,
-    Importance,
-    OnPolicy,
-    Sampling,
-)
-from tabrl.learning.components.schedules import Linear, Schedule
-from tabrl.learning.components.tabular import ActionValues, StateValues, move_weighted
+from tabrl.learning.builder import AgentBuilder
+from tabrl.learning.components.exploration import GREEDY, Importance, OnPolicy, Sampling
+from tabrl.learning.components.schedules import Linear
 from tabrl.learning.components.trajectory import Trajectory
 from tabrl.learning.methods.base import Agent, Control, OnPolicyControl, Prediction
+from tabrl.learning.methods.ranges import Count, Epsilon, StepSize
+from tabrl.learning.protocols import ActionValueFunction, StateValueFunction, TargetPolicy
 from tabrl.learning.transition import Step
-
-if TYPE_CHECKING:
-    from tabrl.learning.builder import AgentBuilder
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class NStepTD(Prediction):
     """n-step TD: the state values of a policy, between TD(0) and Monte Carlo.
 
-    Moves ``V(S_t)`` towards ``G_{t:h}`` with ``B = V(S_h)``, weighted by ``ρ_{t:h−1}`` when another policy acts.
+    Moves ``V(S_t)`` towards ``R_{t+1} + … + γ^(n−1) R_{t+n} + γ^n V(S_{t+n})``, weighted by the
+    importance ratios of those actions when another policy acts (Sutton and Barto, section 7.1). It
+    reaches ``v_π`` under Robbins-Monro step sizes and endless visits.
+
+    Args:
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,).
+        n: The most rewards in a return.
+
+    Raises:
+        InputError: A setting is out of range.
     """
 
-    n: int = 4
+    n: Count = 4
 
     multi_step = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("n", self.n)
-
-    def build(self, builder: "AgentBuilder") -> Agent:
-        v, (sampling, behavior) = builder.state_values(self.initial, self.alpha), builder.sampling()
-        return Agent(
-            NStepTDRule(v, sampling, builder.memory(int(self.n)), int(self.n)), behavior, v
-        )
+    def build(self, builder: AgentBuilder) -> Agent:
+        n = int(self.n)
+        v = builder.state_values(self.initial, self.alpha)
+        sampling, behavior = builder.sampling()
+        return Agent(NStepTDRule(v, sampling, builder.trajectory(n), n), behavior, v)
 
 
 @compiled
 class NStepTDRule(NamedTuple):
-    v: StateValues
+    v: StateValueFunction
     sampling: Sampling
     past: Trajectory
     n: int
 
     def update(self, step: Step) -> None:
-        v, past = self.v, self.past
+        v = self.v
+        past = self.past
         past.remember(step, self.sampling.ratio(v, step.state, step.pair))
         for t in past.due(step, self.n):
-            move_weighted(
-                v,
-                past.at(t),
-                past.return_from(t, step, v.get(step.next_state)),
-                past.ratio_from(t, step),
-            )
+            G = past.return_from(t, step, v.get(step.next_state))
+            v.move_weighted(past.at(t), G, past.ratio_from(t, step))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class _NStepControl(Control):
-    n: int = 4
+    n: Count = 4
 
     multi_step = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("n", self.n)
-
-    def parts(self, builder: "AgentBuilder") -> tuple[ActionValues, Trajectory, int]:
-        return (
-            builder.action_values(self.initial, self.alpha),
-            builder.memory(int(self.n)),
-            int(self.n),
-        )
+    def _parts(self, builder: AgentBuilder) -> tuple[ActionValueFunction, Trajectory, int]:
+        """Return ``q``, ``past`` and ``n``, which all the rules below have."""
+        n = int(self.n)
+        return builder.action_values(self.initial, self.alpha), builder.trajectory(n), n
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class NStepSarsa(_NStepControl, OnPolicyControl):
     """n-step SARSA, or with ``expected=True`` n-step Expected SARSA.
 
-    Moves ``Q(S_t,A_t)`` towards ``G_{t:h}`` with ``B = Q(S_h,A_h)`` or ``B = Σ_a π(a|S_h) Q(S_h,a)``. When another
-    policy acts, the step is weighted by the ratios of all the later actions that the return uses.
+    Moves ``Q(S_t,A_t)`` towards ``R_{t+1} + … + γ^(n−1) R_{t+n} + γ^n Q(S_{t+n},A_{t+n})``. When
+    another policy acts, the step is weighted by the ratios of all the later actions that the return
+    uses (Sutton and Barto, sections 7.2 and 7.3). Under Robbins-Monro step sizes it reaches ``q_π``
+    of a fixed policy.
+
+    Args:
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        epsilon: The chance of a uniformly random action: a number or a schedule.
+        temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,) or (states, actions).
+        n: The most rewards in a return.
+        expected: End the return in ``Σ_a π(a|S_{t+n}) Q(S_{t+n},a)`` instead.
+
+    Raises:
+        InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
     """
 
-    alpha: float | Schedule = Linear(0.05, 0)  # longer returns are noisier
-    epsilon: float | Schedule = OnPolicyControl.epsilon
+    alpha: StepSize = Linear(0.05, 0)  # longer returns are noisier
+    epsilon: Epsilon = OnPolicyControl.epsilon
     expected: bool = False
 
     def follows_behavior(self) -> bool:
         return not self.expected
 
-    def build(self, builder: "AgentBuilder") -> Agent:
-        (q, past, n), (sampling, behavior) = (
-            self.parts(builder),
-            builder.sampling(self.exploration(builder)),
-        )
+    def build(self, builder: AgentBuilder) -> Agent:
+        q, past, n = self._parts(builder)
+        sampling, behavior = self.sampling(builder)
         if self.expected:
             return Agent(NStepExpectedRule(q, past, n, sampling), behavior, q)
         return Agent(NStepSarsaRule(q, past, n, sampling), behavior, q, looks_ahead=True)
@@ -113,58 +114,65 @@ class NStepSarsa(_NStepControl, OnPolicyControl):
 
 @compiled
 class NStepSarsaRule(NamedTuple):
-    q: ActionValues
-    past: Trajectory
+    q: ActionValueFunction
+    past: Trajectory  # in which each time step holds the ratio of the action after it
     n: int
     sampling: Sampling
 
     def update(self, step: Step) -> None:
-        q, past = self.q, self.past  # each moment holds the ratio of the action after it
-        past.remember(
-            step,
-            1.0 if step.terminated else self.sampling.ratio(q, step.next_state, step.next_pair),
-        )
+        q = self.q
+        past = self.past
+        next_ratio = 1.0
+        if not step.terminated:
+            next_ratio = self.sampling.ratio(q, step.next_state, step.next_pair)
+        past.remember(step, next_ratio)
         for t in past.due(step, self.n):
-            move_weighted(
-                q,
-                past.at(t),
-                past.return_from(t, step, q.get(step.next_pair)),
-                past.ratio_from(t, step),
-            )
+            G = past.return_from(t, step, q.get(step.next_pair))
+            q.move_weighted(past.at(t), G, past.ratio_from(t, step))
 
 
 @compiled
 class NStepExpectedRule(NamedTuple):
-    q: ActionValues
+    q: ActionValueFunction
     past: Trajectory
     n: int
     sampling: Sampling
 
     def update(self, step: Step) -> None:
-        q, past = self.q, self.past
+        q = self.q
+        past = self.past
         past.remember(step, self.sampling.ratio(q, step.state, step.pair))
         for t in past.due(step, self.n):
             G = past.return_from(t, step, self.sampling.target.expected(q, step.next_state))
-            move_weighted(q, past.at(t), G, past.ratio_from(t + 1, step))
+            q.move_weighted(past.at(t), G, past.ratio_from(t + 1, step))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class NStepQLearning(_NStepControl):
-    """n-step Q-learning: returns of up to ``n`` steps that end in ``B = max_a Q(S_h,a)``.
+    """n-step Q-learning: returns of up to ``n`` steps that end in ``max_a Q(S',a)``.
 
-    The rewards in between come from the exploring policy, so ``correction`` matters. "cut" (Watkins) ends the return
-    before the first action that is not greedy, and "importance" weights it by ``ρ_{t+1:h−1}``: both reach ``q*``.
-    "none" does not while exploration lasts.
+    Moves ``Q(S_t,A_t)`` towards ``R_{t+1} + … + γ^(n−1) R_{t+n} + γ^n max_a Q(S_{t+n},a)``. The
+    rewards in between come from the exploring policy, so it needs a correction to reach ``q*``.
+
+    Args:
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        epsilon: The chance of a uniformly random action: a number or a schedule.
+        temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,) or (states, actions).
+        n: The most rewards in a return.
+        correction: "cut" (Watkins, 1989) ends the return before the first action that is not
+            greedy. "importance" weights it by the ratios of the actions after ``A_t``. With "none"
+            the values are biased while exploration lasts.
+
+    Raises:
+        InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
     """
 
     correction: Literal["cut", "importance", "none"] = "cut"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_choice("correction", self.correction, ("cut", "importance", "none"))
-
-    def build(self, builder: "AgentBuilder") -> Agent:
-        (q, past, n), behavior = self.parts(builder), builder.behavior(self.exploration(builder))
+    def build(self, builder: AgentBuilder) -> Agent:
+        q, past, n = self._parts(builder)
+        behavior = self.behavior(builder)
         if self.correction == "cut":
             return Agent(CutReturnRule(q, past, n), behavior, q)
         sampling = OnPolicy(GREEDY) if self.correction == "none" else Importance(GREEDY, behavior)
@@ -173,20 +181,21 @@ class NStepQLearning(_NStepControl):
 
 @compiled
 class CutReturnRule(NamedTuple):
-    q: ActionValues
+    q: ActionValueFunction
     past: Trajectory
     n: int
 
     def update(self, step: Step) -> None:
-        q, past = self.q, self.past
+        q = self.q
+        past = self.past
         past.remember(step, 1.0)
         for t in past.due(step, self.n):
             G = step.reward + step.discount * q.max(step.next_state)
             for k in range(step.time, t, -1):
                 best = q.max(U(past.at(k).state))
-                G = past.at(k - 1).reward + past.discount * (
-                    G if q.get(U(past.at(k).pair)) == best else best
-                )
+                was_greedy = q.get(U(past.at(k).pair)) == best
+                ahead = G if was_greedy else best
+                G = past.at(k - 1).reward + past.discount * ahead
             q.move(past.at(t), G)
 
 
@@ -194,34 +203,48 @@ class CutReturnRule(NamedTuple):
 class TreeBackup(_NStepControl):
     """Tree backup: off-policy n-step learning with no importance ratios.
 
-    Going back from ``S_h``, ``G ← R_k + γ Σ_{a≠A_k} π(a|S_k) Q(S_k,a) + γ π(A_k|S_k) G`` (Precup, Sutton and Singh,
-    2000). ``π`` is greedy, so that it reaches ``q*``, unless a ``policy`` is given.
+    Going back from ``S_{t+n}``, ``G ← R_k + γ Σ_{a≠A_k} π(a|S_k) Q(S_k,a) + γ π(A_k|S_k) G``
+    (Precup, Sutton and Singh, 2000). ``π`` is greedy, so that it reaches ``q*``, unless ``learn``
+    is given a ``policy``.
+
+    Args:
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        epsilon: The chance of a uniformly random action: a number or a schedule.
+        temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,) or (states, actions).
+        n: The most rewards in a return.
+
+    Raises:
+        InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
     """
 
     evaluates = True
 
-    def build(self, builder: "AgentBuilder") -> Agent:
-        q, past, n = self.parts(builder)
-        target = GREEDY if builder.job.policy is None else builder.sampling()[0].target
-        return Agent(
-            TreeBackupRule(q, past, n, target), builder.behavior(self.exploration(builder)), q
-        )
+    def build(self, builder: AgentBuilder) -> Agent:
+        q, past, n = self._parts(builder)
+        given = builder.job.policy
+        pi = GREEDY if given is None else builder.fixed(given)
+        return Agent(TreeBackupRule(q, past, n, pi), self.behavior(builder), q)
 
 
 @compiled
 class TreeBackupRule(NamedTuple):
-    q: ActionValues
+    q: ActionValueFunction
     past: Trajectory
     n: int
-    target: ActingPolicy
+    pi: TargetPolicy
 
     def update(self, step: Step) -> None:
-        q, past, pi = self.q, self.past, self.target
+        q = self.q
+        past = self.past
+        pi = self.pi
         past.remember(step, 1.0)
         for t in past.due(step, self.n):
             G = step.reward + step.discount * pi.expected(q, step.next_state)
             for k in range(step.time, t, -1):
-                s, a = U(past.at(k).state), U(past.at(k).pair)
-                ahead = pi.expected(q, s) + pi.probability(q, s, a) * (G - q.get(a))
+                state = U(past.at(k).state)
+                pair = U(past.at(k).pair)
+                # The mean over all actions, with G in place of the value of the one taken.
+                ahead = pi.expected(q, state) + pi.probability(q, state, pair) * (G - q.get(pair))
                 G = past.at(k - 1).reward + past.discount * ahead
             q.move(past.at(t), G)

@@ -1,142 +1,201 @@
 """One-step temporal-difference methods: after each transition, move one entry towards a target.
 
-Under Robbins-Monro step sizes and endless visits each converges with probability 1 (Sutton and Barto, chapter 6).
+Under Robbins-Monro step sizes and endless visits, each converges with probability 1 (Sutton and
+Barto, chapter 6).
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
-from tabrl.learning.components.exploration import ActingPolicy, Sampling
-from tabrl.learning.components.schedules import PerVisit, Schedule
-from tabrl.learning.components.tabular import ActionValues, StateValues, move_weighted
+from tabrl.learning.builder import AgentBuilder
+from tabrl.learning.components.exploration import Sampling
+from tabrl.learning.components.schedules import PerVisit
 from tabrl.learning.methods.base import Agent, Control, OnPolicyControl, Prediction
+from tabrl.learning.methods.ranges import StepSize
+from tabrl.learning.protocols import ActionValueFunction, StateValueFunction, TargetPolicy
 from tabrl.learning.transition import Step
-
-if TYPE_CHECKING:
-    from tabrl.learning.builder import AgentBuilder
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class TD(Prediction):
     """TD(0): the state values of a policy, from one step at a time.
 
-    Moves ``V(S)`` towards ``R + γ V(S')``, weighted by ``π/b`` when another policy acts.
+    Moves ``V(S)`` towards ``R + γ V(S')``, weighted by ``π/b`` when another policy acts (Sutton and
+    Barto, section 6.1). It reaches ``v_π`` under Robbins-Monro step sizes and endless visits.
+
+    Args:
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,).
+
+    Raises:
+        InputError: A setting is out of range.
     """
 
-    def build(self, builder: "AgentBuilder") -> Agent:
-        v, (sampling, behavior) = builder.state_values(self.initial, self.alpha), builder.sampling()
+    evaluates_log_model = True
+
+    def build(self, builder: AgentBuilder) -> Agent:
+        v = builder.state_values(self.initial, self.alpha)
+        sampling, behavior = builder.sampling()
         return Agent(TDRule(v, sampling), behavior, v)
 
 
 @compiled
 class TDRule(NamedTuple):
-    v: StateValues
+    v: StateValueFunction
     sampling: Sampling
 
     def update(self, step: Step) -> None:
         ratio = self.sampling.ratio(self.v, step.state, step.pair)
-        move_weighted(
-            self.v, step, step.reward + step.discount * self.v.get(step.next_state), ratio
-        )
+        target = step.reward + step.discount * self.v.get(step.next_state)
+        self.v.move_weighted(step, target, ratio)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Sarsa(OnPolicyControl):
     """SARSA: the action values of the policy that acts, exploration included.
 
-    Moves ``Q(S,A)`` towards ``R + γ Q(S',A')``, where ``A'`` is drawn before the update and then taken. It reaches
-    ``q*`` under GLIE exploration.
+    Moves ``Q(S,A)`` towards ``R + γ Q(S',A')``, where ``A'`` is drawn before the update and then
+    taken (Sutton and Barto, section 6.4). Under Robbins-Monro step sizes it reaches ``q_π`` of a
+    fixed policy, and ``q*`` under GLIE exploration.
+
+    Args:
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        epsilon: The chance of a uniformly random action: a number or a schedule.
+        temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,) or (states, actions).
+
+    Raises:
+        InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
     """
 
     off_policy = False
 
-    def build(self, builder: "AgentBuilder") -> Agent:
+    def build(self, builder: AgentBuilder) -> Agent:
         q = builder.action_values(self.initial, self.alpha)
-        return Agent(SarsaRule(q), builder.behavior(self.exploration(builder)), q, looks_ahead=True)
+        return Agent(SarsaRule(q), self.behavior(builder), q, looks_ahead=True)
 
 
 @compiled
 class SarsaRule(NamedTuple):
-    q: ActionValues
+    q: ActionValueFunction
 
     def update(self, step: Step) -> None:
-        self.q.move(step, step.reward + step.discount * self.q.get(step.next_pair))
+        target = step.reward + step.discount * self.q.get(step.next_pair)
+        self.q.move(step, target)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class ExpectedSarsa(OnPolicyControl):
     """Expected SARSA: SARSA without the noise of the next action.
 
-    Moves ``Q(S,A)`` towards ``R + γ Σ_a π(a|S') Q(S',a)``. It reaches ``q_π`` whichever policy acts.
+    Moves ``Q(S,A)`` towards ``R + γ Σ_a π(a|S') Q(S',a)`` (Sutton and Barto, section 6.6). Under
+    Robbins-Monro step sizes and endless visits it reaches ``q_π``, whichever policy acts.
+
+    Args:
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        epsilon: The chance of a uniformly random action: a number or a schedule.
+        temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,) or (states, actions).
+
+    Raises:
+        InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
     """
 
-    def build(self, builder: "AgentBuilder") -> Agent:
-        q, (sampling, behavior) = (
-            builder.action_values(self.initial, self.alpha),
-            builder.sampling(self.exploration(builder)),
-        )
+    evaluates_log_model = True
+
+    def build(self, builder: AgentBuilder) -> Agent:
+        q = builder.action_values(self.initial, self.alpha)
+        sampling, behavior = self.sampling(builder)
         return Agent(ExpectedSarsaRule(q, sampling.target), behavior, q)
 
 
 @compiled
 class ExpectedSarsaRule(NamedTuple):
-    q: ActionValues
-    target: ActingPolicy
+    q: ActionValueFunction
+    pi: TargetPolicy
 
     def update(self, step: Step) -> None:
-        self.q.move(
-            step, step.reward + step.discount * self.target.expected(self.q, step.next_state)
-        )
+        target = step.reward + step.discount * self.pi.expected(self.q, step.next_state)
+        self.q.move(step, target)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class QLearning(Control):
     """Q-learning: the optimal action values, whichever policy acts.
 
-    Moves ``Q(S,A)`` towards ``R + γ max_a Q(S',a)`` (Watkins, 1989). With noisy rewards the max overestimates.
+    Moves ``Q(S,A)`` towards ``R + γ max_a Q(S',a)`` (Watkins, 1989). It reaches ``q*`` under
+    Robbins-Monro step sizes and endless visits. With noisy rewards the max overestimates on the
+    way.
+
+    Args:
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        epsilon: The chance of a uniformly random action: a number or a schedule.
+        temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,) or (states, actions).
+
+    Raises:
+        InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
     """
 
-    def build(self, builder: "AgentBuilder") -> Agent:
+    solves_log_model = True
+
+    def build(self, builder: AgentBuilder) -> Agent:
         q = builder.action_values(self.initial, self.alpha)
-        return Agent(QLearningRule(q), builder.behavior(self.exploration(builder)), q)
+        return Agent(QLearningRule(q), self.behavior(builder), q)
 
 
 @compiled
 class QLearningRule(NamedTuple):
-    q: ActionValues
+    q: ActionValueFunction
 
     def update(self, step: Step) -> None:
-        self.q.move(step, step.reward + step.discount * self.q.max(step.next_state))
+        target = step.reward + step.discount * self.q.max(step.next_state)
+        self.q.move(step, target)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class DoubleQLearning(Control):
     """Double Q-learning: Q-learning without the upward bias of the max.
 
-    A coin picks one of two tables, and moves ``Q1(S,A)`` towards ``R + γ Q2(S', argmax_a Q1(S',a))`` (van Hasselt,
-    2010). It acts on their mean, and reports it. It can underestimate.
+    A coin picks one of two tables, and moves ``Q1(S,A)`` towards
+    ``R + γ Q2(S', argmax_a Q1(S',a))`` (van Hasselt, 2010). It acts on their mean, and reports it.
+    It reaches ``q*`` where Q-learning does, and can underestimate on the way.
+
+    Args:
+        alpha: The step size, above 0 and at most 1: a number or a schedule.
+        epsilon: The chance of a uniformly random action: a number or a schedule.
+        temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        initial: The starting values: a number, or of shape (states,) or (states, actions).
+
+    Raises:
+        InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
     """
 
     # Each table has only half of the updates, so its steps fall more slowly.
-    alpha: float | Schedule = PerVisit(0.55)
+    alpha: StepSize = PerVisit(0.55)
 
-    def build(self, builder: "AgentBuilder") -> Agent:
-        q1, q2 = (builder.action_values(self.initial, self.alpha) for _ in range(2))
-        mean = builder.action_values(self.initial, 1.0)
-        return Agent(
-            DoubleQLearningRule(q1, q2, mean), builder.behavior(self.exploration(builder)), mean
-        )
+    solves_log_model = True
+
+    def build(self, builder: AgentBuilder) -> Agent:
+        heads = builder.action_values(self.initial, self.alpha)
+        tails = builder.action_values(self.initial, self.alpha)
+        mean = builder.action_values(self.initial, alpha=1.0)
+        return Agent(DoubleQLearningRule(heads, tails, mean), self.behavior(builder), mean)
 
 
 @compiled
 class DoubleQLearningRule(NamedTuple):
-    heads: ActionValues
-    tails: ActionValues
-    mean: ActionValues
+    heads: ActionValueFunction
+    tails: ActionValueFunction
+    mean: ActionValueFunction
 
     def update(self, step: Step) -> None:
-        q1, q2 = (self.heads, self.tails) if step.rng.bits() >> U(63) else (self.tails, self.heads)
-        q1.move(step, step.reward + step.discount * q2.get(q1.greedy(step.next_state, step.rng)))
+        is_heads = step.rng.bits() >> U(63)
+        q1 = self.heads if is_heads else self.tails
+        q2 = self.tails if is_heads else self.heads
+        best = q1.greedy(step.next_state, step.rng)
+        target = step.reward + step.discount * q2.get(best)
+        q1.move(step, target)
         self.mean.put(step, (q1.get(step.pair) + q2.get(step.pair)) / 2)
