@@ -13,7 +13,6 @@ from tabrl._core.arrays import Flags, Floats
 from tabrl.learning.merge import BatchResult
 from tabrl.learning.methods.base import Estimates, Learner
 from tabrl.learning.runner.config import RunConfig
-from tabrl.learning.sources.log import LogSource
 from tabrl.model.log import Log
 from tabrl.model.policy import Policy
 from tabrl.model.time_indexed import at_every_step
@@ -33,9 +32,9 @@ def solved_limit(config: RunConfig) -> BatchResult | None:
     """Return a method's limit on a log, if the exact solver can give it."""
     method = config.method
     policy = config.evaluated
-    replayed = config.source
+    replayed = config.source.replayed
     is_solvable = method.solves_log_model if policy is None else method.evaluates_log_model
-    if not isinstance(replayed, LogSource) or not is_solvable:
+    if replayed is None or not is_solvable:
         return None
 
     horizon = config.source.horizon
