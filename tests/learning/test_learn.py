@@ -35,7 +35,7 @@ def table(rows, unit="reward", **options):
 @pytest.mark.parametrize("name", EPISODIC)
 def test_a_cut_episode_is_never_scored_as_an_ended_one(name):
     result = learn(LOOP, EPISODIC[name](), steps=3_000_000, max_episode_steps=5, seed=0)
-    # Its error falls only as steps^-0.26; ended, it would be 4.1.
+    # Scored as ended, the value would be 4.1. A plain average's error falls only as steps^-0.26.
     averages_from_the_start = "monte-carlo" in name
     assert result.values[0] == pytest.approx(10, abs=0.3 if averages_from_the_start else 1e-3)
 
@@ -109,10 +109,9 @@ def test_outcomes_are_drawn_by_their_probabilities(weights):
     p = np.array(weights) / sum(weights)
     mdp = table([(0, 0, 1, chance, i) for i, chance in enumerate(p)], start=0, terminal=[1])
     drawn = learn(mdp, tabrl.TD(), episodes=20_000, seed=len(weights)).returns.astype(int)
-    assert (
-        abs(np.bincount(drawn, minlength=len(p)) / 20_000 - p)
-        <= 5 * np.sqrt(p * (1 - p) / 20_000) + 1e-4
-    ).all()
+    shares = np.bincount(drawn, minlength=len(p)) / 20_000
+    standard_error = np.sqrt(p * (1 - p) / 20_000)
+    assert (abs(shares - p) <= 5 * standard_error + 1e-4).all()
 
 
 @pytest.mark.parametrize(
@@ -137,17 +136,16 @@ def test_schedules_follow_their_formulas(schedule, rate, unit):
 
 def test_a_policy_that_loops_neither_hangs_nor_goes_unreported():
     stuck = learn(CLIFF, tabrl.Sarsa(), policy=lambda _: "up", episodes=3)
-    assert (stuck.steps, stuck.cut_episodes, stuck.never_ends, stuck.start_value) == (
-        30_000,
-        3,
-        True,
-        -np.inf,
-    )
+    assert stuck.steps == 30_000
+    assert stuck.cut_episodes == 3
+    assert stuck.never_ends is True
+    assert stuck.start_value == -np.inf
     assert "never ends" in repr(stuck)
 
 
 def test_overflow_is_an_error_or_a_marked_run():
-    walk, method = problems.random_walk(19), tabrl.TDLambda(alpha=1, lam=1)
+    walk = problems.random_walk(19)
+    method = tabrl.TDLambda(alpha=1, lam=1)
     with pytest.raises(tabrl.ConvergenceError, match="overflowed"):
         learn(walk, method, episodes=200, seed=0)
     result = learn(walk, method, episodes=12, runs=40, seed=0, keep_diverged=True)
@@ -164,9 +162,8 @@ def test_long_curves_are_means_of_the_full_ones(monkeypatch, budget):
     assert short.returns.shape[1] <= 16
     for returns, points, episodes in zip(full.returns, short.returns, full.episodes):
         assert np.isnan(returns[episodes:]).all()
-        parts = np.split(
-            returns[:episodes], range(short.episodes_per_point, episodes, short.episodes_per_point)
-        )
+        width = short.episodes_per_point
+        parts = np.split(returns[:episodes], range(width, episodes, width))
         close(points[: len(parts)], [part.mean() for part in parts])
         assert np.isnan(points[len(parts) :]).all()
 
@@ -223,10 +220,8 @@ def test_a_result_saves_loads_prints_and_plots(tmp_path):
     assert [policy[3, 0] for policy in loaded.policies] == ["up"] * 3
     close(result.plot().lines[0].get_ydata(), result.returns.mean(axis=0))
     single = learn(CLIFF, QLearning(epsilon=0.1), episodes=500, seed=0)
-    assert (
-        tabrl.evaluate(CLIFF, single.save(tmp_path / "policy.csv"), horizon=20).start_value
-        == single.start_value
-    )
+    file = single.save(tmp_path / "policy.csv")
+    assert tabrl.evaluate(CLIFF, file, horizon=20).start_value == single.start_value
 
 
 @pytest.mark.parametrize(
@@ -282,10 +277,8 @@ def test_runs_that_take_turns_give_the_same_numbers(monkeypatch, method, budget)
 def test_a_greedy_learner_always_takes_a_best_action_however_many_there_are(seed, actions):
     """Each action pays its own mean, which a step size of 1 copies into its value."""
     rng = np.random.default_rng(seed)
-    q, means = (
-        rng.integers(3, size=actions).astype(float),
-        rng.integers(2, size=actions) - np.arange(actions) / 2**20,
-    )
+    q = rng.integers(3, size=actions).astype(float)
+    means = rng.integers(2, size=actions) - np.arange(actions) / 2**20
     method = QLearning(alpha=1, epsilon=0, initial=np.array([q, q]))
     for paid in learn(bandit(means.tolist()), method, episodes=20, seed=seed).returns:
         taken = means.tolist().index(paid)

@@ -18,10 +18,8 @@ class Cart(gymnasium.Env):
     action_space = spaces.Discrete(3)
 
     def __init__(self, first=(0, 1, 1), later=(0, 1, 1), pay=1):
-        self.masks, self.pay = (
-            [{} if mask is None else {"action_mask": mask} for mask in (first, later)],
-            pay,
-        )
+        self.masks = [{} if mask is None else {"action_mask": mask} for mask in (first, later)]
+        self.pay = pay
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -30,14 +28,10 @@ class Cart(gymnasium.Env):
 
     def step(self, action):
         self.cell += 1
-        reward = self.pay * [9, 1, 2][int(np.dot(action, (1, 0)) if np.ndim(action) else action)]
-        return (
-            {"cell": self.cell, "battery": np.array([1])},
-            reward,
-            self.cell == 3,
-            False,
-            self.masks[1],
-        )
+        first_part = np.ravel(action)[0]
+        reward = self.pay * [9, 1, 2][first_part]
+        observation = {"cell": self.cell, "battery": np.array([1])}
+        return observation, reward, self.cell == 3, False, self.masks[1]
 
 
 def train(env, episodes=50, **options):
@@ -46,11 +40,8 @@ def train(env, episodes=50, **options):
 
 def test_a_saved_policy_checks_the_keys_and_form_of_an_observation(tmp_path):
     policy = Policy.load(train(Cart()).save(tmp_path / "cart.tabrl"))
-    assert (
-        policy.act({"battery": [1], "cell": 1})
-        == policy.act({"cell": 1, "battery": np.array([1.0])})
-        == 2
-    )
+    assert policy.act({"battery": [1], "cell": 1}) == 2
+    assert policy.act({"cell": 1, "battery": np.array([1.0])}) == 2
     assert policy.get({"battery": [0], "cell": 1}, "unmet") == "unmet"
     with pytest.raises(InputError, match="keys 'battery', 'cell', not 'battery', 'position'"):
         policy.get({"battery": [1], "position": 1})
@@ -75,7 +66,8 @@ def test_a_mask_that_cannot_be_followed_is_refused(masks, message):
 
 
 def test_a_mask_for_each_part_of_an_action():
-    env = Cart(*[(np.array([0, 1, 1], np.int8), np.array([0, 1], np.int8))] * 2)
+    mask = np.array([0, 1, 1], np.int8), np.array([0, 1], np.int8)
+    env = Cart(first=mask, later=mask)
     env.action_space = spaces.MultiDiscrete([3, 2])
     assert set(train(env).policy.values()) == {(2, 1)}
 

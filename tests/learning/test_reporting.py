@@ -51,15 +51,8 @@ def test_the_loss_is_measured_from_the_optimum_in_the_models_units(runs, in_cost
 
 @pytest.mark.parametrize("runs", [[], ["--runs", "5"]])
 def test_the_command_line_shows_the_optimum_and_the_loss(runs, capsys):
-    command = (
-        "cliff-walking",
-        "sarsa:alpha=0.2,epsilon=0.1",
-        "--episodes",
-        "900",
-        "--seed",
-        "0",
-        *runs,
-    )
+    method = "sarsa:alpha=0.2,epsilon=0.1"
+    command = "cliff-walking", method, "--episodes", "900", "--seed", "0", *runs
     assert re.search(r"\n  optimum +-13\n  loss +[1-9]", printed(capsys, *command))
     fields = json.loads(printed(capsys, *command, "--json"))
     assert fields["optimum"] == -13
@@ -101,7 +94,8 @@ def test_pairs_that_were_never_reached_count_as_barely_tried_unless_none_could_b
 
 def test_without_a_model_the_states_met_are_counted(capsys):
     command = "gym:FrozenLake-v1", "--live", "--discount", "0.9", "--json", "--seed", "0", "--steps"
-    early, late = (json.loads(printed(capsys, *command, steps)) for steps in ("9", "20000"))
+    early = json.loads(printed(capsys, *command, "9"))
+    late = json.loads(printed(capsys, *command, "20000"))
     assert early["barely_tried"] == early["reachable_pairs"] > 0
     assert (late["barely_tried"], late["reachable_pairs"]) == (0, 44)
     assert "optimum" not in late

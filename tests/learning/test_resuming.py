@@ -1,6 +1,7 @@
 """A learned policy is usable, and a run can be saved and continued."""
 
 import json
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -115,36 +116,42 @@ def test_only_the_same_job_is_resumed(changes, message):
         learn(**job | changes)
 
 
+def test_a_run_on_a_log_is_resumed_only_under_the_same_horizon():
+    """Every episode ends before either horizon, so the rows that are replayed are the same."""
+    log = tabrl.collect(LAKE, "uniform", episodes=20, seed=0)
+    longest = int(np.diff(log.first_row).max())
+    near = replace(log, declared_horizon=longest + 1)
+    far = replace(log, declared_horizon=longest + 2)
+    settings = {"method": QLearning(), "discount": 1, "passes": 3, "seed": 0}
+    part = learn(near, **settings, stop_after=50)
+    assert_same(learn(near, **settings, resume=part), learn(near, **settings))
+    for other in far, log:
+        with pytest.raises(InputError, match=rf"another horizon \({near.horizon}, and now"):
+            learn(other, **settings, resume=part)
+
+
 def test_a_policy_says_so_in_a_state_that_it_never_saw(tmp_path):
-    result = learn(
-        gymnasium.make("FrozenLake8x8-v1"), QLearning(), discount=0.9, steps=12, runs=20, seed=0
-    )
+    env = gymnasium.make("FrozenLake8x8-v1")
+    result = learn(env, QLearning(), discount=0.9, steps=12, runs=20, seed=0)
     assert result.visited.any(axis=0).sum() > result.visited[0].sum()
     policy = tabrl.Policy.load(result.save(tmp_path / "run.tabrl"))
     for state in range(64):
-        assert policy.get(state, "fallback") in (
-            range(4) if result.visited[0, state] else ["fallback"]
-        )
+        allowed = range(4) if result.visited[0, state] else ["fallback"]
+        assert policy.get(state, "fallback") in allowed
     with pytest.raises(InputError, match="never saw a decision in state 62"):
         policy(np.int64(62))
-    assert tabrl.rollout(
-        gymnasium.make("FrozenLake8x8-v1"), policy, discount=1, episodes=50, seed=0
-    ).unseen_states
+    assert tabrl.rollout(env, policy, discount=1, episodes=50, seed=0).unseen_states > 0
 
 
 def test_the_interval_of_roll_outs_covers_the_exact_value():
     best = tabrl.solve(LAKE)
-    intervals = np.array(
-        [tabrl.rollout(LAKE, best.policy, episodes=500, seed=seed).interval for seed in range(400)]
-    )
-    assert (
-        0.92
-        < np.mean((intervals[:, 0] < best.start_value) & (best.start_value < intervals[:, 1]))
-        < 0.98
-    )
-    live = tabrl.rollout(
-        gymnasium.make("FrozenLake-v1"), best.policy, discount=0.9, episodes=2000, seed=0
-    )
+    covered = []
+    for seed in range(400):
+        low, high = tabrl.rollout(LAKE, best.policy, episodes=500, seed=seed).interval
+        covered.append(low < best.start_value < high)
+    assert 0.92 < np.mean(covered) < 0.98
+    env = gymnasium.make("FrozenLake-v1")
+    live = tabrl.rollout(env, best.policy, discount=0.9, episodes=2000, seed=0)
     close(live.value, best.start_value, 0.01)
 
 
@@ -159,11 +166,8 @@ def test_the_command_line_stops_resumes_and_rolls_out(tmp_path, capsys):
     assert printed("--stop-after", 2000, "--out", tmp_path / "run.tabrl")["steps"] == 2000
     resumed = printed("--resume", tmp_path / "run.tabrl", "--rollouts", 100)
     assert resumed == printed("--rollouts", 100)
-    assert (
-        resumed["rollouts"]["interval"][0]
-        <= resumed["rollouts"]["value"]
-        <= resumed["rollouts"]["interval"][1]
-    )
+    low, high = resumed["rollouts"]["interval"]
+    assert low <= resumed["rollouts"]["value"] <= high
 
 
 @pytest.mark.parametrize("source", ["model", "tuples"])

@@ -16,7 +16,8 @@ from tabrl import MDP, InputError, QLearning, Simulator, learn
 class Board(gymnasium.Env):
     """Fill four cells. Cell ``i`` pays 1 as move number ``i``, and an occupied cell is illegal."""
 
-    observation_space, action_space = spaces.MultiBinary(4), spaces.Discrete(4, start=10)
+    observation_space = spaces.MultiBinary(4)
+    action_space = spaces.Discrete(4, start=10)
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -27,13 +28,8 @@ class Board(gymnasium.Env):
         assert not self.cells[action - 10], "an illegal move"
         reward = float(self.cells.sum() == action - 10)
         self.cells[action - 10] = 1
-        return (
-            self.cells,
-            reward,
-            self.cells.all(),
-            self.cells.all(),
-            {"action_mask": 1 - self.cells},
-        )
+        is_full = self.cells.all()
+        return self.cells, reward, is_full, is_full, {"action_mask": 1 - self.cells}
 
 
 def empty_board(rng):
@@ -61,11 +57,7 @@ def test_no_learner_picks_an_illegal_action(method):
     live = learn(Board(), method, episodes=1000, discount=1, runs=2, seed=0)
     assert live.returns[:, -100:].mean() > 3
     for board in live.policy:
-        assert not any(
-            board[action - 10]
-            for action in live.actions.items[:]
-            if live.policy.act(board) == action
-        )
+        assert not board[live.policy.act(board) - 10]
     simulated = learn(BOARD, method, episodes=1000, seed=0)
     assert simulated.lengths.max() == 4
     assert simulated.policy.indices[0] == 0
@@ -75,9 +67,8 @@ def test_a_live_environment_gives_the_values_of_its_table():
     env = gymnasium.make("Taxi-v4")
     result = learn(env, steps=30_000, discount=0.99, seed=0)
     assert result.q.shape == (500, 6)
-    assert tabrl.evaluate(
-        MDP.from_gymnasium(env, discount=0.99), result.policy
-    ).start_value == pytest.approx(6.327464)
+    model = MDP.from_gymnasium(env, discount=0.99)
+    assert tabrl.evaluate(model, result.policy).start_value == pytest.approx(6.327464)
 
 
 def test_live_runs_are_seeded_one_by_one():
@@ -105,9 +96,8 @@ class Loop(gymnasium.Env):
 
 
 def test_a_live_truncation_bootstraps():
-    result = learn(
-        gymnasium.wrappers.TimeLimit(Loop(), 5), QLearning(alpha=0.5), episodes=200, discount=0.9
-    )
+    env = gymnasium.wrappers.TimeLimit(Loop(), 5)
+    result = learn(env, QLearning(alpha=0.5), episodes=200, discount=0.9)
     assert result.values[result.states.index((6, ((1, 2),)))] == pytest.approx(10)
     assert result.cut_episodes == 200
     assert result.policy(Loop().reset()[0]).tolist() == [0, 0]
@@ -156,7 +146,8 @@ def origin(rng):
 
 def wander(state, action, rng):
     """A walk over a million by a million cells, that costs its distance from the origin."""
-    x, y = state[0] + rng.integers(-30, 31), state[1] + 2 * action - 1
+    x = state[0] + rng.integers(-30, 31)
+    y = state[1] + 2 * action - 1
     return (x, y), abs(x) + abs(y) + rng.random(), rng.random() < 0.02
 
 
@@ -172,9 +163,8 @@ WANDER = Simulator(
 
 def test_a_compiled_simulator_equals_the_plain_one_while_its_tables_grow():
     fast = learn(WANDER, QLearning(), steps=20_000, runs=2, seed=0)
-    plain = learn(
-        dataclasses.replace(WANDER, compiled=False), QLearning(), steps=20_000, runs=2, seed=0
-    )
+    uncompiled = dataclasses.replace(WANDER, compiled=False)
+    plain = learn(uncompiled, QLearning(), steps=20_000, runs=2, seed=0)
     assert 5000 < len(fast.states) < 40_000
     assert fast.states == plain.states
     close(fast.q, plain.q)
@@ -196,9 +186,10 @@ def test_a_growing_table_learns_what_a_whole_one_does():
 
 
 def test_a_compiled_simulator_follows_a_policy_and_logs_it():
-    log = tabrl.collect(
-        WANDER, lambda state: 1 if state[1] < 0 else {0: 0.25, 1: 0.75}, steps=5000, seed=0
-    ).to_frame()
+    def policy(state):
+        return 1 if state[1] < 0 else {0: 0.25, 1: 0.75}
+
+    log = tabrl.collect(WANDER, policy, steps=5000, seed=0).to_frame()
     assert set(log["behavior_prob"]) == {0.25, 0.75, 1}
     assert log.filter(pl.col("behavior_prob") < 1)["action"].mean() == pytest.approx(0.75, abs=0.03)
 
@@ -210,13 +201,11 @@ def test_a_simulator_that_cannot_compile_is_blamed_by_line():
         following = (state[0] + 1, 0)
         return following, prices[action], True
 
-    with pytest.raises(
-        InputError, match=f"line {step.__code__.co_firstlineno + 2}: step.*compiled=False"
-    ):
+    line = step.__code__.co_firstlineno + 2
+    with pytest.raises(InputError, match=f"line {line}: step.*compiled=False"):
         learn(Simulator(origin, step, 1), discount=1)
-    assert learn(
-        Simulator(origin, step, 1, compiled=False), QLearning(), episodes=1, discount=1
-    ).returns == [1]
+    uncompiled = Simulator(origin, step, 1, compiled=False)
+    assert learn(uncompiled, QLearning(), episodes=1, discount=1).returns == [1]
     with pytest.raises(InputError, match="step must return"):
         learn(Simulator(origin, lambda s, a, rng: ((s[0] / 2, 0), 1.0, False), 1), discount=1)
 

@@ -142,8 +142,7 @@ def _united(config: RunConfig, runs: Sequence[BatchResult]) -> tuple[Pairs, Esti
     pairs, all_places = config.source.unite([run.pairs for run in runs])
     size = BYTES_PER_PAIR * len(runs) * len(pairs)
     check_memory(size, f"The tables of {len(runs):,} runs", "Use fewer runs.")
-    initial = getattr(config.method, "initial", 0.0)
-    start = 0.0 if np.ndim(initial) else config.source.sign * initial
+    start = config.source.sign * config.method.initial_value()
     untouched = Estimates(
         q=np.full((1, len(pairs)), start, np.float64),
         v=np.full((1, len(pairs.states)), start, np.float64),
