@@ -1,4 +1,4 @@
-"""Environments as people write them: their tables, seeds and masks, and the advice for those that do not fit."""
+"""Environments as people write them: tables, seeds, masks, and advice for misfits."""
 
 import random
 import re

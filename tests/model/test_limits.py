@@ -1,4 +1,4 @@
-"""Input past a limit, and processes that cannot do the work, get a refusal in place of a hang or a traceback."""
+"""Input past a limit, and processes that cannot do the work, get a refusal and never hang."""
 
 import subprocess
 import sys
@@ -59,7 +59,8 @@ import resource, numpy, psutil, tabrl
 tabrl.problems.random_walk()
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 300_000_000, -1))
 try:
-    tabrl.MDP.from_arrays(numpy.broadcast_to(1 / 6000, (6000, 1, 6000)), numpy.ones(6000), discount=0.9)
+    P = numpy.broadcast_to(1 / 6000, (6000, 1, 6000))
+    tabrl.MDP.from_arrays(P, numpy.ones(6000), discount=0.9)
 except tabrl.InputError as error:
     print(error)
 """

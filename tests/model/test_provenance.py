@@ -10,6 +10,7 @@ import pytest
 
 import tabrl
 from tabrl import MDP, InputError
+from tabrl.io.archive.migrations import migrated
 
 TRAP = pl.DataFrame(
     [
@@ -36,8 +37,9 @@ def test_a_start_is_given_or_the_default():
 def test_where_a_file_does_not_say_the_start_itself_tells():
     saved = tabrl.load(Path(__file__).parents[1] / "files/saved/format-1/model.tabrl")
     assert saved.start_given == (np.ptp(saved.start) > 0)
-    assert replace(saved.with_start("worn"), start_given=None).start_given is True
-    assert replace(saved.with_start(None), start_given=None).start_given is False
+    for start, is_given in ("worn", True), (None, False):
+        fields = {"pairs": saved.pairs, "start": saved.with_start(start).start}
+        assert migrated("MDP", fields, version=1)["start_given"] is is_given
 
 
 def test_an_ending_that_was_not_declared_beside_others_is_remembered():

@@ -5,59 +5,67 @@ import copy
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
+from tabrl._core.aliases import UserInput, UserLabel
 from tabrl.errors import InputError
 
-STEPS = 2000
-# For a table with chances: enough to tell 0.5 from 0.46 in a pair that is always taken.
+# A Gymnasium environment or wrapper, which may have attributes that Gymnasium does not declare.
+type Environment = Any
+# P[state][action] lists (probability, next_state, reward, terminated), in dicts or lists.
+type TransitionTable = Any
+
+STEPS = 2000  # of a trial; more would reach rarer states, and slow every build
+# For a table with random outcomes: enough to tell 0.5 from 0.46 in a pair that is always taken.
 RANDOM_STEPS = 20_000
 SAME_RESETS = 200  # that must agree for the start to count as fixed
-RANDOM_RESETS = 20_000
-FALSE_ALARM = 1e-9  # the chance, at most, of refusing a table that is true
+RANDOM_RESETS = 20_000  # their root sets the standard error of an estimated start: 0.7%
+FALSE_ALARM = 1e-9  # the probability, at most, of refusing a table that is true
 REWARD_SLACK = 1e-6  # relative; enough for float32
 
 
 class Outcome(NamedTuple):
-    next_state: Any  # None at an ending, after which it makes no difference
+    next_state: int | None  # None at an ending, after which it makes no difference
     reward: float
 
     def __str__(self) -> str:
-        return f"{'an ending' if self.next_state is None else f'state {self.next_state}'} with reward {self.reward:g}"
+        where = "an ending" if self.next_state is None else f"state {self.next_state}"
+        return f"{where} with reward {self.reward:g}"
+
+
+type Distribution = dict[Outcome, float]  # of one pair, in the table's order
 
 
 class Tally(NamedTuple):
-    """How often something happened in some tries, each with the same chance."""
+    """How often something happened in some tries, each with the same probability."""
 
     what: str
     times: int
     tries: int
-    chance: float
+    probability: float
 
     def surprise(self) -> float:
-        """Return the log of how much likelier the count is with its chance drawn from Beta(½, ½).
+        """Return the log of how much likelier the count is with a probability from Beta(½, ½).
 
         By Ville's inequality it exceeds x with probability below exp(−x), however the tries were
         chosen.
         """
-        misses = self.tries - self.times
-        if self.chance >= 1:
+        if self.probability >= 1:
             return 0.0
-        mixed = (
-            math.lgamma(self.times + 0.5) + math.lgamma(misses + 0.5) - math.lgamma(self.tries + 1)
-        )
-        return (
-            mixed
-            - math.log(math.pi)
-            - self.times * math.log(self.chance)
-            - misses * math.log1p(-self.chance)
-        )
+        hits = self.times
+        misses = self.tries - hits
+        log_beta = math.lgamma(hits + 0.5) + math.lgamma(misses + 0.5) - math.lgamma(self.tries + 1)
+        log_mixture = log_beta - math.log(math.pi)  # π is B(½, ½)
+        log_hits = hits * math.log(self.probability)
+        log_misses = misses * math.log1p(-self.probability)
+        return log_mixture - log_hits - log_misses
 
 
-def rows_of(P: Any, state: Any, action: Any) -> Sequence[Any]:
+def rows_of(P: TransitionTable, state: UserLabel, action: UserLabel) -> Sequence[UserInput]:
     """Return ``P[state][action]``, or nothing if the table lacks it."""
     try:
         rows = P[state][action]
@@ -66,46 +74,47 @@ def rows_of(P: Any, state: Any, action: Any) -> Sequence[Any]:
     return rows if isinstance(rows, list) else list(rows)
 
 
-def values_of(space: Any) -> range:
+def values_of(space: Discrete[np.int64]) -> range:
+    """Return the observations or actions of a space, which need not start at 0."""
     return range(int(space.start), int(space.start + space.n))
 
 
-def steps_fault(env: Any) -> str | None:
+def steps_fault(env: Environment) -> str | None:
     """Take random steps, and describe a step or a frequency that the table ``env.P`` rules out."""
-    P, actions = env.P, values_of(env.action_space)
-    is_random = any(
-        len(rows_of(P, s, a)) > 1 for s in values_of(env.observation_space) for a in actions
-    )
-    chances: dict[Any, dict[int, dict[Outcome, float]]] = {}
-    seen: dict[tuple[Any, int], Counter[Outcome]] = defaultdict(Counter)
+    P = env.P
+    states = values_of(env.observation_space)
+    actions = values_of(env.action_space)
+    is_random = any(len(rows_of(P, state, action)) > 1 for state in states for action in actions)
+    draws = np.random.default_rng(0).random(RANDOM_STEPS if is_random else STEPS).tolist()
+    promised: dict[int, dict[int, Distribution]] = {}  # by state and legal action
+    seen: dict[tuple[int, int], Counter[Outcome]] = defaultdict(Counter)
     with _trial_copy(env) as trial:
         state = _observed(trial.reset(seed=0))
-        for draw in np.random.default_rng(0).random(RANDOM_STEPS if is_random else STEPS).tolist():
-            if state not in chances:
-                chances[state] = {
-                    a: _chances(rows_of(P, state, a)) for a in actions if rows_of(P, state, a)
-                }
-            if not chances[state]:
+        for draw in draws:
+            if state not in promised:
+                promised[state] = _distributions(P, state, actions)
+            legal = list(promised[state])
+            if not legal:
                 state = _observed(trial.reset())
                 continue
-            action = list(chances[state])[int(draw * len(chances[state]))]
+            action = legal[int(draw * len(legal))]
             successor, reward, terminated, truncated = _stepped(trial, action)
             happened = Outcome(None if terminated else successor, reward)
-            listed = _listed(happened, chances[state][action])
+            listed = _listed(happened, promised[state][action])
             if listed is None:
-                return (
-                    f"action {action} in state {state} gave {happened}, which its table P rules out"
-                )
+                return f"{_event(state, action, happened)}, which its table P rules out"
             seen[state, action][listed] += 1
             state = _observed(trial.reset()) if terminated or truncated else successor
-    odd = _too_rare(list(_tallies(seen, chances)))
+    odd = _first_unlikely(list(_tallies(seen, promised)))
+    if odd is None:
+        return None
     return (
-        odd
-        and f"{odd.what} in {odd.times:,} of {odd.tries:,} tries, where its table P says {odd.chance:.4g}"
+        f"{odd.what} in {odd.times:,} of {odd.tries:,} tries, where its table P says "
+        f"{odd.probability:.4g}"
     )
 
 
-def start_of(env: Any) -> tuple[dict[int, float], tuple[str, ...]]:
+def start_of(env: Environment) -> tuple[dict[int, float], tuple[str, ...]]:
     """Return the probability of each start, and a note if it is only an estimate."""
     with _trial_copy(env) as trial:
         starts = Counter(_observed(trial.reset(seed=seed)) for seed in range(SAME_RESETS))
@@ -114,10 +123,11 @@ def start_of(env: Any) -> tuple[dict[int, float], tuple[str, ...]]:
             return dict.fromkeys(starts, 1.0), ()
         starts.update(_observed(trial.reset()) for _ in range(RANDOM_RESETS - SAME_RESETS))
     if declared is not None:
-        chances = {s: float(p) for s, p in zip(values_of(env.observation_space), declared) if p > 0}
-        tallies = [Tally("", starts[state], RANDOM_RESETS, p) for state, p in chances.items()]
-        if starts.keys() <= chances.keys() and not _too_rare(tallies):
-            return chances, ()
+        states = values_of(env.observation_space)
+        promised = {state: float(p) for state, p in zip(states, declared) if p > 0}
+        tallies = [Tally("", starts[state], RANDOM_RESETS, p) for state, p in promised.items()]
+        if starts.keys() <= promised.keys() and _first_unlikely(tallies) is None:
+            return promised, ()
     if len(starts) == 1:
         return dict.fromkeys(starts, 1.0), ()
     note = (
@@ -130,7 +140,7 @@ def start_of(env: Any) -> tuple[dict[int, float], tuple[str, ...]]:
 
 
 @contextlib.contextmanager
-def _trial_copy(env: Any) -> Iterator[Any]:
+def _trial_copy(env: Environment) -> Iterator[Environment]:
     """Yield a copy to try out. The environment and the global generators stay as they were."""
     try:
         trial = copy.deepcopy(env, {id(env.P): env.P})
@@ -140,7 +150,8 @@ def _trial_copy(env: Any) -> Iterator[Any]:
             "as in MDP.from_gymnasium(env.get_wrapper_attr('P'), discount=…, start=…).",
         ) from None
     trial.unwrapped.render_mode = None
-    numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
+    numpy_state = np.random.get_state(legacy=False)  # noqa: NPY002
+    python_state = random.getstate()
     try:
         yield trial
     finally:
@@ -148,7 +159,7 @@ def _trial_copy(env: Any) -> Iterator[Any]:
         random.setstate(python_state)
 
 
-def _observed(opening: Any) -> int:
+def _observed(opening: object) -> int:
     if not (isinstance(opening, tuple) and len(opening) == 2):
         raise InputError(
             f"An environment's reset must return (observation, info), not {opening!r:.80}.",
@@ -156,7 +167,7 @@ def _observed(opening: Any) -> int:
     return int(opening[0])
 
 
-def _stepped(trial: Any, action: int) -> tuple[int, float, bool, bool]:
+def _stepped(trial: Environment, action: int) -> tuple[int, float, bool, bool]:
     answer = trial.step(action)
     try:
         observation, reward, terminated, truncated, _ = answer
@@ -168,21 +179,28 @@ def _stepped(trial: Any, action: int) -> tuple[int, float, bool, bool]:
         ) from None
 
 
-def _chances(rows: Sequence[Any]) -> dict[Outcome, float]:
-    """Return the distinct outcomes of a pair's rows that can happen, in the table's order."""
-    chances: dict[Outcome, float] = {}
-    for probability, next_state, reward, terminated in rows:
-        if probability > 0:
-            outcome = Outcome(None if terminated else int(next_state), float(reward))
-            outcome = _listed(outcome, chances) or outcome
-            chances[outcome] = chances.get(outcome, 0.0) + float(probability)
-    return chances
+def _event(state: int, action: int, outcome: Outcome) -> str:
+    return f"action {action} in state {state} gave {outcome}"
 
 
-def _listed(happened: Outcome, chances: Mapping[Outcome, float]) -> Outcome | None:
-    if happened in chances:
+def _distributions(P: TransitionTable, state: int, actions: range) -> dict[int, Distribution]:
+    """Return the distinct outcomes that can happen, for each action that a state has."""
+    distributions: dict[int, Distribution] = {}
+    for action in actions:
+        for probability, next_state, reward, terminated in rows_of(P, state, action):
+            distribution = distributions.setdefault(action, {})
+            if probability > 0:
+                outcome = Outcome(None if terminated else int(next_state), float(reward))
+                outcome = _listed(outcome, distribution) or outcome
+                distribution[outcome] = distribution.get(outcome, 0.0) + float(probability)
+    return distributions
+
+
+def _listed(happened: Outcome, distribution: Distribution) -> Outcome | None:
+    """Return the outcome of a distribution that is the same but for rounding, if any is."""
+    if happened in distribution:
         return happened
-    for outcome in chances:
+    for outcome in distribution:
         is_close = math.isclose(outcome.reward, happened.reward, rel_tol=REWARD_SLACK)
         if is_close and outcome.next_state == happened.next_state:
             return outcome
@@ -190,27 +208,28 @@ def _listed(happened: Outcome, chances: Mapping[Outcome, float]) -> Outcome | No
 
 
 def _tallies(
-    seen: Mapping[tuple[Any, int], Counter[Outcome]],
-    chances: Mapping[Any, Mapping[int, Mapping[Outcome, float]]],
+    seen: Mapping[tuple[int, int], Counter[Outcome]],
+    promised: Mapping[int, Mapping[int, Distribution]],
 ) -> Iterator[Tally]:
-    """Yield a tally for each outcome, and a joint one for those alike in place and chance."""
-    pooled: dict[Hashable, Tally] = {}
+    """Yield a tally for each outcome, and a joint one for those alike in place and probability.
+
+    The joint ones show a fault that all pairs share, where each pair is tried too seldom.
+    """
+    pooled: dict[tuple[int, float], Tally] = {}
     for (state, action), counts in seen.items():
-        for place, (outcome, chance) in enumerate(chances[state][action].items()):
-            what = f"action {action} in state {state} gave {outcome}"
-            yield Tally(what, counts[outcome], counts.total(), chance)
-            key = place, chance
-            before = pooled.get(key, Tally(f"{what}, or another pair did the like,", 0, 0, chance))
-            pooled[key] = Tally(
-                before.what,
-                before.times + counts[outcome],
-                before.tries + counts.total(),
-                chance,
-            )
+        tries = counts.total()
+        for place, (outcome, probability) in enumerate(promised[state][action].items()):
+            what = _event(state, action, outcome)
+            times = counts[outcome]
+            yield Tally(what, times, tries, probability)
+            empty = Tally(f"{what}, or another pair did the like,", 0, 0, probability)
+            before = pooled.get((place, probability), empty)
+            after = before._replace(times=before.times + times, tries=before.tries + tries)
+            pooled[place, probability] = after
     yield from pooled.values()
 
 
-def _too_rare(tallies: Sequence[Tally]) -> Tally | None:
+def _first_unlikely(tallies: Sequence[Tally]) -> Tally | None:
     """Return the first tally that chance cannot explain, allowing for how many were looked at."""
     threshold = math.log(max(len(tallies), 1) / FALSE_ALARM)
     return next((tally for tally in tallies if tally.surprise() > threshold), None)

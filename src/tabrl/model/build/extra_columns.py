@@ -12,13 +12,13 @@ from tabrl._core.arrays import Floats
 from tabrl.errors import InputError, suggestion
 from tabrl.io.tables.codes import Codes, combine
 from tabrl.io.tables.reader import Table
+from tabrl.model.checks import GUESSING_SLACK
 
 # The keys of columns= that say which column means this, or with None that none does.
-MEANINGS = (
-    "step",
-    "duration",
-)
+MEANINGS = ("step", "duration")
+type Meanings = Mapping[str, str | None]
 
+# Headers, as words in lower case with single spaces.
 _UNITS = "second|sec|minute|min|hour|hr|h|day|week|wk|month|quarter|year|yr"
 _STEP = re.compile(
     r"(time|decision|plan|planning|fiscal|budget|calendar|project)? ?"
@@ -27,16 +27,18 @@ _STEP = re.compile(
     r"|t|jahr|monat|woche|periode|période|année|mois|año|mes|periodo|anno",
 )
 _DURATION = re.compile(
-    rf".*\b(duration|sojourn|elapsed|durée|duree|duración|duracion|durata)\b.*|\w*dauer\b.*|dt|tau|delta t|length"
-    rf"|(holding|transition|step|action) (time|length)|time (taken|spent)|({_UNITS}|step|period)s"
+    r".*\b(duration|sojourn|elapsed|durée|duree|duración|duracion|durata)\b.*|\w*dauer\b.*"
+    r"|dt|tau|delta t|length"
+    r"|(holding|transition|step|action) (time|length)|time (taken|spent)"
+    rf"|({_UNITS}|step|period)s"
     rf"|(.* )?(time|length|takes|lasts) (in )?({_UNITS})s?",
 )
-_IGNORE = "pass columns={{{!r}: None}} to ignore the column"
-SUM_SLACK = 0.011  # the most by which typed probabilities may miss their sum
+_HEADERS = {"step": _STEP, "duration": _DURATION}
+_ONE_OR_BLANK = re.compile(r"\s*(1([.,]0*)?|nan)?\s*")
 
 
 @dataclass(frozen=True)
-class Rows:
+class Moves:
     """The (rows,) columns of a model's table that say what follows what, with labels as codes."""
 
     state: Codes
@@ -54,67 +56,61 @@ class Rows:
 
     @functools.cached_property
     def sum_to_one(self) -> bool:
-        return bool((abs(np.bincount(self.pair, self.weight) - 1) <= SUM_SLACK).all())
+        sums = np.bincount(self.pair, self.weight)
+        return bool((abs(sums - 1) <= GUESSING_SLACK).all())
 
 
-def refuse_extra_meanings(table: Table, declared: Mapping[str, str | None], rows: Rows) -> None:
+def refuse_extra_meanings(table: Table, declared: Meanings, moves: Moves) -> None:
     """Refuse a table whose steps have durations, or whose rows hold only at some steps or cases."""
     for meaning, header in declared.items():
         if header is not None and header not in table.unused():
-            raise InputError(
-                f"{table.name} has no column {header!r} for {meaning}.{suggestion(header, table.unused())}",
-            )
+            hint = suggestion(header, table.unused())
+            raise InputError(f"{table.name} has no column {header!r} for {meaning}.{hint}")
     for column in table.others():
-        if _means("duration", _DURATION, column.name, declared) and not _is_always_one(column):
+        if _means("duration", column.name, declared) and not _is_always_one(column):
             raise InputError(
                 f"{table.name}: the column {column.name!r} says how long a step lasts, and tabrl "
                 "cannot use that: all steps of a model take the same time. Split longer steps "
-                f"with states of their own, or {_IGNORE.format('duration')} and count each row as "
-                "one step.",
+                "with states of their own, or pass columns={'duration': None} to ignore the "
+                "column and count each row as one step.",
             )
-        if declared.get("step", column.name) is None or column.dtype.is_nested():
+        may_pool = "step" in declared and declared["step"] is None
+        if may_pool or column.dtype.is_nested():
             continue
-        is_step = _means("step", _STEP, column.name, declared) and _splits(
-            rows.state,
-            _codes(column),
-        )
-        if is_step or (not rows.sum_to_one and _stacks_models(table, column, rows)):
+        is_step = _means("step", column.name, declared) and _splits(moves.state, _codes(column))
+        if is_step or (not moves.sum_to_one and _stacks_models(table, column, moves)):
             raise InputError(
                 f"{table.name}: the rows differ by the column "
                 f"{column.name or '(without a header)'!r}, and tabrl cannot use that: a model's "
                 "rows hold at every step and in every case. Keep the rows of one of its values, "
-                f"make it a part of the state, or {_IGNORE.format('step')} and pool the rows.",
+                "make it a part of the state, or pass columns={'step': None} to ignore the column "
+                "and pool the rows.",
             )
 
 
-def _means(
-    meaning: str,
-    pattern: re.Pattern[str],
-    header: str,
-    declared: Mapping[str, str | None],
-) -> bool:
+def _means(meaning: str, header: str, declared: Meanings) -> bool:
+    """Whether a header has a meaning, by what the user declared or else by its words."""
     if meaning in declared:
         return header == declared[meaning]
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)
-    forms = spaced, re.split(r"[(\[]", spaced)[0]  # with and without a unit in brackets
-    return any(
-        pattern.fullmatch(" ".join(re.findall(r"[^\W_]+", form)).casefold()) for form in forms
-    )
+    without_unit = re.split(r"[(\[]", spaced)[0]
+    return any(_HEADERS[meaning].fullmatch(_words(form)) for form in (spaced, without_unit))
+
+
+def _words(header: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", header)).casefold()
 
 
 def _is_always_one(column: pl.Series) -> bool:
     cells = column.to_list() if column.dtype == pl.Object else column.unique().to_list()
-    return all(
-        cell is None or re.fullmatch(r"\s*(1([.,]0*)?|nan)?\s*", str(cell)) for cell in cells
-    )
+    return all(cell is None or _ONE_OR_BLANK.fullmatch(str(cell)) for cell in cells)
 
 
 def _codes(column: pl.Series) -> Codes:
+    """Return (rows,) one code for each distinct cell, with 0 for an empty one."""
     if column.dtype == pl.Object:
-        column = pl.Series(
-            [None if cell is None else str(cell) for cell in column],
-            dtype=pl.String,
-        )
+        texts = [None if cell is None else str(cell) for cell in column]
+        column = pl.Series(texts, dtype=pl.String)
     return column.rank("dense").fill_null(0).to_numpy().astype(np.int32)
 
 
@@ -128,23 +124,25 @@ def _splits(group: Codes, value: Codes) -> bool:
     return bool(_within(group, value).max() + 1 > len(np.unique(group)))
 
 
-def _stacks_models(table: Table, column: pl.Series, rows: Rows) -> bool:
+def _stacks_models(table: Table, column: pl.Series, moves: Moves) -> bool:
     """Whether a column divides some pair's rows into several complete sets of outcomes."""
-    pair, weight = rows.pair, rows.weight
     value = _codes(column)
     if len(np.unique(value)) == len(value) > 2:  # it numbers the rows, or comments on each
         return False
-    typed = ~table.cells.is_blank(column)
-    as_above = value[np.maximum.accumulate(np.where(typed, np.arange(len(value)), 0))]
-    for reading in value, as_above:
-        if not _splits(pair, reading):
-            continue
+    is_typed = ~table.cells.is_blank(column)
+    last_typed = np.maximum.accumulate(np.where(is_typed, np.arange(len(value)), 0))
+    filled_down = value[last_typed]
+    return _tells_sets_apart(moves, value) or _tells_sets_apart(moves, filled_down)
+
+
+def _tells_sets_apart(moves: Moves, value: Codes) -> bool:
+    if not _splits(moves.pair, value):
+        return False
+    if moves.weight.max() <= 1:
         # Probabilities: each set sums to 1, or to more if another column divides it further.
-        if weight.max() <= 1:
-            sums = np.bincount(_within(pair, reading), weight)
-            if (abs(sums - np.maximum(sums.round(), 1)) <= SUM_SLACK * sums).all():
-                return True
-        elif rows.outcome.max() + 1 < len(value) == _within(rows.outcome, reading).max() + 1:
-            # Counts: some outcomes are repeated, but none within one set.
-            return True
-    return False
+        sums = np.bincount(_within(moves.pair, value), moves.weight)
+        nearest_whole = np.maximum(sums.round(), 1)
+        return bool((abs(sums - nearest_whole) <= GUESSING_SLACK * sums).all())
+    # Counts: some outcomes are repeated, but none within one set.
+    has_repeats = moves.outcome.max() + 1 < len(value)
+    return bool(has_repeats and _within(moves.outcome, value).max() + 1 == len(value))

@@ -3,10 +3,11 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Unpack
 
 import numpy as np
 
+from tabrl._core.aliases import TableLike, UserInput
+from tabrl._core.arrays import Integers
 from tabrl._core.labels import is_slip, text_of
 from tabrl._core.resources import within_memory
 from tabrl._core.validation import check_number
@@ -23,10 +24,12 @@ from tabrl.io.tables.columns import (
     ReadOptions,
 )
 from tabrl.io.tables.reader import Table, read_table
-from tabrl.model.build.assemble import TOO_LARGE, from_outcomes, worst_reward
-from tabrl.model.build.extra_columns import MEANINGS, SUM_SLACK, Rows, refuse_extra_meanings
-from tabrl.model.checks import SLACK
-from tabrl.model.mdp import MDP
+from tabrl.model.build.assembly import TOO_LARGE, assemble
+from tabrl.model.build.draft import OutcomeTable
+from tabrl.model.build.extra_columns import MEANINGS, Meanings, Moves, refuse_extra_meanings
+from tabrl.model.build.options import ModelOptions
+from tabrl.model.checks import GUESSING_SLACK, SLACK
+from tabrl.model.data import ModelArrays
 
 COLUMNS = (
     STATE,
@@ -39,64 +42,50 @@ COLUMNS = (
     Column("reward_std", "number", "reward_sd cost_std cost_sd std"),
     Column("idoutcome"),  # CRAAM stacks several models in one file, and numbers them here
 )
-MOST_COMPARED = 100_000  # pairs of labels; a larger table was not typed
+MOST_LABEL_PAIRS = 100_000  # compared for slips of the hand; a larger table was not typed
 
 
 @within_memory("Reading this table", TOO_LARGE)
-def read_model(
-    source: Any,
-    *,
-    discount: float,
-    start: Any = None,
-    terminal: Any = (),
-    terminal_reward: str | None = None,
-    normalize: bool = False,
-    **options: Unpack[ReadOptions],
-) -> MDP:
+def from_table(source: TableLike, options: ModelOptions, reading: ReadOptions) -> ModelArrays:
     """See ``MDP.from_table``."""
-    check_number("discount", discount, 0, 1)
-    options["columns"], declared = _without_meanings(options.get("columns"))
-    table = read_table(source, COLUMNS, **options).filled_down("state", "action")
-    if "idoutcome" in table and (models := table.ids("idoutcome").max() + 1) > 1:
-        raise InputError(
-            f"{table.name} holds {models:,} models, told apart by the column {table.header('idoutcome')!r}. "
-            "Keep the rows of one of them."
-        )
+    check_number("discount", options.discount, 0, 1)  # before the reading, which may be long
+    reading = reading.copy()
+    reading["columns"], declared = _split_columns(reading.get("columns"))
+    table = read_table(source, COLUMNS, **reading).filled_down("state", "action")
+    _refuse_several_models(table)
+
     unit = table.one_of("reward", "cost")
+    options = options._replace(in_costs=unit == "cost")
     states, (state, next_state) = table.labels("state", "next_state")
     actions, (action,) = table.labels("action")
     probability, rounding = table.probabilities("probability", state, action, slack=SLACK)
-    refuse_extra_meanings(table, declared, Rows(state, action, next_state, probability))
-    mdp = from_outcomes(
+    moves = Moves(state, action, next_state, probability)
+    refuse_extra_meanings(table, declared, moves)
+    outcomes = OutcomeTable(
         states,
         actions,
         state=state,
         action=action,
         next_state=next_state,
         probability=probability,
-        reward=table.numbers(unit, infinity=worst_reward(unit == "cost")),
+        reward=table.numbers(unit, infinity=options.worst_reward),
         ends=table.flags("terminated") if "terminated" in table else None,
         reward_std=table.numbers("reward_std", blank=0) if "reward_std" in table else None,
         rounding=rounding,
         place=table.where,
-        discount=discount,
-        start=start,
-        terminal=terminal,
-        terminal_reward=terminal_reward,
-        in_costs=unit == "cost",
-        normalize=normalize,
     )
-    if table.cells.by_hand and options.get("spellings") != "keep":
-        position = mdp.states.positions(states)[state]  # the model may have left states out
-        _refuse_misspelt_state(table, mdp, position, entered=start is not None and mdp.start > 0)
+    model = assemble(outcomes.draft(), options)
+
+    if table.cells.by_hand and reading.get("spellings") != "keep":
+        _refuse_misspelt_state(table, model, model.states.positions(states)[state])
     notes = table.notes("the model")
-    if normalize:
-        notes += _scaled_up(table, Rows(state, action, next_state, probability))
-    return replace(mdp, notes=notes + mdp.notes)
+    if options.normalize:
+        notes += _notes_on_rescaling(table, moves)
+    return replace(model, notes=notes + model.notes)
 
 
-def _without_meanings(columns: Any) -> tuple[Any, dict[str, str | None]]:
-    """Split ``columns=`` into the names of a model's columns, and what it says of the step and the duration."""
+def _split_columns(columns: UserInput) -> tuple[UserInput, Meanings]:
+    """Split ``columns=`` into the names of a model's columns, and the declared ``MEANINGS``."""
     if not isinstance(columns, Mapping):
         return columns, {}
     ours = [column.name for column in COLUMNS]
@@ -107,28 +96,51 @@ def _without_meanings(columns: Any) -> tuple[Any, dict[str, str | None]]:
     return {key: header for key, header in columns.items() if key not in declared}, declared
 
 
-def _scaled_up(table: Table, rows: Rows) -> tuple[str, ...]:
-    """Point out probabilities that fall short of 1, where rescaling may have covered up a missing row."""
-    short = (np.bincount(rows.pair, rows.weight) < 1 - SUM_SLACK)[rows.pair]
-    if rows.weight.max() > 1 or not short.any():
+def _refuse_several_models(table: Table) -> None:
+    if "idoutcome" not in table:
+        return
+    models = table.ids("idoutcome").max() + 1
+    if models > 1:
+        raise InputError(
+            f"{table.name} holds {models:,} models, told apart by the column "
+            f"{table.header('idoutcome')!r}. Keep the rows of one of them."
+        )
+
+
+def _notes_on_rescaling(table: Table, moves: Moves) -> tuple[str, ...]:
+    """Point out probabilities that fall short of 1, since rescaling may hide a missing row."""
+    are_counts = moves.weight.max() > 1
+    falls_short = (np.bincount(moves.pair, moves.weight) < 1 - GUESSING_SLACK)[moves.pair]
+    if are_counts or not falls_short.any():
         return ()
+    where = table.where(np.flatnonzero(falls_short))
     return (
-        f"Probabilities that sum to less than 1 were scaled up ({table.where(np.flatnonzero(short))}). If the rest is "
-        "the chance of staying put, add rows for that instead.",
+        f"Probabilities that sum to less than 1 were scaled up ({where}). If the rest is the "
+        "chance of staying put, add rows for that instead.",
     )
 
 
-def _refuse_misspelt_state(table: Table, mdp: MDP, state: Any, entered: Any) -> None:
-    """A slip on all rows of an action passes every other check, and takes that action from the state that was meant."""
-    pairs = mdp.pairs
-    entered = entered | (np.bincount(mdp.next_state, minlength=len(mdp.states)) > 0)
+def _refuse_misspelt_state(table: Table, model: ModelArrays, state: Integers) -> None:
+    """Refuse a state that nothing enters, if it has the missing actions of one spelt nearly alike.
+
+    A slip on all rows of an action passes every other check. ``state`` is each row's position in
+    the model, or −1 if the model has left its state out.
+    """
+    pairs = model.pairs
+    entered = np.bincount(model.next_state, minlength=len(model.states)) > 0
+    if model.start_given:
+        entered |= model.start > 0
     entered[state[state >= 0][0]] = True  # tables tend to open with their start
     orphans = np.flatnonzero(pairs.live & ~entered).tolist()
-    for s in orphans if len(orphans) * len(mdp.states) <= MOST_COMPARED else ():
-        label, own = text_of(mdp.states[s]), set(mdp.legal_actions(mdp.states[s]))
-        for other in itertools.compress(mdp.states, pairs.live & entered):
-            if is_slip(label, text_of(other)) and own.isdisjoint(mdp.legal_actions(other)):
+    if len(orphans) * len(model.states) > MOST_LABEL_PAIRS:
+        return
+    for orphan in orphans:
+        text = text_of(model.states[orphan])
+        actions = set(pairs.legal_actions(model.states[orphan]))
+        for other in itertools.compress(model.states, pairs.live & entered):
+            if is_slip(text, text_of(other)) and actions.isdisjoint(pairs.legal_actions(other)):
                 raise InputError(
-                    f"{table.where(np.flatnonzero(state == s))}: nothing leads to the state {label!r}, and {other!r} "
-                    "lacks its actions. Spell them alike, or pass spellings='keep' if they are two states."
+                    f"{table.where(np.flatnonzero(state == orphan))}: nothing leads to the state "
+                    f"{text!r}, and {other!r} lacks its actions. Spell them alike, or pass "
+                    "spellings='keep' if they are two states."
                 )

@@ -1,14 +1,17 @@
 """The arguments of ``from_arrays`` and ``from_pairs``, matched by label and made plain arrays."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
+from tabrl._core.aliases import UserInput, UserLabel
+from tabrl._core.arrays import AnyArray
 from tabrl._core.labels import Labels, as_labels
 from tabrl._core.validation import check_choice
 from tabrl.errors import InputError
 from tabrl.model.build.labelled import (
+    Filler,
     Labelled,
     has_labels,
     holds_pairs,
@@ -24,36 +27,39 @@ from tabrl.model.checks import is_numbered
 LAYOUTS = {"state-first": "P[state, action, next]", "action-first": "P[action, state, next]"}
 
 
-class Arrays(NamedTuple):
+class GivenArrays(NamedTuple):
     """The arguments of ``from_arrays`` that may carry labels, and those that name them."""
 
-    P: Any
-    R: Any
-    legal: Any
+    P: UserInput
+    R: UserInput
+    legal: UserInput
     layout: str | None
-    states: Iterable[Any] | None
-    actions: Iterable[Any] | None
+    states: Iterable[UserLabel] | None
+    actions: Iterable[UserLabel] | None
 
 
 def settle_layout(shape: tuple[int, ...], layout: str | None) -> str:
     """Return the layout of a ``P`` of this shape, or ask for it."""
     if layout is not None:
         check_choice("layout", layout, LAYOUTS)
-    fitting = [
-        name for axis, name in enumerate(LAYOUTS) if len(shape) == 3 and shape[axis] == shape[2]
-    ]
-    if layout in fitting or (layout is None and fitting and (len(fitting) == 1 or shape[2] == 1)):
-        return layout or fitting[0]
+    fitting = []
+    if len(shape) == 3:  # a layout's place in LAYOUTS is also the axis of its states
+        fitting = [name for axis, name in enumerate(LAYOUTS) if shape[axis] == shape[2]]
+    if layout is not None and layout in fitting:
+        return layout
+    if layout is None and (len(fitting) == 1 or shape == (1, 1, 1)):
+        return fitting[0]
     choices = " or ".join(f"layout={name!r} for {form}" for name, form in LAYOUTS.items())
     if layout is None and fitting:
         raise InputError(f"P has shape {shape}, which fits both layouts. Pass {choices}.")
     tried = f"layout={layout!r}" if layout else "either layout"
     raise InputError(
-        f"P has shape {shape}, which does not fit {tried}. Use {choices}, or MDP.from_pairs for one row per pair.",
+        f"P has shape {shape}, which does not fit {tried}. Use {choices}, or MDP.from_pairs for "
+        "one row per pair.",
     )
 
 
-def matched_arrays(given: Arrays, shape: tuple[int, ...] | None) -> Arrays:
+def matched_arrays(given: GivenArrays, shape: tuple[int, ...] | None) -> GivenArrays:
     """Return the arguments in one order. ``shape`` is that of ``P``, unless it has labels.
 
     The labels are those of ``states=`` and ``actions=``, or else of the first argument that has
@@ -62,7 +68,8 @@ def matched_arrays(given: Arrays, shape: tuple[int, ...] | None) -> Arrays:
     P = None
     if shape is None:
         P, layout = _transitions(given.P, given.layout)
-        states, actions = united([P.axes[0], P.axes[2]]), P.axes[1]
+        states = united([P.axes[0], P.axes[2]])
+        actions = P.axes[1]
     else:
         layout = settle_layout(shape, given.layout)
         states = Labels(range(shape[2]))
@@ -75,17 +82,20 @@ def matched_arrays(given: Arrays, shape: tuple[int, ...] | None) -> Arrays:
     others = {}
     for name, argument in ("R", given.R), ("legal", given.legal):
         if has_labels(argument):
-            other = others[name] = _by_state(name, argument, states, actions, layout)
+            other = _by_state(name, argument, states, actions, layout)
+            others[name] = other
             if given.states is None:
                 states = _adopted(states, other.axes[0])
             if given.actions is None and len(other.axes) > 1:
                 actions = _adopted(actions, other.axes[1])
 
-    def plain(array: Labelled, absent: Any) -> Any:
+    def plain(array: Labelled, absent: Filler) -> AnyArray:
         numbers = array.ordered((states, actions, states)[: len(array.axes)], absent)
-        return numbers.swapaxes(0, 1) if numbers.ndim == 3 and layout == "action-first" else numbers
+        if numbers.ndim == 3 and layout == "action-first":
+            return numbers.swapaxes(0, 1)
+        return numbers
 
-    return Arrays(
+    return GivenArrays(
         P=given.P if P is None else plain(P, np.ma.masked),
         R=plain(others["R"], np.nan) if "R" in others else given.R,
         legal=plain(others["legal"], np.nan) if "legal" in others else given.legal,
@@ -96,19 +106,17 @@ def matched_arrays(given: Arrays, shape: tuple[int, ...] | None) -> Arrays:
 
 
 def matched_pairs(
-    given: dict[str, Any],
-    states: Iterable[Any] | None,
-) -> tuple[dict[str, Any], Iterable[Any] | None]:
+    given: dict[str, UserInput],
+    states: Iterable[UserLabel] | None,
+) -> tuple[dict[str, UserInput], Iterable[UserLabel] | None]:
     """Return the arguments of ``from_pairs`` with their rows in one order, and the states."""
     arrays = {
         name: read_labelled(name, argument)
         for name, argument in given.items()
         if has_labels(argument)
     }
-    rows = next(
-        (array.axes[0] for array in arrays.values() if not is_numbered(array.axes[0])),
-        None,
-    )
+    indexes = (array.axes[0] for array in arrays.values())
+    rows = next((index for index in indexes if not is_numbered(index)), None)
     columns = [array.axes[1] for array in arrays.values() if len(array.axes) == 2]
     if states is not None:
         states = _chosen("states", states, Labels(()), is_complete=False)
@@ -116,7 +124,8 @@ def matched_pairs(
         states = _adopted(Labels(range(len(columns[0]))), united(columns))
     plain = dict(given)
     for name, array in arrays.items():
-        numbers, own = array.numbers, array.axes[0]
+        numbers = array.numbers
+        own = array.axes[0]
         if rows is not None and not is_numbered(own) and own != rows:
             numbers = numbers[positions_of(rows, own, "Another argument's index")]
         array = Labelled(name, numbers, (Labels(range(len(numbers))), *array.axes[1:]))
@@ -126,7 +135,8 @@ def matched_pairs(
     return plain, states
 
 
-def _chosen(name: str, given: Iterable[Any], shown: Labels, *, is_complete: bool) -> Labels:
+def _chosen(name: str, given: Iterable[UserLabel], shown: Labels, *, is_complete: bool) -> Labels:
+    """Return the labels of ``states=`` or ``actions=``. They must match a complete ``shown``."""
     labels = Labels.of(given)
     return as_labels(labels, len(shown) if is_complete else len(labels), name)
 
@@ -138,7 +148,7 @@ def _adopted(known: Labels, axis: Labels) -> Labels:
     return known
 
 
-def _transitions(given: Any, layout: str | None) -> tuple[Labelled, str]:
+def _transitions(given: UserInput, layout: str | None) -> tuple[Labelled, str]:
     """Return a labelled ``P`` by state, action and next state, and the layout that it had."""
     P = _read("P", given, layout, np.ma.masked)
     if len(P.axes) == 2 and holds_pairs(P.axes[0]):
@@ -150,16 +160,22 @@ def _transitions(given: Any, layout: str | None) -> tuple[Labelled, str]:
             "per outcome, use MDP.from_table.",
         )
     if layout is None:
-        first, second = (share_among(axis, P.axes[2]) for axis in P.axes[:2])
+        # The axis of the states is the one that shares more labels with that of the next states.
+        first = share_among(P.axes[0], P.axes[2])
+        second = share_among(P.axes[1], P.axes[2])
         if first == second:
             layout = settle_layout(P.numbers.shape, None)
         else:
             layout = "state-first" if first > second else "action-first"
     check_choice("layout", layout, LAYOUTS)
-    return (P if layout == "state-first" else P.swapped()), layout
+    if layout == "action-first":
+        P = P.swapped()
+    return P, layout
 
 
-def _by_state(name: str, given: Any, states: Labels, actions: Labels, layout: str) -> Labelled:
+def _by_state(
+    name: str, given: UserInput, states: Labels, actions: Labels, layout: str
+) -> Labelled:
     """Return rewards or flags with the states on the first axis."""
     array = _read(name, given, layout, np.nan)
     if holds_pairs(array.axes[0]) and not share_among(array.axes[0], states):
@@ -169,8 +185,8 @@ def _by_state(name: str, given: Any, states: Labels, actions: Labels, layout: st
     if len(array.axes) == 1:
         return array
     first, second = array.axes[:2]
-    as_given = _names(first, states) + _names(second, actions)
-    as_swapped = _names(second, states) + _names(first, actions)
+    as_given = _is_among(first, states) + _is_among(second, actions)
+    as_swapped = _is_among(second, states) + _is_among(first, actions)
     if as_given != as_swapped:
         is_swapped = as_swapped > as_given
     elif len(array.axes) == 3:
@@ -180,29 +196,34 @@ def _by_state(name: str, given: Any, states: Labels, actions: Labels, layout: st
     return array.swapped() if is_swapped else array
 
 
-def _names(axis: Labels, known: Labels) -> bool:
+def _is_among(axis: Labels, known: Labels) -> bool:
     """Whether an axis's labels are among the known ones. Mere positions show nothing."""
     if is_numbered(axis) or (is_numbered(known) and len(axis) != len(known)):
         return False
     return share_among(axis, known) == 1
 
 
-def _read(name: str, given: Any, layout: str | None, absent: Any) -> Labelled:
+def _read(name: str, given: UserInput, layout: str | None, absent: Filler) -> Labelled:
     """Read one labelled array, or a list or dict of arrays."""
     if not isinstance(given, Mapping | list | tuple):
         return read_labelled(name, given)
-    outer = Labels.of(given if isinstance(given, Mapping) else range(len(given)))
-    items: Sequence[Any] = list(given.values()) if isinstance(given, Mapping) else given
+    if isinstance(given, Mapping):
+        outer = Labels.of(given)
+        items = list(given.values())
+    else:
+        outer = Labels(range(len(given)))
+        items = list(given)
     if any(isinstance(item, Mapping) for item in items):
         raise InputError(
             f"{name} holds dicts. For Gymnasium's P[state][action], use MDP.from_gymnasium.",
         )
     parts = [read_labelled(name, item) for item in items]
-    if layout != "state-first":
-        parts = [
-            _mirrored(part) if layout or part.numbers.shape[:1] != (len(parts),) else part
-            for part in parts
-        ]
+    for i, part in enumerate(parts):
+        # Only an action's matrix has states on both sides. Without a layout, a square one with a
+        # row for each part may as well be a state's.
+        may_be_of_state = part.numbers.shape[:1] == (len(parts),)
+        if layout != "state-first" and (layout or not may_be_of_state):
+            parts[i] = _mirrored(part)
     return stacked(name, outer, parts, absent)
 
 

@@ -2,87 +2,90 @@
 
 import numpy as np
 
-from tabrl._core.arrays import Flags, Floats, Integers, ranges_of
+from tabrl._core.arrays import Flags, Floats, Integers
+from tabrl._core.validation import check_choice
 from tabrl.errors import InputError, listing
 from tabrl.model.build.draft import Draft
+from tabrl.model.build.options import ModelOptions
+from tabrl.model.data import unit_of
 
 READINGS = ("paid", "ignored")
-ROUNDING = 1e-9  # by which two means of the same reward may differ, relative to it
+SAME_REWARD = 1e-9  # the relative difference that rounding may put between two means of one reward
+
+# For each terminal state that pays on its way out: one of its pairs in the draft, and the amount.
+type Payments = dict[int, float]
 
 
-def terminal_rewards(
-    draft: Draft,
-    named: Flags,
-    reading: str | None,
-    in_costs: bool,
-) -> dict[int, float]:
-    """Return, for each named state that is to pay on its way out, one of its pairs and the amount.
-
-    Without a ``reading``, rewards that are 0 or the same as everywhere else are ignored, and any
-    others are a question.
-    """
-    is_named = named.take(draft.state, mode="clip")
+def terminal_payments(draft: Draft, named: Flags, options: ModelOptions) -> Payments:
+    """Return what the states that are ``named`` as terminal pay, by ``terminal_reward=``."""
+    reading = options.terminal_reward
+    if reading is not None:
+        check_choice("terminal_reward", reading, READINGS)
+    if not np.count_nonzero(named):
+        if reading == "paid":
+            raise InputError(
+                "terminal_reward='paid' needs the terminal states. Name them with terminal=."
+            )
+        return {}
+    is_named = named.take(draft.state, mode="clip")  # (pairs,), whose states are not yet checked
     if reading == "ignored" or not is_named.any():
         return {}
     draft.check_ranges()
     pairs = np.flatnonzero(is_named)
     rewards = _mean_rewards(draft, pairs)
-    given = ~np.isnan(rewards)
-    pairs, rewards = pairs[given], rewards[given]
+    has_reward = ~np.isnan(rewards)
+    pairs = pairs[has_reward]
+    rewards = rewards[has_reward]
     if not rewards.any():
         return {}
-    unit = "cost" if in_costs else "reward"
-    if reading is None:
-        others = _mean_rewards(draft, np.flatnonzero(~is_named))
-        others = others[np.isfinite(others)]
-        unusual = rewards != 0
-        if len(others) and _alike(others, others[0]).all():
-            unusual &= ~_alike(rewards, others[0])
-        if unusual.any():
-            first = int(unusual.argmax())
-            raise InputError(
-                f"{draft.name(int(pairs[first]))}: the state is named as terminal, yet has the "
-                f"{unit} {rewards[first]:.9g}. Pass terminal_reward='paid' if a terminal state's "
-                f"{unit} counts once, in a last step after it is entered, or "
-                "terminal_reward='ignored' if the episode is over on entering it.",
-            )
-        return {}
-    _, heads, own = np.unique(draft.state[pairs], return_index=True, return_inverse=True)
-    differing = ~_alike(rewards, rewards[heads][own])
-    if differing.any():
-        same_state = own == own[differing.argmax()]
+    unit = unit_of(options.in_costs)
+    if reading == "paid":
+        return _one_for_each_state(draft, pairs, rewards, unit)
+
+    is_prize = _stand_out(rewards, others=_mean_rewards(draft, np.flatnonzero(~is_named)))
+    if is_prize.any():
+        i = int(is_prize.argmax())
         raise InputError(
-            f"{draft.name(int(pairs[differing.argmax()]))}: a terminal state pays one {unit}, but "
-            f"its actions have {listing(np.unique(rewards[same_state]).tolist())}. Give them the "
-            "same one. If there is a last choice to make, mark its outcomes as terminated, and "
-            "do not name the state as terminal.",
+            f"{draft.name(int(pairs[i]))}: the state is named as terminal, yet has the "
+            f"{unit} {rewards[i]:.9g}. Pass terminal_reward='paid' if a terminal state's "
+            f"{unit} counts once, in a last step after it is entered, or "
+            "terminal_reward='ignored' if the episode is over on entering it.",
         )
-    return {int(pairs[head]): float(rewards[head]) for head in heads if rewards[head]}
+    return {}
 
 
-def with_last_steps(draft: Draft, payments: dict[int, float], worst: float) -> tuple[Draft, Flags]:
+def with_last_steps(draft: Draft, payments: Payments, worst: float) -> tuple[Draft, Flags]:
     """Return a draft in which each paying pair ends the episode, and is its state's only one.
 
     The second result marks those states.
     """
     pairs = np.array(list(payments))
     amounts = np.array(list(payments.values()))
-    pays = np.zeros(len(draft.states), np.bool_)
-    pays[draft.state[pairs]] = True
+    last_step = np.zeros(len(draft.states), np.bool_)
+    last_step[draft.state[pairs]] = True
+
+    # Each paying pair gets one new row, after all the others.
     rows = len(draft.probability)
-    begin, end = draft.begin.astype(np.int64), draft.end.astype(np.int64)
+    begin = draft.begin.astype(np.int64)
+    end = draft.end.astype(np.int64)
     begin[pairs] = rows + np.arange(len(pairs))
     end[pairs] = begin[pairs] + 1
-    reward = np.where(pays[draft.state], worst, 0.0 if draft.reward is None else draft.reward)
-    reward[pairs] = amounts if draft.outcome_reward is None else 0
-    ends = np.zeros(rows, np.bool_)
-    if draft.ends is not None:  # an outcome that enters such a state must go on to be paid
-        ends = draft.ends & ~pays.take(draft.next_state, mode="clip")
-    outcome_reward, reward_std = draft.outcome_reward, draft.reward_std
-    if outcome_reward is not None:
+
+    reward = 0.0 if draft.reward is None else draft.reward
+    reward = np.where(last_step[draft.state], worst, reward)
+    outcome_reward = draft.outcome_reward
+    if outcome_reward is None:
+        reward[pairs] = amounts
+    else:
+        reward[pairs] = 0
         outcome_reward = np.append(outcome_reward, amounts)
+    reward_std = draft.reward_std
     if reward_std is not None:
         reward_std = np.append(reward_std, reward_std[draft.begin[pairs]])
+
+    ends = np.zeros(rows, np.bool_)
+    if draft.ends is not None:  # an outcome that enters such a state must go on to be paid
+        ends = draft.ends & ~last_step.take(draft.next_state, mode="clip")
     changed = draft._replace(
         begin=begin,
         end=end,
@@ -93,27 +96,48 @@ def with_last_steps(draft: Draft, payments: dict[int, float], worst: float) -> t
         reward_std=reward_std,
         ends=np.append(ends, np.ones(len(pairs), np.bool_)),
     )
-    return changed, pays
+    return changed, last_step
+
+
+def _stand_out(rewards: Floats, others: Floats) -> Flags:
+    """Return which rewards are neither 0 nor one that all the other pairs share."""
+    others = others[np.isfinite(others)]
+    stands_out: Flags = rewards != 0
+    if len(others) and _alike(others, others[0]).all():
+        stands_out &= ~_alike(rewards, others[0])
+    return stands_out
+
+
+def _one_for_each_state(draft: Draft, pairs: Integers, rewards: Floats, unit: str) -> Payments:
+    """Return the reward on which the pairs of each state agree, where it is not 0."""
+    _, heads, state = np.unique(draft.state[pairs], return_index=True, return_inverse=True)
+    differs = ~_alike(rewards, rewards[heads][state])
+    if differs.any():
+        i = differs.argmax()
+        amounts = listing(np.unique(rewards[state == state[i]]).tolist())
+        raise InputError(
+            f"{draft.name(int(pairs[i]))}: a terminal state pays one {unit}, but its actions have "
+            f"{amounts}. Give them the same one. If there is a last choice to make, mark its "
+            "outcomes as terminated, and do not name the state as terminal.",
+        )
+    return {int(pairs[head]): float(rewards[head]) for head in heads if rewards[head]}
 
 
 def _mean_rewards(draft: Draft, pairs: Integers) -> Floats:
     """Return some pairs' expected rewards, with NaN for one that is illegal or has no outcome."""
     own = np.zeros(len(pairs)) if draft.reward is None else draft.reward[pairs]
+    is_legal = np.isfinite(own)
     if draft.outcome_reward is None:
-        return np.where(np.isfinite(own), own, np.nan)
-    counts = (draft.end[pairs] - draft.begin[pairs]).astype(np.int64)
-    rows = ranges_of(counts, draft.begin[pairs].astype(np.int64))
-    owner = np.repeat(np.arange(len(pairs)), counts)
+        return np.where(is_legal, own, np.nan)
+    rows, owner = draft.rows_of(pairs)
     weight = draft.probability[rows].astype(np.float64)
     with np.errstate(all="ignore"):
         weight /= np.bincount(owner, weight, len(pairs))[owner]
-        mean = np.bincount(
-            owner,
-            np.where(weight == 0, 0, weight * draft.outcome_reward[rows]),
-            len(pairs),
-        )
-    return np.where(np.isfinite(own) & (counts > 0), mean, np.nan)
+        terms = np.where(weight == 0, 0, weight * draft.outcome_reward[rows])
+        mean = np.bincount(owner, terms, len(pairs))
+    has_outcomes = draft.end[pairs] > draft.begin[pairs]
+    return np.where(is_legal & has_outcomes, mean, np.nan)
 
 
 def _alike(rewards: Floats, other: Floats | float) -> Flags:
-    return np.isclose(rewards, other, rtol=ROUNDING, atol=0)
+    return np.isclose(rewards, other, rtol=SAME_REWARD, atol=0)

@@ -1,12 +1,13 @@
 """Matching a policy to other pairs, by the labels of states and actions."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from tabrl._core.arrays import Floats, Integers, offsets_of, ranges_of
+from tabrl._core.arrays import Floats, Integers, offsets_of, ranges_of, sums_by
 from tabrl._core.labels import Labels
-from tabrl.errors import InputError
+from tabrl.errors import InputError, listing, suggestion
 from tabrl.model.pairs import Pairs
 from tabrl.model.policy import Policy
 
@@ -30,8 +31,49 @@ def align(policy: Policy, pairs: Pairs) -> Alignment:
     state, action, probability = choices(policy, own_state)
     pair = pairs.find(state, pairs.actions.positions(policy.pairs.actions)[action])
     found = pair >= 0
-    weights = np.bincount(pair[found], probability[found], len(pairs)).astype(np.float64)
+    weights = sums_by(pair[found], probability[found], len(pairs))
     return Alignment(weights, Choices(state[~found], action[~found], probability[~found]))
+
+
+def moved_to(policy: Policy, pairs: Pairs, *, extra_states: bool = False) -> Policy:
+    """Return a policy on other pairs, or raise unless it acts legally in each of their states.
+
+    A state with one legal action needs no entry. ``extra_states`` lets it name unknown states.
+    """
+    if policy.pairs is pairs:
+        return policy
+    if not extra_states and not policy.pairs.states.bins:
+        _refuse_unknown_states(policy, pairs)
+    weights, illegal = align(policy, pairs)
+    if len(illegal.state):
+        state = pairs.states[illegal.state[0]]
+        action = policy.pairs.actions[illegal.action[0]]
+        legal = pairs.legal_actions(state)
+        hint = suggestion(action, legal) if isinstance(action, str) else ""
+        raise InputError(
+            f"The policy takes {action!r} in state {state!r}, where the legal actions are "
+            f"{listing(legal)}.{hint}"
+        )
+    is_unset = pairs.live & (pairs.reduce(np.add, weights) == 0)
+    missing = np.flatnonzero(is_unset & (pairs.counts > 1))
+    if len(missing) and not policy.may_lack_states:
+        names = listing(pairs.states[s] for s in missing)
+        raise InputError(
+            f"The policy gives no action for {len(missing):,} of the states: {names}. Add them."
+        )
+    if is_unset.any():
+        weights = np.where(is_unset[pairs.state], pairs.uniform_weights(), weights)
+    moved = Policy.from_weights(pairs, weights)
+    return replace(moved, notes=policy.notes, fitted_to=policy.fitted_to)
+
+
+def _refuse_unknown_states(policy: Policy, pairs: Pairs) -> None:
+    own = policy.pairs
+    is_unknown = own.live & (pairs.states.positions(own.states) < 0)
+    if is_unknown.any():
+        label = own.states[is_unknown.argmax()]
+        hint = suggestion(label, pairs.states)
+        raise InputError(f"The policy names {label!r}, which is not a state.{hint}")
 
 
 def own_states(policy: Policy, states: Labels) -> Integers:
