@@ -6,11 +6,21 @@ from matplotlib.figure import Figure
 
 from tabrl import MDP, Policy, ValueIteration, problems, solve
 from tabrl.display.plots import plot_convergence, plot_curves, plot_policy, plot_values
+from tabrl.errors import Error
 
 
 @pytest.fixture
 def ax():
     return Figure(figsize=(4, 3), dpi=40).add_subplot()
+
+
+def numbers_drawn(ax):
+    """Return what the cells, bars or points of a plot stand for."""
+    if ax.images:
+        return ax.images[0].get_array().compressed().tolist()
+    if ax.patches:
+        return [bar.get_width() for bar in ax.patches]
+    return ax.collections[0].get_offsets()[:, 1].tolist()
 
 
 def test_a_grid_shows_its_values_walls_and_moves(ax):
@@ -25,8 +35,46 @@ def test_a_grid_shows_its_values_walls_and_moves(ax):
 @pytest.mark.parametrize("name", problems.CATALOGUE)
 def test_every_problem_can_be_drawn(ax, name):
     mdp = getattr(problems, name.replace("-", "_"))()
-    assert plot_values(mdp.pairs, np.arange(len(mdp.states)), "uniform", ax).has_data()
-    assert plot_policy(Policy.uniform(mdp), Figure().add_subplot()).has_data()
+    plot_values(mdp.pairs, np.arange(len(mdp.states)), "uniform", ax)
+    live = np.flatnonzero(mdp.pairs.live)
+    assert set(live) <= set(numbers_drawn(ax)) <= set(range(len(mdp.states)))
+    policy_ax = plot_policy(Policy.uniform(mdp), Figure().add_subplot())
+    assert len(live) <= len(numbers_drawn(policy_ax)) <= len(mdp.states)
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        {(1, 0): "right", (0, 0): {"down": 1}, (1, 1): None},
+        lambda cell: "right" if cell[0] else "down",
+        [2, 1, -1],
+        [[0, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0]],
+    ],
+)
+def test_each_form_of_a_policy_gets_the_same_arrows(ax, policy):
+    plot_values(problems.gridworld("S#\n.G").pairs, [1, 2, 3], policy, ax)
+    arrows = ax.collections[-1]
+    assert arrows.get_offsets().round().tolist() == [[0, 0], [0, 1]]
+    assert (np.sign(arrows.U).tolist(), np.sign(arrows.V).tolist()) == ([0, 1], [1, 0])
+
+
+def test_a_state_that_the_policy_leaves_out_has_no_arrow(ax):
+    plot_values(problems.gridworld("S#\n.G").pairs, [1, 2, 3], {(1, 0): "right"}, ax)
+    assert ax.collections[-1].get_offsets().round().tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        ({(0, 0): "jump"}, "no action 'jump'"),
+        ({(5, 5): "up"}, r"no label \(5, 5\)"),
+        ([0, -1, 0], "action positions"),
+        ("policy.csv", "Policy.load"),
+    ],
+)
+def test_a_policy_that_cannot_be_drawn_is_refused(ax, policy, message):
+    with pytest.raises(Error, match=message):
+        plot_values(problems.gridworld("S#\n.G").pairs, [1, 2, 3], policy, ax)
 
 
 def test_labels_are_not_read_as_mathematics(ax):

@@ -1,42 +1,58 @@
-"""States with several parts, laid out as the cells of a chart."""
+"""States with several parts, laid out as the cells of a chart.
 
+Lengths are in cells unless they are sizes of type, in points. All were chosen by eye.
+"""
+
+import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
 from matplotlib.image import AxesImage
 
-from tabrl._core.arrays import Floats, Integers
+from tabrl._core.aliases import UserInput, UserLabel
+from tabrl._core.arrays import AnyArray, Floats, Integers
+from tabrl.display.protocols import PairsLike
 from tabrl.display.style import EMPTY, literal
-from tabrl.model.pairs import Pairs
-from tabrl.model.policy import Policy
 
+# Each move's arrow, as (down, right).
 HEADINGS: dict[str, tuple[float, float]] = {
     "up": (-1, 0),
     "right": (0, 1),
     "down": (1, 0),
     "left": (0, -1),
+    "up-left": (-0.8, -0.8),
+    "up-right": (-0.8, 0.8),
+    "down-left": (0.8, -0.8),
+    "down-right": (0.8, 0.8),
 }
-HEADINGS |= {
-    f"{v}-{h}": (0.8 * HEADINGS[v][0], 0.8 * HEADINGS[h][1])
-    for v in ("up", "down")
-    for h in ("left", "right")
-}
+ARROW_LENGTH = 0.6
+FAN_SHRINKAGE = 1.6  # of arrows that start in a cell's middle, so that they stay inside it
+TERMINAL_MARK_POINTS = 90  # the side of a terminal cell's square, times the cells along a side
+TEXT_POINTS = 150  # the size of type, times the cells along a side
 MOST_TICKS = 25
-MOST_NUMBERS = 14  # cells along a side, for a number to fit in each
-MOST_MARKS = 60  # cells along a side, for an arrow to show in each
+MOST_ARROWS = 60  # cells along a side, for an arrow to show in each
+
+# States are charted only if they fill a fair share of a few blocks, or if the chart is small.
+MOST_BLOCKS = 6
+MOST_CELLS_PER_STATE = 20
+SMALL_CHART = 2500  # cells
 
 
 class Chart(NamedTuple):
-    """A state's first part picks its row and the second its column. Any further parts pick a block of columns."""
+    """A state's first part picks its row, and the second its column.
+
+    Any further parts pick a block of columns. An empty column separates two blocks.
+    """
 
     row: Integers  # (states,) −1 for a state that is not on the chart
     column: Integers  # (states,)
-    rows: Sequence[Any]
-    columns: Sequence[Any]  # of one block
-    blocks: Sequence[tuple[Any, ...]]
+    rows: Sequence[UserLabel]
+    columns: Sequence[UserLabel]  # of one block
+    blocks: Sequence[tuple[UserLabel, ...]]
     is_grid: bool  # the states are (row, column) and the actions are moves
     names: Sequence[str]  # of the states' parts, where they are known
 
@@ -44,96 +60,61 @@ class Chart(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.blocks) * (len(self.columns) + 1) - 1
 
-    def paint(self, ax: Axes, table: Floats, scale: Any, **limits: Any) -> AxesImage:
-        """Colour each state's cell by a (states,) table. Cells without a state or a number are grey."""
-        picture, on = np.full(self.shape, np.nan), self.row >= 0
-        picture[self.row[on], self.column[on]] = table[on]
+    @property
+    def side(self) -> int:
+        """The cells along the longer side."""
+        return max(self.shape)
+
+    def paint(
+        self, ax: Axes, table: Floats, colours: Colormap | str, **limits: UserInput
+    ) -> AxesImage:
+        """Colour each state's cell by a (states,) table. Cells without a number are grey."""
+        is_shown = self.row >= 0
+        picture = np.full(self.shape, np.nan)
+        picture[self.row[is_shown], self.column[is_shown]] = table[is_shown]
         image = ax.imshow(
             picture,
-            cmap=colormaps.get_cmap(scale).with_extremes(bad=EMPTY),
+            cmap=colormaps.get_cmap(colours).with_extremes(bad=EMPTY),
             origin="upper" if self.is_grid else "lower",
             aspect="equal" if self.is_grid else "auto",
             interpolation="nearest",
             **limits,
         )
-        width = len(self.columns) + 1
-        rows = range(0, len(self.rows), -(-len(self.rows) // MOST_TICKS))
-        columns = range(
-            0, len(self.columns), -(-len(self.columns) * len(self.blocks) // MOST_TICKS)
-        )
-        ax.set_yticks(rows, [literal(self.rows[i], 20) for i in rows])
-        ax.set_xticks(
-            [block * width + j for block in range(len(self.blocks)) for j in columns],
-            [literal(self.columns[j], 12) for j in columns] * len(self.blocks),
-        )
-        ax.tick_params(length=0, labelsize="small")
-        ax.spines[:].set_visible(False)
-        plain = (
-            ("row", "column")
-            if self.is_grid
-            else ("first part of the state", "second part of the state")
-        )
-        ylabel, xlabel, *others = map(literal, self.names or plain)
-        ax.set(
-            xlabel=xlabel + f", in a block for each {' and '.join(others)}" * bool(others),
-            ylabel=ylabel,
-        )
-        for block, parts in enumerate(self.blocks):
-            if parts:
-                middle, title = (
-                    block * width + width / 2 - 1,
-                    ", ".join(literal(part, 20) for part in parts),
-                )
-                ax.text(
-                    middle,
-                    1.01,
-                    title,
-                    transform=ax.get_xaxis_transform(),
-                    ha="center",
-                    va="bottom",
-                )
+        self._set_ticks(ax)
+        self._name_axes(ax)
+        self._head_blocks(ax)
         return image
 
-    def write(self, ax: Axes, state: int, text: str, ink: Any, drop: float = 0) -> None:
-        size = min(9, 150 / max(self.shape))
-        ax.text(
-            self.column[state],
-            self.row[state] + drop,
-            text,
-            color=ink,
-            size=size,
-            ha="center",
-            va="center",
-        )
+    def write(self, ax: Axes, state: int, text: str, ink: str, drop: float = 0) -> None:
+        """Put text in a state's cell, ``drop`` below its middle."""
+        x = self.column[state]
+        y = self.row[state] + drop
+        size = min(9, TEXT_POINTS / self.side)
+        ax.text(x, y, text, color=ink, size=size, ha="center", va="center")
+
+    def mark_terminals(self, ax: Axes, pairs: PairsLike, ink: AnyArray, lift: float = 0) -> None:
+        """Put a square on each terminal cell. ``ink`` is each state's colour."""
+        state = np.flatnonzero(~pairs.live & (self.row >= 0))
+        x = self.column[state]
+        y = self.row[state] - lift
+        area = max(4, (TERMINAL_MARK_POINTS / self.side) ** 2)
+        ax.scatter(x, y, area, marker="s", facecolors="none", edgecolors=ink[state].tolist())
 
     def mark_moves(
-        self, ax: Axes, pairs: Pairs, policy: Policy | None, ink: Any, lift: float = 0
+        self, ax: Axes, pairs: PairsLike, weights: Floats, ink: AnyArray, lift: float = 0
     ) -> None:
-        """Put a square on terminal cells, and an arrow for each move that a policy makes, as long as it is likely."""
-        ends = np.flatnonzero(~pairs.live & (self.row >= 0))
-        area = max(4, (90 / max(self.shape)) ** 2)
-        ax.scatter(
-            self.column[ends],
-            self.row[ends] - lift,
-            area,
-            marker="s",
-            facecolors="none",
-            edgecolors=ink[ends],
-        )
-        if policy is None or max(self.shape) > MOST_MARKS or not len(taken := policy.taken):
+        """Draw an arrow for each move that a policy makes, as long as the move is likely."""
+        taken = np.flatnonzero(weights)
+        if self.side > MOST_ARROWS or not len(taken):
             return
-        state, likeliest = pairs.state[taken], pairs.reduce(np.maximum, policy.weights)
-        headings = np.array([HEADINGS[action] for action in pairs.actions], float)[
-            pairs.action[taken]
-        ]
-        is_sure = policy.mix is None
-        down, right = (
-            headings.T
-            * policy.weights[taken]
-            / likeliest[state]
-            * (0.6 - lift)
-            / (1 if is_sure else 1.6)
-        )
+        state = pairs.state[taken]
+        is_deterministic = len(np.unique(state)) == len(state)
+        largest = pairs.reduce(np.maximum, weights)[state]
+        length = weights[taken] / largest * (ARROW_LENGTH - lift)
+        if not is_deterministic:
+            length /= FAN_SHRINKAGE
+        headings = np.array([HEADINGS[action] for action in pairs.actions], float)
+        down, right = headings[pairs.action[taken]].T * length
         ax.quiver(
             self.column[state],
             self.row[state] - lift,
@@ -145,37 +126,78 @@ class Chart(NamedTuple):
             units="xy",
             width=0.04,
             color=ink[state],
-            pivot="middle" if is_sure else "tail",
+            pivot="middle" if is_deterministic else "tail",
             headwidth=4.5,
         )
 
+    def _set_ticks(self, ax: Axes) -> None:
+        rows = range(0, len(self.rows), math.ceil(len(self.rows) / MOST_TICKS))
+        ax.set_yticks(rows, [literal(self.rows[i], 20) for i in rows])
+        stride = math.ceil(len(self.columns) * len(self.blocks) / MOST_TICKS)
+        columns = range(0, len(self.columns), stride)
+        width = len(self.columns) + 1
+        places = [block * width + j for block in range(len(self.blocks)) for j in columns]
+        ax.set_xticks(places, [literal(self.columns[j], 12) for j in columns] * len(self.blocks))
+        ax.tick_params(length=0, labelsize="small")
+        ax.spines[:].set_visible(False)
 
-def chart_of(pairs: Pairs) -> Chart | None:
-    """Lay out the states, if all live ones are tuples of one length and they fill a fair share of a chart."""
+    def _name_axes(self, ax: Axes) -> None:
+        if self.names:
+            names = self.names
+        elif self.is_grid:
+            names = "row", "column"
+        else:
+            names = "first part of the state", "second part of the state"
+        ylabel, xlabel, *others = map(literal, names)
+        if others:
+            xlabel += f", in a block for each {' and '.join(others)}"
+        ax.set(xlabel=xlabel, ylabel=ylabel)
+
+    def _head_blocks(self, ax: Axes) -> None:
+        width = len(self.columns) + 1
+        above = ax.get_xaxis_transform()
+        for block, parts in enumerate(self.blocks):
+            if parts:
+                middle = block * width + width / 2 - 1
+                title = ", ".join(literal(part, 20) for part in parts)
+                ax.text(middle, 1.01, title, transform=above, ha="center", va="bottom")
+
+
+def chart_of(pairs: PairsLike) -> Chart | None:
+    """Lay out the states, if all live ones are tuples of one length and suit a chart."""
     labels = pairs.states.items
-    if (
-        isinstance(labels, range)
-        or not len(pairs)
-        or not isinstance(model := labels[pairs.state[0]], tuple)
-    ):
+    if not len(pairs):
         return None
-    on = np.array([isinstance(label, tuple) and len(label) == len(model) for label in labels])
-    if len(model) < 2 or (pairs.live & ~on).any():
+    example = labels[pairs.state[0]]
+    if not isinstance(example, tuple) or len(example) < 2:
         return None
-    shown = [labels[s] for s in np.flatnonzero(on).tolist()]
-    is_grid = len(model) == 2 and all(action in HEADINGS for action in pairs.actions)
-    is_grid = is_grid and all(type(part) is int for label in shown for part in label)
-    (rows, row), (columns, column) = (_axis([label[i] for label in shown], is_grid) for i in (0, 1))
-    blocks, block = _axis([label[2:] for label in shown], False)
-    if len(blocks) > 6 or len(rows) * len(columns) * len(blocks) > max(20 * len(shown), 2500):
+    parts = len(example)
+    is_shown = np.array([isinstance(label, tuple) and len(label) == parts for label in labels])
+    if (pairs.live & ~is_shown).any():
+        return None
+    shown = [labels[s] for s in np.flatnonzero(is_shown).tolist()]
+    is_grid = (
+        parts == 2
+        and all(action in HEADINGS for action in pairs.actions)
+        and all(type(part) is int for label in shown for part in label)
+    )
+    rows, row = _axis([label[0] for label in shown], unbroken=is_grid)
+    columns, column = _axis([label[1] for label in shown], unbroken=is_grid)
+    blocks, block = _axis([label[2:] for label in shown], unbroken=False)
+    cells = len(rows) * len(columns) * len(blocks)
+    if len(blocks) > MOST_BLOCKS or cells > max(MOST_CELLS_PER_STATE * len(shown), SMALL_CHART):
         return None
     place = np.full((2, len(labels)), -1)
-    place[:, on] = row, block * (len(columns) + 1) + column
+    place[0, is_shown] = row
+    place[1, is_shown] = block * (len(columns) + 1) + column
     return Chart(place[0], place[1], rows, columns, blocks, is_grid, pairs.states.parts)
 
 
-def _axis(parts: list[Any], unbroken: bool) -> tuple[Sequence[Any], Integers]:
-    """Return the distinct parts, with numbers in order and anything else as first met, and the position of each."""
+def _axis(parts: list[UserLabel], *, unbroken: bool) -> tuple[Sequence[UserLabel], Integers]:
+    """Return the distinct parts, and the position of each part among them.
+
+    Numbers come in order, and anything else as first met. An ``unbroken`` axis skips no integer.
+    """
     if unbroken:
         return range(min(parts), max(parts) + 1), np.array(parts) - min(parts)
     distinct = list(dict.fromkeys(parts))

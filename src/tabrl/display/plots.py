@@ -1,39 +1,76 @@
-"""Plots of values, policies and curves. Each draws on the caller's axes, or on new ones, and returns them."""
+"""Plots of values, policies and curves.
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+Each draws on the caller's axes, or on those of a new figure, and returns them.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import ListedColormap, Normalize
-from matplotlib.patches import Patch
+from matplotlib.colors import ListedColormap
 from matplotlib.ticker import MaxNLocator
 
-from tabrl._core.arrays import Floats
+from tabrl._core.aliases import UserInput, UserLabel
+from tabrl._core.arrays import AnyArray, Floats, Integers
 from tabrl._core.labels import text_of
-from tabrl.display.charts import MOST_NUMBERS, chart_of
-from tabrl.display.style import COLOURS, EMPTY, SCALE, axes, finish, line_style, literal
+from tabrl.display.actions import ActionKey, likeliest_actions, weights_shown
+from tabrl.display.charts import Chart, chart_of
+from tabrl.display.protocols import HasHistory, PairsLike, PolicyLike
+from tabrl.display.style import (
+    COLOURS,
+    MOST_NAMES,
+    PAPER,
+    VALUE_SCALE,
+    add_colour_bar,
+    axes,
+    finish,
+    line_style,
+    literal,
+)
 from tabrl.errors import InputError
-from tabrl.model.pairs import Pairs
-from tabrl.model.policies.as_policy import as_policy
-from tabrl.model.policy import Policy
 
-MOST_BARS = 30
+# The limits and lengths here were chosen by eye, for a figure of Matplotlib's default size.
 MOST_POINTS = 5000  # more would only overlap, and make the plot slow
+MOST_LARGE_POINTS = 200
+MOST_DOTTED_ITERATIONS = 40
+# The most cells along a chart's side, for each to hold a number, an action's name or an arrow.
+MOST_NUMBERED_CELLS = 14
+MOST_NAMED_CELLS = 42
+MOST_ARROWED_CELLS = 56
+LETTERS_ACROSS = 110  # that fit in a chart's width
+# In cells: how far an arrow moves up and its number down, when they share one.
+ARROW_LIFT = 0.13
+NUMBER_DROP = 0.32
+LUMINANCE = (0.3, 0.59, 0.11)  # of red, green and blue, as in ITU-R BT.601
 
 
 def plot_curves(
-    x: Any, curves: Mapping[Any, Any], ax: Axes | None = None, *, xlabel: str = "", ylabel: str = ""
+    x: UserInput,
+    curves: Mapping[UserLabel, UserInput],
+    ax: Axes | None = None,
+    *,
+    xlabel: str = "",
+    ylabel: str = "",
 ) -> Axes:
-    """Draw ``{name: (mean, low, high)}`` against ``x`` as lines in bands. Without a band, ``low`` is None."""
-    ax, lines = axes(ax), []
+    """Draw lines in bands.
+
+    Args:
+        x: (points,) the places along the horizontal axis.
+        curves: ``{name: (mean, low, high)}``, each of (points,). Without a band, ``low`` is None.
+        ax: The axes to draw on. The default is those of a new figure.
+        xlabel: The name of the horizontal axis.
+        ylabel: The name of the vertical axis.
+
+    Returns:
+        The axes.
+    """
+    ax = axes(ax)
+    marker = "o" if len(x) < 3 else ""  # a line alone would hardly show
+    lines = []
     for position, (name, (mean, low, high)) in enumerate(curves.items()):
         style = line_style(position)
-        lines += ax.plot(
-            x, mean, label=literal(name), linewidth=1.4, marker="o" if len(x) < 3 else "", **style
-        )
+        lines += ax.plot(x, mean, label=literal(name), linewidth=1.4, marker=marker, **style)
         if low is not None:
             ax.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
     if len(curves) > 1 or any(curves):
@@ -43,25 +80,34 @@ def plot_curves(
 
 
 def plot_convergence(
-    errors: Mapping[Any, Any], ax: Axes | None = None, *, ylabel: str = "largest change"
+    errors: Mapping[UserLabel, UserInput], ax: Axes | None = None, *, ylabel: str = "largest change"
 ) -> Axes:
-    """Draw ``{name: error after each iteration}`` on a logarithmic scale. Errors of 0 or ∞ are left out.
+    """Draw errors on a logarithmic scale. Those of 0 or ∞ are left out.
 
-    A solution or evaluation made with ``history=True`` stands for the largest change of a value in each iteration.
+    Args:
+        errors: ``{name: error after each iteration}``. A solution or evaluation made with
+            ``history=True`` stands for the largest change of a value in each iteration.
+        ax: The axes to draw on. The default is those of a new figure.
+        ylabel: The name of the vertical axis.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: A result kept no history.
     """
-    errors = {
-        name: _changes(given) if hasattr(given, "history") else given
-        for name, given in errors.items()
-    }
-    longest = max(map(len, errors.values()), default=0)
-    table = np.full((len(errors), longest), np.nan)
-    for row, history in zip(table, errors.values()):
+    histories = [_errors_of(given) for given in errors.values()]
+    longest = max(map(len, histories), default=0)
+    table = np.full((len(histories), longest), np.nan)
+    for row, history in zip(table, histories):
         row[: len(history)] = history
     table[~((table > 0) & (table < np.inf))] = np.nan
+
     curves = {name: (row, None, None) for name, row in zip(errors, table)}
     ax = plot_curves(np.arange(1, longest + 1), curves, ax, xlabel="iteration", ylabel=ylabel)
-    for line, history in zip(ax.lines[len(ax.lines) - len(errors) :], errors.values()):
-        line.set_marker("." if len(history) <= 40 else "")
+    new_lines = ax.lines[len(ax.lines) - len(histories) :]
+    for line, history in zip(new_lines, histories):
+        line.set_marker("." if len(history) <= MOST_DOTTED_ITERATIONS else "")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if not np.isnan(table).all():
         ax.set_yscale("log")
@@ -69,138 +115,184 @@ def plot_convergence(
 
 
 def plot_values(
-    pairs: Pairs, values: Any, policy: Any = None, ax: Axes | None = None, label: str = "value"
+    pairs: PairsLike,
+    values: UserInput,
+    policy: UserInput = None,
+    ax: Axes | None = None,
+    label: str = "value",
 ) -> Axes:
-    """Draw (states,) values, and with them a policy's actions.
+    """Draw values, and with them a policy's actions.
 
-    A grid becomes a map with arrows, other states with several parts a heat map, a few named states bars, and
-    anything else points.
+    A grid becomes a map with arrows, other states with several parts a heat map, a few named states
+    bars, and anything else points.
+
+    Args:
+        pairs: A model's ``pairs``.
+        values: (states,) numbers.
+        policy: Any form of policy but a table. A state that it leaves out shows no action.
+        ax: The axes to draw on. The default is those of a new figure.
+        label: The name of the values.
+
+    Returns:
+        The axes.
+
+    Raises:
+        InputError: The values or the policy have the wrong shape.
+        UnknownLabelError: The policy names an unknown state or an illegal action.
     """
     values = np.asarray(values, np.float64)
     if values.shape != (len(pairs.states),):
         raise InputError(
-            f"A plot needs one value for each of {len(pairs.states):,} states, not shape {values.shape}."
+            f"A plot needs one value for each of {len(pairs.states):,} states, not shape "
+            f"{values.shape}."
         )
-    policy = None if policy is None else as_policy(policy, pairs)
-    ax, chart = axes(ax), chart_of(pairs)
+    weights = None if policy is None else weights_shown(policy, pairs)
+    ax = axes(ax)
+    chart = chart_of(pairs)
     if chart is None:
-        return _plot_list(ax, pairs, values, policy, label)
+        return _plot_list(ax, pairs, values, weights, label)
+
     finite = _finite(values)
-    image = chart.paint(ax, finite, SCALE)
-    ax.figure.colorbar(image, cax=ax.inset_axes((1.02, 0, 0.03, 1)), label=literal(label))
-    ink, on = _ink(image.to_rgba(finite)), np.flatnonzero(chart.row >= 0)
-    has_numbers = max(chart.shape) <= MOST_NUMBERS
+    image = chart.paint(ax, finite, VALUE_SCALE)
+    add_colour_bar(ax, image, label)
+    ink = _ink(image.to_rgba(finite))
+    has_room = chart.side <= MOST_NUMBERED_CELLS
     if chart.is_grid:
-        chart.mark_moves(ax, pairs, policy, ink, lift=0.13 if has_numbers else 0)
-    if has_numbers and (chart.is_grid or policy is None):
-        for s in on[~np.isnan(values[on])]:
-            chart.write(ax, s, _brief(values[s]), ink[s], drop=0.32 if chart.is_grid else 0)
-    elif policy is not None and not chart.is_grid and max(chart.shape) <= 3 * MOST_NUMBERS:
-        action, room = policy.indices, max(3, 110 // chart.shape[1])
-        for s in on[pairs.live[on]]:
-            chart.write(ax, s, literal(text_of(pairs.actions[action[s]])[:room]), ink[s])
+        lift = ARROW_LIFT if has_room else 0
+        chart.mark_terminals(ax, pairs, ink, lift)
+        if weights is not None:
+            chart.mark_moves(ax, pairs, weights, ink, lift)
+        if has_room:
+            _write_values(ax, chart, values, ink, NUMBER_DROP)
+    elif weights is None:
+        if has_room:
+            _write_values(ax, chart, values, ink, drop=0)
+    elif chart.side <= MOST_NAMED_CELLS:
+        _write_actions(ax, chart, pairs, weights, ink)
     return ax
 
 
-def plot_policy(policy: Policy, ax: Axes | None = None) -> Axes:
-    """Draw a policy: as arrows on a grid, as a chart for other states with several parts, and otherwise as points."""
-    ax, pairs = axes(ax), policy.pairs
-    chart, key = chart_of(pairs), _Key.of(policy)
-    if chart is not None and chart.is_grid and max(chart.shape) <= 4 * MOST_NUMBERS:
-        chart.paint(ax, np.zeros(len(pairs.states)), ListedColormap(["#F4F8FB"]))
-        chart.mark_moves(ax, pairs, policy, np.full(len(pairs.states), COLOURS[0]))
+def plot_policy(policy: PolicyLike, ax: Axes | None = None) -> Axes:
+    """Draw a policy.
+
+    A grid gets arrows, other states with several parts a chart in colours, and anything else
+    points.
+
+    Args:
+        policy: A ``Policy``.
+        ax: The axes to draw on. The default is those of a new figure.
+
+    Returns:
+        The axes.
+    """
+    ax = axes(ax)
+    pairs = policy.pairs
+    chart = chart_of(pairs)
+    if chart is not None and chart.is_grid and chart.side <= MOST_ARROWED_CELLS:
+        ink = np.full(len(pairs.states), COLOURS[0])
+        chart.paint(ax, np.zeros(len(pairs.states)), ListedColormap([PAPER]))
+        chart.mark_terminals(ax, pairs, ink)
+        chart.mark_moves(ax, pairs, policy.weights, ink)
         return ax
+    key = ActionKey.of(pairs, policy.weights)
     if chart is not None:
         chart.paint(ax, key.level, key.scale.cmap, norm=key.scale.norm)
         key.explain(ax)
         return ax
-    shown = _thinned(np.flatnonzero(pairs.live))
-    x, xlabel = _positions(ax, pairs, shown)
-    ax.scatter(x, key.level[shown], 14, COLOURS[0])
+    shown = _states_shown(pairs)
+    x, xlabel = _place_along_x(ax, pairs, shown)
+    ax.scatter(x, key.level[shown], s=14, c=COLOURS[0])
     if key.names:
         ax.set_yticks(range(len(key.names)), key.names)
     return finish(ax, xlabel, "action")
 
 
-class _Key(NamedTuple):
-    """Colours for the actions that a policy takes: one each if they are few, and otherwise a scale."""
-
-    level: Floats  # (states,) where each state's action lies on the scale; NaN at terminal states
-    scale: ScalarMappable
-    names: list[str]  # of the levels from 0, or none if the scale is continuous
-
-    @staticmethod
-    def of(policy: Policy) -> _Key:
-        pairs, level = policy.pairs, np.full(len(policy.pairs.states), np.nan)
-        used, level[pairs.live] = np.unique(policy.indices[pairs.live], return_inverse=True)
-        actions = [pairs.actions[a] for a in used]
-        are_numbers = all(isinstance(action, int | float) for action in actions)
-        if are_numbers and len(used) > len(COLOURS):
-            level[pairs.live] = np.array(actions)[level[pairs.live].astype(np.int64)]
-            return _Key(level, ScalarMappable(Normalize(min(actions), max(actions)), "cividis"), [])
-        few = len(used) <= len(COLOURS)
-        # So that two policies share colours.
-        own = used if len(pairs.actions) <= len(COLOURS) else range(len(used))
-        colours = (
-            ListedColormap([COLOURS[a] for a in own] or COLOURS[:1])
-            if few
-            else colormaps["cividis"]
-        )
-        scale = ScalarMappable(
-            Normalize(-0.5, max(len(used), 1) - 0.5), colours.with_extremes(bad=EMPTY)
-        )
-        return _Key(
-            level,
-            scale,
-            [literal(action, 30) for action in actions] if len(used) <= MOST_BARS else [],
-        )
-
-    def explain(self, ax: Axes) -> None:
-        if not self.names:
-            ax.figure.colorbar(self.scale, cax=ax.inset_axes((1.02, 0, 0.03, 1)), label="action")
-            return
-        patches = [Patch(color=colour) for colour in self.scale.to_rgba(np.arange(len(self.names)))]
-        ax.legend(
-            patches,
-            self.names,
-            title="action",
-            frameon=False,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-        )
+def _write_values(ax: Axes, chart: Chart, values: Floats, ink: AnyArray, drop: float) -> None:
+    for s in np.flatnonzero((chart.row >= 0) & ~np.isnan(values)).tolist():
+        chart.write(ax, s, _brief(values[s]), ink[s], drop)
 
 
-def _plot_list(ax: Axes, pairs: Pairs, values: Floats, policy: Policy | None, label: str) -> Axes:
-    shown = _thinned(np.flatnonzero(pairs.live))
-    colours: Any = COLOURS[0]
-    if policy is not None and len(shown):
-        key = _Key.of(policy)
+def _write_actions(
+    ax: Axes, chart: Chart, pairs: PairsLike, weights: Floats, ink: AnyArray
+) -> None:
+    action = likeliest_actions(pairs, weights)
+    letters = max(3, LETTERS_ACROSS // chart.shape[1])
+    for s in np.flatnonzero(action >= 0).tolist():
+        name = text_of(pairs.actions[action[s]])
+        chart.write(ax, s, literal(name[:letters]), ink[s])
+
+
+def _plot_list(
+    ax: Axes, pairs: PairsLike, values: Floats, weights: Floats | None, label: str
+) -> Axes:
+    """Draw the values of states that suit no chart, in the colours of their actions."""
+    shown = _states_shown(pairs)
+    colours: UserInput = COLOURS[0]
+    if weights is not None and len(shown):
+        key = ActionKey.of(pairs, weights)
         colours = key.scale.to_rgba(key.level[shown])
         key.explain(ax)
-    if len(shown) <= MOST_BARS and not all(isinstance(pairs.states[s], int | float) for s in shown):
-        outline: Any = {
-            "edgecolor": colours,
-            "linewidth": 3,
-            "clip_on": False,
-            "zorder": 3,
-        }  # so that a bar of 0 shows
-        ax.barh(range(len(shown)), _finite(values[shown]), 0.7, color=colours, **outline)
-        for row in np.flatnonzero(np.isinf(values[shown])).tolist():
-            ax.text(
-                0.01,
-                row,
-                _brief(values[shown[row]]),
-                fontsize="x-large",
-                va="center",
-                transform=ax.get_yaxis_transform(),
-            )
-        ax.set_yticks(range(len(shown)), [literal(pairs.states[s], 30) for s in shown])
-        ax.set_ylim(len(shown) - 0.5, -0.5)
+    states = [pairs.states[s] for s in shown]
+    if len(shown) <= MOST_NAMES and not _are_numbers(states):
+        _draw_bars(ax, states, values[shown], colours)
         return finish(ax, label, "state")
-    x, xlabel = _positions(ax, pairs, shown)
-    ax.scatter(x, _finite(values[shown]), 18 if len(shown) < 200 else 6, color=colours)
+    x, xlabel = _place_along_x(ax, pairs, shown)
+    size = 18 if len(shown) < MOST_LARGE_POINTS else 6
+    ax.scatter(x, _finite(values[shown]), size, color=colours)
     ax.grid(alpha=0.25)
     return finish(ax, xlabel, label)
+
+
+def _draw_bars(ax: Axes, states: list[UserLabel], values: Floats, colours: UserInput) -> None:
+    rows = range(len(states))
+    ax.barh(
+        rows,
+        _finite(values),
+        height=0.7,
+        color=colours,
+        # An outline over the axis lets a bar of 0 show.
+        edgecolor=colours,
+        linewidth=3,
+        clip_on=False,
+        zorder=3,
+    )
+    at_left = ax.get_yaxis_transform()
+    for row in np.flatnonzero(np.isinf(values)).tolist():
+        ax.text(0.01, row, _brief(values[row]), fontsize="x-large", va="center", transform=at_left)
+    ax.set_yticks(rows, [literal(state, 30) for state in states])
+    ax.set_ylim(len(states) - 0.5, -0.5)
+
+
+def _place_along_x(ax: Axes, pairs: PairsLike, shown: Integers) -> tuple[AnyArray, str]:
+    """Return the places of some states, by value if they are numbers, and the axis's name."""
+    states = [pairs.states[s] for s in shown]
+    has_fractions = any(isinstance(state, float) for state in states)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=not has_fractions))
+    if _are_numbers(states):
+        return np.array(states, np.float64), "state"
+    if len(shown) > MOST_NAMES:
+        return shown, "state, by position"
+    places = np.arange(len(shown))
+    ax.set_xticks(places, [literal(state, 30) for state in states], rotation=45, ha="right")
+    return places, "state"
+
+
+def _states_shown(pairs: PairsLike) -> Integers:
+    """Return the live states, thinned evenly if they are too many."""
+    live = np.flatnonzero(pairs.live)
+    return live[:: max(1, math.ceil(len(live) / MOST_POINTS))]
+
+
+def _errors_of(given: HasHistory | Sequence[float]) -> Sequence[float]:
+    if not isinstance(given, HasHistory):
+        return given
+    if not given.history:
+        raise InputError("This result kept no history. Solve with history=True.")
+    return [iteration.change for iteration in given.history[1:]]
+
+
+def _are_numbers(labels: Iterable[UserLabel]) -> bool:
+    return all(isinstance(label, int | float) for label in labels)
 
 
 def _finite(values: Floats) -> Floats:
@@ -208,35 +300,9 @@ def _finite(values: Floats) -> Floats:
 
 
 def _brief(value: float) -> str:
-    return f"{value + 0.0:.3g}".replace("inf", "∞")
+    return f"{value + 0.0:.3g}".replace("inf", "∞")  # adding 0 turns −0 into 0
 
 
-def _positions(ax: Axes, pairs: Pairs, shown: Any) -> tuple[Any, str]:
-    """Place some states along the x axis, by value if they are numbers, and return their places and its name."""
-    labels = [pairs.states[s] for s in shown]
-    ax.xaxis.set_major_locator(
-        MaxNLocator(integer=not any(isinstance(label, float) for label in labels))
-    )
-    if all(isinstance(label, int | float) for label in labels):
-        return labels, "state"
-    if len(shown) > MOST_BARS:
-        return shown, "state, by position"
-    ax.set_xticks(
-        range(len(shown)), [literal(label, 30) for label in labels], rotation=45, ha="right"
-    )
-    return range(len(shown)), "state"
-
-
-def _changes(result: Any) -> list[float]:
-    if not result.history:
-        raise InputError("This result kept no history. Solve with history=True.")
-    return [iteration.change for iteration in result.history[1:]]
-
-
-def _thinned(states: Any) -> Any:
-    return states[:: max(1, -(-len(states) // MOST_POINTS))]
-
-
-def _ink(background: Any) -> Any:
+def _ink(background: AnyArray) -> AnyArray:
     """Return black or white for each RGBA colour, whichever stands out on it."""
-    return np.where(background[:, :3] @ (0.3, 0.59, 0.11) > 0.5, "black", "white")
+    return np.where(background[:, :3] @ LUMINANCE > 0.5, "black", "white")
