@@ -20,7 +20,7 @@ from tabrl.learning.transition import Step
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class TD(Prediction):
-    """TD(0): the state values of a policy, from one step at a time.
+    """One-step TD, or TD(0): the state values of a policy, from one step at a time.
 
     Moves ``V(S)`` towards ``R + γ V(S')``, weighted by ``π/b`` when another policy acts (Sutton and
     Barto, section 6.1). It reaches ``v_π`` under Robbins-Monro step sizes and endless visits.
