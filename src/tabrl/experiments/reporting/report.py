@@ -5,165 +5,194 @@ import html
 import io
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tabrl._core.paths import atomic_path
 from tabrl._core.summary import Summary
 from tabrl.display.plots import plot_values
 from tabrl.display.style import literal, save_figure
+from tabrl.experiments.data import StudyData
 from tabrl.experiments.measures import label_of, score_of
-from tabrl.experiments.reporting import tables
+from tabrl.experiments.reporting.plots import plot_measure, plot_sensitivity
+from tabrl.experiments.reporting.text import headline, number, score_table, with_margin
+from tabrl.experiments.store import Record
+from tabrl.learning.results import Learned
 
-if TYPE_CHECKING:
-    from tabrl.experiments.study import Study
+type Panel = Callable[[Axes], object]  # draws on the axes
 
-Panel = Callable[..., Any]  # draws on `ax=`
-WIDTH, HEIGHT, ACROSS = 4.4, 3.7, 3  # of one panel in inches, and panels in a row
+
+class Layout(NamedTuple):
+    """How many panels go in a row, and the size and margins of each in inches."""
+
+    across: int
+    width: float
+    left: float
+    right: float
+    top: float
+    bottom: float = 0.6
+    height: float = 3.7
+
+
+CURVES = Layout(across=3, width=4.4, left=0.85, right=0.15, top=0.15)
+MAPS = Layout(across=2, width=6.6, left=0.6, right=1.1, top=0.35)
+MOST_SETTINGS = 3  # that get sensitivity plots, which then fill one row for each score
 STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff; max-width: 72rem; margin: 2rem auto;
-  padding: 0 1rem; overflow-wrap: anywhere }
+body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff; max-width: 72rem;
+  margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #ddd }
 img { max-width: 100%; height: auto }
 div { overflow-x: auto }
 table { border-collapse: collapse; margin: .8rem 0; font-variant-numeric: tabular-nums }
-th, td { padding: .25rem 1.4rem .25rem 0; text-align: left; border-bottom: 1px solid #eee; overflow-wrap: normal }
+th, td { padding: .25rem 1.4rem .25rem 0; text-align: left; border-bottom: 1px solid #eee;
+  overflow-wrap: normal }
 p { margin: .4rem 0 }
 strong:empty { display: none }
 """
 
 
-def write_figure(study: "Study", path: Path) -> None:
-    save_figure(_figure(_panels(study)[:ACROSS]), path, dpi=130)
+def write_figure(study: StudyData, path: Path) -> None:
+    """Write the first row of a study's plots."""
+    save_figure(_figure(_panels(study)[: CURVES.across], CURVES), path, dpi=130)
 
 
-def write_report(study: "Study", path: Path, figure: Path) -> None:
+def write_report(study: StudyData, path: Path, figure: Path) -> None:
     """Write the page, with the PNG that ``write_figure`` made at its head."""
-    featured = "each method's best setting, on fresh seeds" if study.fresh else "each method"
-    rest, everything = _panels(study)[ACROSS:], len(study.trials) + len(study.featured) ** 2
-    sections = [
-        f"<h1>{html.escape(study.title)}</h1>",
-        _image(figure.read_bytes(), "png", "The main curves"),
-        f"<p>Curves show {featured}. Bands, bars and ± give 95% intervals over runs. A gap is an infinite value.</p>",
-        _table(study.describe(everything)),
-    ]
-    if study.fresh:
-        sections += [
-            "<h2>Every setting</h2><p>These runs chose the best settings, so they flatter them.</p>",
-            _table(tables.score_table(study, study.trials, "")),
-        ]
-    sections += [
-        "<h2>Every measure</h2>",
-        _drawn(rest, "The other curves") if rest else "",
-        _table(_measures(study)),
-    ]
-    if maps := [
-        partial(_map, name, run) for name, run in study.examples.items() if _has_values(run)
-    ]:
-        sections += [
-            "<h2>What the first run of each method learned</h2>",
-            _drawn(maps, "Values and policies", maps=True),
-        ]
-    sections += ["<h2>Settings</h2>", _table(_settings(study.record))]
     page = (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{html.escape(study.title)}</title><style>{STYLE}</style></head>\n<body>\n"
+        f"{'\n'.join(_sections(study, figure))}\n</body></html>\n"
     )
     with atomic_path(path) as scratch:
-        scratch.write_text(page + "\n".join(sections) + "\n</body></html>\n", "utf-8")
+        scratch.write_text(page, "utf-8")
 
 
-def _panels(study: "Study") -> list[Panel]:
-    """List a study's plots, the most telling first. Regret is left out beside the value that it mirrors."""
-    scores = tables.main_scores(study)
-    main = list(dict.fromkeys(score.split()[1] for score in scores))
-    dull = {"regret"} if "value" in study.measures else set()
-    if "never_ends" in study.measures and not any(
-        trial.overall["never_ends"].any() for trial in study.featured
-    ):
-        dull.add("never_ends")
-    others = [name for name in study.measures if name not in {*main, *dull}]
-    sensitivity = [
-        partial(study.plot_sensitivity, name, score)
-        for score in scores
-        for name in study.varied[:3]
+def _sections(study: StudyData, figure: Path) -> list[str]:
+    shown = "each method's best setting, on fresh seeds" if study.fresh else "each method"
+    room_for_all = len(study.trials) + len(study.featured) ** 2  # every row and every verdict
+    sections = [
+        f"<h1>{html.escape(study.title)}</h1>",
+        _image(figure.read_bytes(), "png", "The main curves"),
+        f"<p>Curves show {shown}. Bands, bars and ± give 95% intervals over runs. "
+        "A gap is an infinite value.</p>",
+        _table(headline(study, room_for_all)),
     ]
-    main_curves, other_curves = (
-        [partial(study.plot, measure=name) for name in names] for names in (main, others)
-    )
-    return [*main_curves, *sensitivity, *other_curves]
+    if study.fresh:
+        sections += [
+            "<h2>Every setting</h2>",
+            "<p>These runs chose the best settings, so they flatter them.</p>",
+            _table(score_table(study, study.trials)),
+        ]
+
+    sections.append("<h2>Every measure</h2>")
+    other_panels = _panels(study)[CURVES.across :]
+    if other_panels:
+        sections.append(_svg(_figure(other_panels, CURVES), "The other curves"))
+    sections.append(_table(_measures_table(study)))
+
+    maps = [partial(_map, name, run) for name, run in study.examples.items() if _has_values(run)]
+    if maps:
+        sections.append("<h2>What the first run of each method learned</h2>")
+        sections.append(_svg(_figure(maps, MAPS), "Values and policies"))
+    return [*sections, "<h2>Settings</h2>", _table(_settings_table(study.record))]
 
 
-def _figure(panels: Sequence[Panel], *, maps: bool = False) -> Figure:
+def _panels(study: StudyData) -> list[Panel]:
+    """List a study's plots, the most telling first."""
+    scores = study.headline_scores
+    main = list(dict.fromkeys(score.measure for score in scores))
+    others = [name for name in study.measures if name not in main and not _is_dull(study, name)]
+    settings = study.varied[:MOST_SETTINGS]
+    return [
+        *(partial(plot_measure, study, measure) for measure in main),
+        *(partial(plot_sensitivity, study, name, score) for score in scores for name in settings),
+        *(partial(plot_measure, study, measure) for measure in others),
+    ]
+
+
+def _is_dull(study: StudyData, measure: str) -> bool:
+    """Whether a measure's plot would mirror another, or show only zeros."""
+    if measure == "regret":
+        return "value" in study.measures
+    if measure == "never_ends":
+        return not any(trial.overall[measure].any() for trial in study.featured)
+    return False
+
+
+def _figure(panels: Sequence[Panel], layout: Layout) -> Figure:
     """Lay out panels at fixed margins, since an automatic layout would draw everything twice."""
-    across, wide = (min(len(panels), 2), 1.5 * WIDTH) if maps else (min(len(panels), ACROSS), WIDTH)
+    across = min(len(panels), layout.across)
     down = math.ceil(len(panels) / across)
-    figure, beside = Figure((wide * across, HEIGHT * down)), list[str]()
-    left, right, top = (0.6, 1.1, 0.35) if maps else (0.85, 0.15, 0.15)
-    for position, panel in enumerate(panels):
+    figure = Figure((layout.width * across, layout.height * down))
+    # The sizes and places of axes are shares of the figure.
+    width = (1 - (layout.left + layout.right) / layout.width) / across
+    height = (1 - (layout.bottom + layout.top) / layout.height) / down
+
+    previous_names: list[str] = []
+    for position, draw in enumerate(panels):
         row, column = divmod(position, across)
-        x, y = (column + left / wide) / across, (down - 1 - row + 0.6 / HEIGHT) / down
-        ax = figure.add_axes(
-            (x, y, (1 - (left + right) / wide) / across, (1 - (0.6 + top) / HEIGHT) / down)
-        )
-        panel(ax=ax)
-        if legend := ax.get_legend():
-            names = [text.get_text() for text in legend.get_texts()]
+        x = (column + layout.left / layout.width) / across
+        y = (down - 1 - row + layout.bottom / layout.height) / down
+        ax = figure.add_axes((x, y, width, height))
+        draw(ax)
+        legend = ax.get_legend()
+        if legend:
             for text in legend.get_texts():
                 text.set_fontsize(9)
-            legend.set_visible(column == 0 or names != beside)
-            beside = names
+            names = [text.get_text() for text in legend.get_texts()]
+            legend.set_visible(column == 0 or names != previous_names)
+            previous_names = names
     return figure
 
 
-def _drawn(panels: Sequence[Panel], description: str, *, maps: bool = False) -> str:
-    _figure(panels, maps=maps).savefig(image := io.BytesIO(), format="svg", metadata={"Date": None})
+def _svg(figure: Figure, description: str) -> str:
+    image = io.BytesIO()
+    figure.savefig(image, format="svg", metadata={"Date": None})
     return _image(image.getvalue(), "svg+xml", description)
 
 
 def _image(content: bytes, kind: str, description: str) -> str:
-    return f'<img alt="{description}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
+    encoded = base64.b64encode(content).decode()
+    return f'<img alt="{description}" src="data:image/{kind};base64,{encoded}">'
 
 
 def _table(table: Summary) -> str:
-    return f"<div>{Summary('', table.facts, table.columns, table.rows, table.total_rows, table.notes).html()}</div>"
+    return f"<div>{replace(table, title='').html()}</div>"
 
 
-def _has_values(run: Any) -> bool:
+def _has_values(run: Learned) -> bool:
     return not run.diverged and (run.estimates.q is not None or run.estimates.v is not None)
 
 
-def _map(name: str, run: Any, ax: Any) -> None:
-    plot_values(run.pairs, run.values, run.policy, ax, label="learned value").set_title(
-        literal(name)
-    )
+def _map(name: str, run: Learned, ax: Axes) -> None:
+    plot_values(run.pairs, run.values, run.policy, ax, label="learned value")
+    ax.set_title(literal(name))
 
 
-def _measures(study: "Study") -> Summary:
+def _measures_table(study: StudyData) -> Summary:
     rows = []
-    for when, measure in (score_of(name, study.measures) for name in study.measures):
+    for measure in study.measures:
+        score = score_of(measure, study.measures)
+        heading = f"{score.when} {label_of(measure, study.in_costs)}"
         for trial in study.featured:
-            found = trial.statistics(measure)
-            name = (
-                f"{when} {label_of(measure, study.in_costs)}" if trial is study.featured[0] else ""
-            )
-            shown = tables.with_margin(found["mean"]), tables.number(found["median"].value)
-            rows.append([name, trial.label, *shown, tables.with_margin(found["iqm"])])
-    return Summary("", {}, ["measure", "method", "mean", "median", "interquartile mean"], rows)
+            statistics = trial.statistics(score)
+            mean = with_margin(statistics["mean"])
+            median = number(statistics["median"].value)
+            rows.append([heading, trial.label, mean, median, with_margin(statistics["iqm"])])
+            heading = ""  # on its first row alone
+    columns = ["measure", "method", "mean", "median", "interquartile mean"]
+    return Summary("", columns=columns, rows=rows)
 
 
-def _settings(record: dict[str, Any]) -> Summary:
+def _settings_table(record: Record) -> Summary:
     facts = {name: value for name, value in record.items() if not isinstance(value, list | dict)}
-    facts["versions"] = ", ".join(
-        f"{name} {version}" for name, version in record["versions"].items()
-    )
-    return Summary(
-        "",
-        facts,
-        ["method", "run as"],
-        [(name, "; ".join(each)) for name, each in record["methods"].items()],
-    )
+    versions = record["versions"].items()
+    facts["versions"] = ", ".join(f"{name} {version}" for name, version in versions)
+    rows = [(name, "; ".join(variants)) for name, variants in record["methods"].items()]
+    return Summary("", facts, columns=["method", "run as"], rows=rows)
