@@ -1,3 +1,4 @@
+import inspect
 import json
 
 import pytest
@@ -27,7 +28,10 @@ def printed(capsys, *arguments):
 
 def test_flags_a_file_and_python_agree(tmp_path, capsys):
     (file := tmp_path / "study.toml").write_text(FILE)
-    flags = "q-learning Mine=q-learning:alpha=[0.2,0.3] --alpha 0.1,0.5 --epsilon linear(1,0.05) --episodes 30 --runs 6"
+    flags = (
+        "q-learning Mine=q-learning:alpha=[0.2,0.3] --alpha 0.1,0.5 --epsilon linear(1,0.05) "
+        "--episodes 30 --runs 6"
+    )
     q = tabrl.QLearning(epsilon=tabrl.Linear(1, 0.05))
     methods = {"q-learning": q, "Mine": (q, {"alpha": [0.2, 0.3]})}
     study = tabrl.compare(
@@ -52,6 +56,30 @@ def test_a_file_finds_its_model_beside_it(tmp_path, capsys):
         "source='model.csv'\ndiscount=0.5\nsteps=99\n[methods.q-learning]"
     )
     assert printed(capsys, file)["true_value"] == pytest.approx(2)
+
+
+def test_an_option_replaces_its_own_key_and_no_other(tmp_path, capsys):
+    (tmp_path / "model.csv").write_text(
+        "state,action,next_state,probability,reward\na,go,a,1,1\nb,go,b,1,5\n"
+    )
+    file = tmp_path / "study.toml"
+    file.write_text("source='model.csv'\ndiscount=0.5\nsteps=99\nstart='b'\n[methods.q-learning]")
+    assert printed(capsys, file, "--encoding", "cp1252")["true_value"] == pytest.approx(10)
+    assert printed(capsys, file, "--start", "a")["true_value"] == pytest.approx(2)
+    by_episodes = printed(capsys, file, "--episodes", 2, "--max-episode-steps", 5)
+    assert by_episodes["episodes"] == 2 and "steps" not in by_episodes
+
+
+def test_each_keyword_is_a_flag_with_help_and_a_key(capsys):
+    from tabrl.cli.options.schema import SCHEMA
+
+    keywords = set(inspect.signature(tabrl.compare).parameters) - {"source", "methods"}
+    assert keywords - set(SCHEMA.model_fields) == {"threads", "executor", "overwrite"}
+    assert run(["compare", "--help"]) == 0
+    shown = capsys.readouterr().out
+    unlisted = {name for name in keywords if f"--{name.replace('_', '-')} " not in shown}
+    assert unlisted == {"keep_curves", "executor"}
+    assert "How often to replay a log." in shown
 
 
 def test_every_fault_of_a_file_is_named_by_its_key(tmp_path, capsys):

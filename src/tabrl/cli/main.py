@@ -2,9 +2,7 @@
 
 import os
 import sys
-import traceback
 from collections.abc import Sequence
-from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -12,6 +10,7 @@ import tabrl
 from tabrl._core import progress
 from tabrl._core.validation import check_choice
 from tabrl.cli.messages import as_flags
+from tabrl.cli.options.scripts import explain_users_error
 from tabrl.errors import Error, InputError
 
 COMMANDS = {
@@ -26,11 +25,19 @@ COMMANDS = {
     "reproduce": "Rerun an experiment of the textbook.",
     "list": "List the built-in problems and the methods.",
 }
-BAD_INPUT, FAILED, INTERRUPTED, PIPE_CLOSED = 2, 1, 130, 141
+
+# Exit codes. The last two are a shell's: 128 and the number of the signal.
+FAILED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 app = App(
     name="tabrl",
-    help="Solve finite Markov decision processes, learn from simulators, and judge policies from logs.",
+    help=(
+        "Solve finite Markov decision processes, learn from simulators, "
+        "and judge policies from logs."
+    ),
     help_format="plaintext",
     version=tabrl.__version__,
     default_parameter=Parameter(negative=()),
@@ -40,6 +47,7 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
+# Each command is named by its address, so that it is imported only when it runs.
 for position, (name, purpose) in enumerate(COMMANDS.items()):
     function = "list_all" if name == "list" else name
     app.command(f"tabrl.cli.commands.{name}:{function}", name=name, help=purpose, sort_key=position)
@@ -48,56 +56,43 @@ for position, (name, purpose) in enumerate(COMMANDS.items()):
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit code."""
     progress.always_notify = True
+    program = "tabrl"
     try:
-        # Cyclopts would import every command to say this.
         if arguments and not arguments[0].startswith("-"):
-            check_choice("The command", arguments[0], COMMANDS)
+            check_choice("The command", arguments[0], COMMANDS)  # cyclopts would import them all
+            program = f"tabrl {arguments[0]}"
         code = app(list(arguments))
         sys.stdout.flush()
     except KeyboardInterrupt:
-        return _fail("Interrupted.", INTERRUPTED)
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except CycloptsError as error:
-        command = [argument for argument in arguments[:1] if argument in COMMANDS]
-        return _fail(f"Error: {error} See `{' '.join(['tabrl', *command])} --help`.", BAD_INPUT)
+        print(f"Error: {error} See `{program} --help`.", file=sys.stderr)
+        return BAD_INPUT
     except (Exception, SystemExit) as error:
-        if blame := _in_users_code(error):
-            return _fail(f"Error: {blame}", BAD_INPUT)
-        if isinstance(error, OSError):
-            return _fail(f"Error: {error}", BAD_INPUT)
-        if isinstance(error, MemoryError):
-            return _fail("Error: This machine ran out of memory.", FAILED)
-        if isinstance(error, Error):
-            return _fail(
-                f"Error: {as_flags(str(error))}",
-                BAD_INPUT if isinstance(error, InputError) else FAILED,
-            )
-        raise
+        explained = _explain(error)
+        if explained is None:
+            raise  # a fault in tabrl, which needs its traceback
+        message, code = explained
+        print(f"Error: {message}", file=sys.stderr)
     return code if isinstance(code, int) else 0
 
 
-def _fail(message: str, code: int) -> int:
-    print(message, file=sys.stderr)
-    return code
-
-
-def _in_users_code(error: BaseException) -> str | None:
-    """Describe an error that passed through one of the user's Python files, at the last line there that it passed."""
-    from tabrl.cli.options.scripts import user_files
-
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if Path(frame.filename) in user_files
-    ]
-    if not frames:
-        return None
-    kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
-    return " ".join(
-        [
-            f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}: {kind}{error}",
-            *getattr(error, "__notes__", ()),
-        ]
-    )
+def _explain(error: BaseException) -> tuple[str, int] | None:
+    """Return the message and exit code for an error that the user can act on."""
+    in_users_file = explain_users_error(error)
+    if in_users_file:
+        return in_users_file, BAD_INPUT
+    match error:
+        case OSError():
+            return str(error), BAD_INPUT
+        case MemoryError():
+            return "This machine ran out of memory.", FAILED
+        case InputError():
+            return as_flags(str(error)), BAD_INPUT
+        case Error():
+            return as_flags(str(error)), FAILED
+    return None

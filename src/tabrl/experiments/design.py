@@ -4,6 +4,7 @@ import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 
 import tabrl
@@ -152,8 +153,6 @@ def _selecting_score(measures: tuple[str, ...], select: str | None) -> Score:
 
 
 def _versions() -> dict[str, str]:
-    import numba  # here, so that `tabrl compare --help` need not wait for it
-
     return {
         "tabrl": tabrl.__version__,
         "python": platform.python_version(),

@@ -66,7 +66,7 @@ class Evaluator:
         return measured
 
     def measure_online(self, result: Learned) -> Measured:
-        """Return (checkpoints, runs) the measures of what was earned since the checkpoint before."""
+        """Return (checkpoints, runs) the measures of what was earned between checkpoints."""
         totals = result.course.totals.T
         steps, episodes, reward = np.diff(totals, axis=1, prepend=0)
         episodes[episodes == 0] = np.nan

@@ -31,7 +31,7 @@ class _PartialTrial:
 
 @dataclass
 class Search:
-    """Runs variants to the end. Each is reduced to a trial once its parts are in, to save memory."""
+    """Runs variants. To save memory, each is reduced to a trial as soon as its parts are in."""
 
     design: Design
     workers: Workers

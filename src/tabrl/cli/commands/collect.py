@@ -30,32 +30,38 @@ def collect(
 
     Args:
         source: A model's file, a built-in problem, gym:ID or my_model.py:name.
-        policy: A policy's file, my_policy.py:name, uniform or optimal. One saved with --horizon is followed by step.
+        policy: A policy's file, my_policy.py:name, uniform or optimal. One saved with --horizon is
+            followed by step.
         out: Where to write the log: .csv, .tsv, .xlsx, .parquet or .tabrl.
         episodes: How many episodes to record.
         steps: How many steps to record, in place of --episodes.
         max_episode_steps: Cut each episode after this many steps. A task that never ends needs it.
         seed: The same seed gives the same log.
-        discount: The discount for which the policy "optimal" is found. It does not change what is recorded.
+        discount: The discount for which the policy "optimal" is found. It does not change what is
+            recorded.
         live: Step a Gymnasium environment, even if it has a table.
     """
     check_out(out, source, policy)
-    loaded = load_source(
-        source, 1.0 if discount is None and policy != "optimal" else discount, options, live=live
-    )
+    if discount is None and policy != "optimal":
+        discount = 1.0  # a model needs one, though nothing here depends on it
+    loaded = load_source(source, discount, options, live=live)
     if isinstance(loaded, tabrl.Log):
         raise InputError(
             f"{source} is a log already. Collect from a model, a simulator or an environment."
         )
-    amount = {"episodes": episodes, "steps": steps, "max_episode_steps": max_episode_steps}
     log = tabrl.collect(
-        loaded, load_policy(policy, loaded, options, per_step=True), seed=seed, **amount
+        loaded,
+        load_policy(policy, loaded, options, per_step=True),
+        episodes=episodes,
+        steps=steps,
+        max_episode_steps=max_episode_steps,
+        seed=seed,
     )
     fields = {
         "episodes": log.episodes,
         "steps": len(log),
         "truncated": log.truncated.sum(),
         "out": out,
+        "notes": log.notes,
     }
-    fields["notes"] = log.notes
     report(log, lambda: fields, json=json, out=out, rows=rows)

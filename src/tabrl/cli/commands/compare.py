@@ -1,62 +1,98 @@
 """``tabrl compare``."""
 
 import contextlib
-import sys
 from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
+
+from cyclopts import Parameter
 
 import tabrl
-from tabrl.cli.options.files import AnySourceOptions
+from tabrl._core.aliases import UserInput
+from tabrl.cli.options.experiment import Experiment, from_arguments
+from tabrl.cli.options.files import AnySourceOptions, Keywords, Repeated
+from tabrl.cli.options.keywords import Flags, flags_of
 from tabrl.cli.options.sources import load_model, load_policy, load_source
 from tabrl.cli.options.specs import parse_value
-from tabrl.cli.output import (
-    ROWS,
-    WHOLE,
-    Count,
-    Discount,
-    Json,
-    Plot,
-    Rows,
-    Threads,
-    check_out,
-    check_plot,
-    report,
-)
+from tabrl.cli.output import ROWS, Count, Json, Plot, Rows, check_out, check_plot, report, say
 from tabrl.errors import InputError
+from tabrl.experiments.measures import MEASURES
+from tabrl.experiments.store import REPORT, RESULTS
+from tabrl.experiments.study import Study
+
+BUDGETS = ("episodes", "steps", "passes")
+CONNECT_SECONDS = 10
+
+
+@flags_of(tabrl.compare, without=("grid", "keep_curves", "executor"))
+class StudyFlags(Flags):
+    """The keywords of ``tabrl.compare``. These are the ones that differ as flags."""
+
+    measures: Annotated[
+        str | None,
+        Parameter(
+            help=f"Some of {', '.join(MEASURES)}, with commas between. "
+            "The default is all that suit the source."
+        ),
+    ]
+    checkpoints: Annotated[Count, Parameter(help="At how many points of the budget to measure.")]
+    model: Annotated[
+        str | None,
+        Parameter(help="A model with which to score a log, a simulator or a live environment."),
+    ]
+    out: Path | None
+
+
+@Parameter(name="*", group="Grid")
+@dataclass(frozen=True, kw_only=True)
+class GridFlags:
+    """The values to try, for all methods that have the setting."""
+
+    alpha: str | None = None
+    """Step sizes to try, such as 0.1,0.5, for each method not written with its own, as in
+    sarsa:alpha=1."""
+    epsilon: str | None = None
+    """Exploration rates to try, such as 0.1,linear(1,0.05)."""
+    temperature: str | None = None
+    """Softmax temperatures to try."""
+    n: str | None = None
+    """Numbers of steps to try, for n-step methods."""
+    lam: str | None = None
+    """Values of lambda to try."""
+    initial: str | None = None
+    """Starting values to try."""
+    grid: Repeated = ()
+    """Values of any other setting, as in trace=replacing,accumulating. Repeat it for others."""
+
+    def values(self) -> dict[str, UserInput]:
+        """Return the values of each setting that was given."""
+        texts = {name: text for name, text in vars(self).items() if isinstance(text, str)}
+        for item in self.grid:
+            name, equals, text = item.partition("=")
+            name = name.strip().replace("-", "_")
+            if not equals or name in texts:
+                raise InputError(
+                    "--grid takes SETTING=VALUE,VALUE once for each setting, as in n=1,2,4, "
+                    f"not {item!r}."
+                )
+            texts[name] = text
+        return {
+            name: parse_value(text if text.startswith("[") else f"[{text}]")
+            for name, text in texts.items()
+        }
 
 
 def compare(
     source: str,
     /,
     *methods: str,
-    alpha: str | None = None,
-    epsilon: str | None = None,
-    temperature: str | None = None,
-    n: str | None = None,
-    lam: str | None = None,
-    initial: str | None = None,
-    grid: tuple[str, ...] = (),
-    episodes: Count = None,
-    steps: Count = None,
-    passes: Count = None,
-    runs: Count = None,
-    seed: Annotated[int | None, WHOLE] = None,
-    measures: str | None = None,
-    select: str | None = None,
-    checkpoints: Count = None,
-    policy: str | None = None,
-    behavior: str | None = None,
-    model: str | None = None,
-    discount: Discount = None,
-    max_episode_steps: Count = None,
+    axes: GridFlags | None = None,
+    flags: StudyFlags | None = None,
     live: bool = False,
-    title: str | None = None,
-    out: Path | None = None,
-    overwrite: bool = False,
-    plot: Plot = None,
-    threads: Threads = None,
     cluster: str | None = None,
+    plot: Plot = None,
     json: Json = False,
     rows: Rows = ROWS,
     options: AnySourceOptions | None = None,
@@ -66,148 +102,82 @@ def compare(
     Example: tabrl compare cliff-walking sarsa q-learning --alpha 0.1,0.5 --episodes 500 --out study
 
     Args:
-        source: A model or log file, a built-in problem, gym:ID or my_model.py:name. Or an experiment's .toml file,
-            whose keys the options then replace.
-        methods: Such as sarsa, q-learning:alpha=0.5 or, with a name and a grid, "Mine=n-step-sarsa:n=[2,4,8]".
-        alpha: Step sizes to try, such as 0.1,0.5, for each method not written with its own, as in sarsa:alpha=1.
-        epsilon: Exploration rates to try, such as 0.1,linear(1,0.05).
-        temperature: Softmax temperatures to try.
-        n: Numbers of steps to try, for n-step methods.
-        lam: Values of lambda to try.
-        initial: Starting values to try.
-        grid: Values of any other setting, as in trace=replacing,accumulating. Repeat it for others.
-        episodes: The budget of each run in episodes.
-        steps: The budget of each run in steps. With neither, it is 300,000 steps.
-        passes: How often to replay a log.
-        runs: Runs of each method at each setting. The default is 100.
-        seed: Decides every random draw. The default is 0.
-        measures: Some of return, reward, length, value, regret, online_regret, never_ends, value_error,
-            overestimation and estimate, with commas between. The default is all that suit the source.
-        select: The measure that picks the best setting. The default is the exact value, given a model.
-        checkpoints: At how many points of the budget to measure. The default is 25.
-        policy: A policy whose values to learn: a file, my_file.py:name, uniform or optimal.
-        behavior: A policy that acts in place of each method's own.
-        model: A model with which to score a log, a simulator or a live environment.
-        max_episode_steps: Where an episode is cut.
+        source: A model or log file, a built-in problem, gym:ID or my_model.py:name. Or an
+            experiment's .toml file, whose keys the options then replace.
+        methods: Such as sarsa, q-learning:alpha=0.5 or, with a name and a grid,
+            "Mine=n-step-sarsa:n=[2,4,8]".
         live: Step a Gymnasium environment itself, even if it has a table.
-        title: Heads the summary and the report.
-        out: A folder for the tables, the figure and the report. The same command resumes a study there.
-        overwrite: Replace another study in that folder.
         cluster: The address of a Dask scheduler to do the work, such as tcp://127.0.0.1:8786.
     """
-    from tabrl.cli.options.experiment import Experiment, from_flags, read_experiment
-
-    if source.lower().endswith(".toml"):
-        if methods:
-            raise InputError(f"{source} names its own methods, so leave out {methods[0]!r}.")
-        experiment = read_experiment(source)
-    else:
-        experiment = Experiment(source, from_flags(methods))
-    axes = {
-        "alpha": alpha,
-        "epsilon": epsilon,
-        "temperature": temperature,
-        "n": n,
-        "lam": lam,
-        "initial": initial,
-    }
-    shared = experiment.grid | _grid(axes, grid)
-    flags = {"episodes": episodes, "steps": steps, "passes": passes}
-    settings = {
-        key: value
-        for key, value in experiment.settings.items()
-        if not (key in flags and any(flags.values()))
-    }
-    flags |= {
-        "runs": runs,
-        "checkpoints": checkpoints,
-        "max_episode_steps": max_episode_steps,
-        "discount": discount,
-    }
-    others = {
-        "seed": seed,
-        "select": select,
-        "policy": policy,
-        "behavior": behavior,
-        "model": model,
-        "title": title,
-    }
-    others |= {"measures": measures and measures.replace("-", "_").replace(",", " ").split()}  # type: ignore[dict-item]
-    settings |= {
-        key: value for key, value in (flags | others | {"out": out}).items() if value is not None
-    }
-    settings.setdefault("title", f"Comparison on {Path(experiment.source).name}")
+    experiment = from_arguments(source, methods)
+    grid = experiment.grid | (axes or GridFlags()).values()
+    keywords = _merged_keywords(experiment, flags or StudyFlags())
+    options = experiment.reading.overridden_by(options)
     check_plot(plot)
-    _check_inputs_are_safe(settings, experiment.source)
+    out = keywords.get("out")
+    if out is not None:
+        inputs = [keywords.get(name) for name in ("policy", "behavior", "model")]
+        for name in RESULTS:
+            check_out(out / name, experiment.source, *inputs, suffixes=())
 
-    options = options or AnySourceOptions(**experiment.reading)
-    loaded = load_source(
-        experiment.source, settings.get("discount"), options, live=live or experiment.live
-    )
-    if "model" in settings:
-        settings["model"] = load_model(
-            settings["model"], settings.get("discount", getattr(loaded, "discount", None))
-        )
-    for key in settings.keys() & {"policy", "behavior"}:
-        settings[key] = load_policy(settings[key], settings.get("model", loaded), options)
+    live = live or experiment.live
+    loaded = load_source(experiment.source, keywords.get("discount"), options, live=live)
+    keywords |= _load_model_and_policies(keywords, loaded, options)
     with _executor(cluster) as executor:
-        run = {"threads": threads, "executor": executor, "overwrite": overwrite}
-        study = tabrl.compare(loaded, experiment.methods, grid=shared, **run, **settings)
-    if "out" in settings:
-        print(
-            f"Wrote the study to {settings['out']}. Open {Path(settings['out'], 'report.html')}.",
-            file=sys.stderr,
-        )
+        study = tabrl.compare(loaded, experiment.methods, grid=grid, executor=executor, **keywords)
+
+    if out is not None:
+        say(f"Wrote the study to {out}. Open {out / REPORT}.")
     if plot is not None:
         from tabrl.experiments.reporting.report import write_figure
 
         write_figure(study, plot)
-        print(f"Wrote {plot}.", file=sys.stderr)
+        say(f"Wrote {plot}.")
     report(study, lambda: _fields(study), json=json, rows=rows)
 
 
-def _grid(named: dict[str, str | None], others: tuple[str, ...]) -> dict[str, Any]:
-    texts = {name: text for name, text in named.items() if text is not None}
-    for item in others:
-        name, equals, text = item.partition("=")
-        if not equals or (name := name.strip().replace("-", "_")) in texts:
-            raise InputError(
-                f"--grid takes SETTING=VALUE,VALUE once for each setting, as in n=1,2,4, not {item!r}."
-            )
-        texts[name] = text
-    return {
-        name: parse_value(text if text.startswith("[") else f"[{text}]")
-        for name, text in texts.items()
-    }
+def _merged_keywords(experiment: Experiment, flags: StudyFlags) -> Keywords:
+    """Return the keywords of ``tabrl.compare``. A flag replaces the file's key."""
+    given = flags.given()
+    if flags.measures is not None:
+        given["measures"] = flags.measures.replace("-", "_").replace(",", " ").split()
+
+    keywords = {"title": f"Comparison on {Path(experiment.source).name}"} | experiment.keywords
+    if given.keys() & BUDGETS:  # it replaces the file's budget, whatever its unit
+        for name in BUDGETS:
+            keywords.pop(name, None)
+    return keywords | given
 
 
-def _check_inputs_are_safe(settings: dict[str, Any], source: str) -> None:
-    from tabrl.experiments.store import RESULTS
+def _load_model_and_policies(
+    keywords: Keywords, source: UserInput, options: AnySourceOptions
+) -> Keywords:
+    """Return what the keywords that name a model or a policy stand for."""
+    loaded: Keywords = {}
+    if "model" in keywords:
+        own_discount = getattr(source, "discount", None)  # a log or an environment has none
+        loaded["model"] = load_model(keywords["model"], keywords.get("discount", own_discount))
+    for name in ("policy", "behavior"):
+        if name in keywords:
+            loaded[name] = load_policy(keywords[name], loaded.get("model", source), options)
+    return loaded
 
-    for name in RESULTS if "out" in settings else ():
-        check_out(
-            Path(settings["out"], name),
-            source,
-            *map(settings.get, ("policy", "behavior", "model")),
-            suffixes=(),
-        )
 
-
-def _fields(study: Any) -> dict[str, Any]:
-    tables = {
-        name: getattr(study, name)().to_dicts() for name in ("summary", "best", "differences")
-    }
+def _fields(study: Study) -> dict[str, object]:
     return {
         "title": study.title,
         **study.record,
         "true_value": study.true_value,
-        **tables,
+        "summary": study.summary().to_dicts(),
+        "best": study.best().to_dicts(),
+        "differences": study.differences().to_dicts(),
         "notes": study.notes,
     }
 
 
 @contextlib.contextmanager
-def _executor(address: str | None) -> Iterator[Any]:
+def _executor(address: str | None) -> Iterator[Executor | None]:
+    """Connect to the Dask scheduler at an address, if there is one."""
     if address is None:
         yield None
         return
@@ -220,10 +190,10 @@ def _executor(address: str | None) -> Iterator[Any]:
     try:
         # A client with a malformed address cannot even be closed.
         comm.get_address_host_port(address)
-        client = Client(address, timeout=10, set_as_default=False)
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
         if not client.nthreads():
-            print(f"Waiting for a worker to join {address}.", file=sys.stderr)
+            say(f"Waiting for a worker to join {address}.")
         yield client.get_executor(pure=False)

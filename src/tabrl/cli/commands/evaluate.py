@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import tabrl
 from tabrl.cli.options.criteria import CriterionOptions, fields_of, setting_notes
@@ -16,12 +16,16 @@ from tabrl.cli.output import (
     Plot,
     Rows,
     Threads,
+    attributes,
     by_state,
     check_out,
     check_plot,
     report,
 )
 from tabrl.errors import Error
+
+if TYPE_CHECKING:
+    from tabrl.planning.results import Evaluation, Solution
 
 
 def evaluate(
@@ -45,48 +49,51 @@ def evaluate(
         model: A table, a .tabrl file, a built-in name, gym:ID or my_model.py:name.
         policy: A table, a .tabrl file, my_policy.py:name, uniform or optimal.
         method: An exact method, such as policy-iteration:evaluation=direct.
-        visits: Also give the chance that an episode ends, its expected length and, in JSON, each state's visits.
+        visits: Also give the chance that an episode ends, its expected length and, in JSON, each
+            state's visits.
         out: Save the values as a table (.csv, .tsv, .xlsx, .parquet), or everything (.tabrl).
     """
-    criterion, chosen = criterion or CriterionOptions(), exact_method(method) if method else None
+    criterion = criterion or CriterionOptions()
+    solver = exact_method(method) if method else None
     check_out(out, model, policy, criterion.terminal_values)
     check_plot(plot)
     mdp = criterion.model(model, discount, options)
-    keywords: dict[str, Any] = criterion.keywords(options) | {"threads": threads}
+    keywords = criterion.keywords(options) | {"threads": threads}
     if policy == "optimal":  # the best policy, to which evaluating then adds any ε
-        greedy = {name: value for name, value in keywords.items() if name != "epsilon"}
-        given = tabrl.solve(mdp, **greedy).policy
+        without_epsilon = {name: value for name, value in keywords.items() if name != "epsilon"}
+        given = tabrl.solve(mdp, **without_epsilon).policy
     else:
-        given = load_policy(
-            policy, mdp, options, per_step=(criterion.horizon or mdp.horizon) is not None
-        )
-    result = tabrl.evaluate(mdp, given, chosen, **keywords)
+        has_horizon = (criterion.horizon or mdp.horizon) is not None
+        given = load_policy(policy, mdp, options, per_step=has_horizon)
+    result = tabrl.evaluate(mdp, given, solver, **keywords)
 
-    extra: dict[str, Any] = {}
+    facts: dict[str, object] = {}
     notes = setting_notes(result)
     try:
         best = tabrl.solve(mdp, **keywords)
     except Error as error:  # a policy can have a value where the best has none
         notes.append(f"There is no best policy to compare with. {error}")
     else:
-        gap = mdp.sign * (best.start_value - result.start_value)
-        gap = gap if gap > best.start_error_bound + result.start_error_bound else 0.0
-        extra = {"optimal_start_value": best.start_value}
+        gap = _proven_gap(result, best)
+        facts["optimal_start_value"] = best.start_value
         if math.isfinite(best.start_value):
-            extra["possible_saving" if mdp.in_costs else "possible_gain"] = gap
+            facts["possible_saving" if mdp.in_costs else "possible_gain"] = gap
         if mdp.in_costs and 0 < gap <= result.start_value < math.inf:
-            notes.insert(
-                0,
-                f"The best policy costs {100 * gap / result.start_value:.3g}% less. See `tabrl solve`.",
-            )
+            percent = 100 * gap / result.start_value
+            notes.insert(0, f"The best policy costs {percent:.3g}% less. See `tabrl solve`.")
     if visits:
-        extra |= {"ending_chance": result.ending_chance, "episode_length": result.episode_length}
+        facts |= attributes(result, "ending_chance", "episode_length")
 
-    def fields() -> dict[str, Any]:
-        return (
-            fields_of(result)
-            | extra
-            | ({"visits": by_state(mdp.states, result.visits)} if visits else {})
-        )
+    def fields() -> dict[str, object]:
+        all_fields = fields_of(result) | facts
+        if visits:
+            all_fields["visits"] = by_state(mdp.states, result.visits)
+        return all_fields
 
-    report(result, fields, json=json, out=out, plot=plot, rows=rows, facts=extra, notes=notes)
+    report(result, fields, json=json, out=out, plot=plot, rows=rows, facts=facts, notes=notes)
+
+
+def _proven_gap(result: "Evaluation", best: "Solution") -> float:
+    """Return how much better the best policy is, or 0 if that is within the error bounds."""
+    gap = result.mdp.sign * (best.start_value - result.start_value)
+    return gap if gap > best.start_error_bound + result.start_error_bound else 0.0

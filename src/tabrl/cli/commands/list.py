@@ -1,7 +1,6 @@
 """``tabrl list``."""
 
 import dataclasses
-from typing import Any
 
 from tabrl.cli.output import Json, print_json, print_text
 from tabrl.problems import CATALOGUE
@@ -17,35 +16,33 @@ def list_all(*, settings: bool = False, json: Json = False) -> None:
     from tabrl.learning.methods import METHODS as LEARNERS
     from tabrl.planning.methods.settings import METHODS as SOLVERS
 
-    tables: dict[str, Any] = {"exact_methods": SOLVERS, "methods": LEARNERS, "schedules": SCHEDULES}
     describe = _settings if settings else _purpose
-    sections = {"problems": CATALOGUE}
-    sections |= {
-        title: {name: describe(kind) for name, kind in table.items()}
-        for title, table in tables.items()
+    sections = {
+        "problems": CATALOGUE,
+        "exact_methods": {name: describe(kind) for name, kind in SOLVERS.items()},
+        "methods": {name: describe(kind) for name, kind in LEARNERS.items()},
+        "schedules": {name: describe(kind) for name, kind in SCHEDULES.items()},
     }
     if json:
         print_json(sections)
         return
+
     width = max(len(name) for entries in sections.values() for name in entries)
-    print_text(
-        "\n\n".join(
-            "\n  ".join(
-                [
-                    title.replace("_", " ").capitalize(),
-                    *(f"{k:{width}}  {v}" for k, v in entries.items()),
-                ]
-            )
-            for title, entries in sections.items()
-        )
-    )
+    paragraphs = []
+    for title, entries in sections.items():
+        heading = title.replace("_", " ").capitalize()
+        lines = [f"  {name:{width}}  {text}" for name, text in entries.items()]
+        paragraphs.append("\n".join([heading, *lines]))
+    print_text("\n\n".join(paragraphs))
 
 
-def _purpose(kind: Any) -> str:
-    return (kind.__doc__ or "").partition("\n")[0].replace("``", "").rstrip(".:")
+def _purpose(kind: type) -> str:
+    """Return the first line of a class's docstring, as plain text."""
+    first_line = (kind.__doc__ or "").partition("\n")[0]
+    return first_line.replace("``", "").rstrip(".:")
 
 
-def _settings(kind: Any) -> str:
+def _settings(kind: type) -> str:
     return ", ".join(
         field.name if field.default is dataclasses.MISSING else f"{field.name}={field.default}"
         for field in dataclasses.fields(kind)

@@ -1,11 +1,10 @@
 """``tabrl reproduce``."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from tabrl._core.paths import as_path
-from tabrl.cli.output import WHOLE, Json, print_json, print_text
+from tabrl.cli.output import WHOLE, Json, print_json, print_text, say
 from tabrl.errors import InputError
 from tabrl.experiments import reproduce as textbook
 
@@ -13,10 +12,9 @@ if TYPE_CHECKING:
     from tabrl.experiments.reproduce.sheet import Sheet
 
 SOFTWARE = "tabrl reproduce"
-MARKS = {
-    ".png": SOFTWARE,
-    ".csv": "check,expected,low,high,measured,passed",
-}  # near the start of the files it writes
+# By these, near their start, the command knows the files that it wrote.
+MARKS = {".png": SOFTWARE, ".csv": "check,expected,low,high,measured,passed"}
+MARK_BYTES = 256
 
 
 def reproduce(
@@ -39,44 +37,50 @@ def reproduce(
         quick: Take as few runs as the tolerances allow.
     """
     if name is None:
-        if json:
-            print_json(textbook.EXPERIMENTS)
-        else:
-            print_text(
-                "\n".join(f"{each:22}{title}" for each, title in textbook.EXPERIMENTS.items())
-            )
+        _list_experiments(json)
         return 0
-    names, sheets = list(textbook.EXPERIMENTS) if name == "all" else [name], []
+    names = list(textbook.EXPERIMENTS) if name == "all" else [name]
+    folder = None if out is None else as_path(out)
     for each in names:
         textbook.check_name(each)
-        if out is not None:
-            _check_free(as_path(out), each)
+        if folder is not None:
+            _check_free(folder, each)
+
+    sheets = []
     for each in names:
-        sheets.append(sheet := textbook.reproduce(each, seed=seed, quick=quick))
+        sheet = textbook.reproduce(each, seed=seed, quick=quick)
+        sheets.append(sheet)
         if not json:
             print_text(f"{sheet!r}\n")
-        if out is not None:
-            _save(sheet, as_path(out))
+        if folder is not None:
+            _save(sheet, folder)
 
-    failed = [f"  {sheet.name}: {check.check}" for sheet in sheets for check in sheet.failures]
+    passed = not any(sheet.failures for sheet in sheets)
     if json:
-        tables = {
-            sheet.name: [check._asdict() | {"passed": check.passed} for check in sheet.checks]
-            for sheet in sheets
-        }
-        print_json({"passed": not failed, "seed": seed, "experiments": tables})
+        tables = {sheet.name: [check.row() for check in sheet.checks] for sheet in sheets}
+        print_json({"passed": passed, "seed": seed, "experiments": tables})
     else:
-        total = sum(len(sheet.checks) for sheet in sheets)
-        print_text(
-            "\n".join([f"{len(failed)} of {total} checks FAILED:", *failed])
-            if failed
-            else f"All {total} checks pass."
-        )
-    print(
-        f"Wrote the figures and tables to {out}." if out else "For the figures, add --out FOLDER.",
-        file=sys.stderr,
-    )
-    return int(bool(failed))
+        print_text(_tally(sheets))
+    if out is None:
+        say("For the figures, add --out FOLDER.")
+    else:
+        say(f"Wrote the figures and tables to {out}.")
+    return 0 if passed else 1
+
+
+def _list_experiments(json: bool) -> None:
+    if json:
+        print_json(textbook.EXPERIMENTS)
+    else:
+        print_text("\n".join(f"{name:22}{title}" for name, title in textbook.EXPERIMENTS.items()))
+
+
+def _tally(sheets: "list[Sheet]") -> str:
+    total = sum(len(sheet.checks) for sheet in sheets)
+    failed = [f"  {sheet.name}: {check.check}" for sheet in sheets for check in sheet.failures]
+    if not failed:
+        return f"All {total} checks pass."
+    return "\n".join([f"{len(failed)} of {total} checks FAILED:", *failed])
 
 
 def _check_free(folder: Path, name: str) -> None:
@@ -84,12 +88,15 @@ def _check_free(folder: Path, name: str) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out takes a folder, and {folder} is a file.")
     for suffix, mark in MARKS.items():
-        if (path := folder / f"{name}{suffix}").exists():
-            with path.open("rb") as file:
-                if mark.encode() not in file.read(256):
-                    raise InputError(
-                        f"{path} exists, and {SOFTWARE} did not write it. Move it, or change --out."
-                    )
+        path = folder / f"{name}{suffix}"
+        if not path.exists():
+            continue
+        with path.open("rb") as file:
+            start = file.read(MARK_BYTES)
+        if mark.encode() not in start:
+            raise InputError(
+                f"{path} exists, and {SOFTWARE} did not write it. Move it, or change --out."
+            )
 
 
 def _save(sheet: "Sheet", folder: Path) -> None:
@@ -97,6 +104,5 @@ def _save(sheet: "Sheet", folder: Path) -> None:
     from tabrl.io.tables.writer import write_table
 
     write_table(sheet.to_frame(), folder / f"{sheet.name}.csv")
-    save_figure(
-        sheet.figure(), folder / f"{sheet.name}.png", dpi=120, metadata={"Software": SOFTWARE}
-    )
+    picture = folder / f"{sheet.name}.png"
+    save_figure(sheet.figure(), picture, dpi=120, metadata={"Software": SOFTWARE})

@@ -36,20 +36,18 @@ def solve(
 
     Args:
         model: A table, a .tabrl file, a built-in name, gym:ID or my_model.py:name.
-        method: An exact method, such as policy-iteration:evaluation=direct. The default adapts to the model.
-        out: Save the policy and its values as a table (.csv, .tsv, .xlsx, .parquet), or everything (.tabrl).
+        method: An exact method, such as policy-iteration:evaluation=direct. The default adapts to
+            the model.
+        out: Save the policy and its values as a table (.csv, .tsv, .xlsx, .parquet), or everything
+            (.tabrl).
     """
-    criterion, chosen = criterion or CriterionOptions(), exact_method(method) if method else None
+    criterion = criterion or CriterionOptions()
+    solver = exact_method(method) if method else None
     check_out(out, model, criterion.terminal_values)
     check_plot(plot)
     mdp = criterion.model(model, discount, options)
-    solution = tabrl.solve(mdp, chosen, threads=threads, **criterion.keywords(options))
+    solution = tabrl.solve(mdp, solver, threads=threads, **criterion.keywords(options))
+    notes = setting_notes(solution)
     report(
-        solution,
-        lambda: fields_of(solution),
-        json=json,
-        out=out,
-        plot=plot,
-        rows=rows,
-        notes=setting_notes(solution),
+        solution, lambda: fields_of(solution), json=json, out=out, plot=plot, rows=rows, notes=notes
     )

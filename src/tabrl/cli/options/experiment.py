@@ -6,50 +6,78 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
+from tabrl._core.aliases import UserInput
 from tabrl._core.paths import as_path
-from tabrl.cli.options.files import path_of
+from tabrl.cli.options.files import AnySourceOptions, path_of
 from tabrl.cli.options.sources import load_method
 from tabrl.cli.options.specs import DEEPEST, parse_settings, parse_value
 from tabrl.errors import InputError, listing, suggestion
+from tabrl.experiments.grid import Grid, expand
+from tabrl.learning.methods.base import Learner
 
-LARGEST_FILE = 2**20  # bytes
-# A dotted key takes tomllib time and memory in the square of its parts, so it is found before parsing.
+if TYPE_CHECKING:
+    from tabrl.cli.options.schema import Document
+
+LARGEST_FILE = 2**20  # bytes; far above any experiment, and still quick to parse
+FILE_KEYS = ("source", "policy", "behavior", "model")  # those that may name a file
+
+# A dotted key costs tomllib time and memory in the square of its parts, so it is looked for first.
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}\.){{{DEEPEST}}}", re.MULTILINE)
+
+_METHOD_ARGUMENT = re.compile(
+    r"""
+    (?: (?P<name> [^:=(]+ ) = )?
+    (?P<kind> .*?\.py:\w+ | [^:(]* )
+    (?: : (?P<after_colon> .* ) | \( (?P<in_brackets> .* ) \) )?
+    """,
+    re.DOTALL | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """What to compare, with its files not yet read."""
+
     source: str
-    methods: dict[str, Any]  # as `compare` takes them
-    grid: dict[str, Any] = field(default_factory=dict)
-    settings: dict[str, Any] = field(default_factory=dict)  # other keywords of `compare`
-    reading: dict[str, Any] = field(default_factory=dict)  # of `AnySourceOptions`
+    methods: dict[str, tuple[Learner, Grid]]
+    grid: dict[str, UserInput] = field(default_factory=dict)
+    keywords: dict[str, UserInput] = field(default_factory=dict)  # the others of `compare`
+    reading: AnySourceOptions = field(default_factory=AnySourceOptions)
     live: bool = False
 
 
-def from_flags(specs: Sequence[str]) -> dict[str, Any]:
-    """Read ``[NAME=]METHOD[:setting=value,…]``, where a value may be a list."""
+class _MethodArgument(NamedTuple):
+    text: str
+    name: str | None
+    kind: str
+    method: Learner
+    grid: Grid
+
+
+def from_arguments(source: str, specs: Sequence[str]) -> Experiment:
+    """Return the experiment of a file, or of a source and some methods."""
+    if not source.lower().endswith(".toml"):
+        return Experiment(source, _named_methods(specs))
+    if specs:
+        raise InputError(f"{source} names its own methods, so leave out {specs[0]!r}.")
+    return _read_experiment(source)
+
+
+def _named_methods(specs: Sequence[str]) -> dict[str, tuple[Learner, Grid]]:
+    """Name each method as the user did, or by its kind, or else by its whole text."""
     if not specs:
         raise InputError(
             "Name the methods to compare, such as: sarsa q-learning. `tabrl list` shows them all."
         )
-    found = []
-    for spec in specs:
-        match: Any = re.fullmatch(
-            r"(?:([^:=(]+)=)?(.*?\.py:\w+|[^:(]*)(?::(.*)|\((.*)\))?|(.*)", spec, re.DOTALL
-        )
-        values, settings = parse_settings(match[3] or match[4] or "")
-        if values:
-            raise InputError(f"The settings of {spec!r} need names, as in q-learning:alpha=0.5.")
-        kind = match[2] or spec
-        found.append((match[1], kind, spec, (load_method(kind), settings)))
-    kinds = Counter(kind for _, kind, _, _ in found)
-    methods = {
-        name or (kind if kinds[kind] == 1 else spec): entry for name, kind, spec, entry in found
-    }
+    arguments = [_parse_method(spec) for spec in specs]
+    kinds = Counter(argument.kind for argument in arguments)
+    methods = {}
+    for argument in arguments:
+        default_name = argument.kind if kinds[argument.kind] == 1 else argument.text
+        methods[argument.name or default_name] = argument.method, argument.grid
     if len(methods) < len(specs):
         raise InputError(
             "Two of the methods have the same name. Leave one out, or name it, as in Other=sarsa."
@@ -57,50 +85,61 @@ def from_flags(specs: Sequence[str]) -> dict[str, Any]:
     return methods
 
 
-def read_experiment(file: str) -> Experiment:
-    """Read an experiment file. Its errors are reported together, each under its key."""
-    from tabrl.cli.options.schema import READING, checked
+def _parse_method(spec: str) -> _MethodArgument:
+    """Read ``[NAME=]METHOD[:setting=value,…]``, where a value may be a list."""
+    match = _METHOD_ARGUMENT.fullmatch(spec)
+    if match is None:  # load_method says what is wrong with it
+        return _MethodArgument(spec, None, spec, load_method(spec), {})
+    unnamed, grid = parse_settings(match["after_colon"] or match["in_brackets"] or "")
+    if unnamed:
+        raise InputError(f"The settings of {spec!r} need names, as in q-learning:alpha=0.5.")
+    kind = match["kind"] or spec
+    return _MethodArgument(spec, match["name"], kind, load_method(kind), grid)
+
+
+def _read_experiment(file: str) -> Experiment:
+    """Read an experiment file. Its faults are reported together, each under its key."""
+    from tabrl.cli.options.schema import READING_KEYS, checked  # pydantic is slow to import
 
     folder = as_path(file).parent
-    settings, faults = checked(_read_toml(file))
-    tables = settings.pop("methods", {})
-    methods = {
-        name: _from_table(name, dict(table), folder, faults) for name, table in tables.items()
-    }
-    users = [entry[0] for entry in methods.values() if entry]
-    grid = settings.pop("grid", {})
-    for name in grid if users and len(users) == len(methods) else ():
-        grid[name] = _values(f"grid.{name}", name, grid[name], users, faults)
+    keys, faults = checked(_read_toml(file))
+    tables = keys.pop("methods", {})
+    methods = _methods_of_tables(tables, folder, faults)
+    grid = keys.pop("grid", {})
+    if methods and len(methods) == len(tables):  # or a faulty method might own the setting
+        learners = [method for method, _ in methods.values()]
+        grid = _checked_grid("grid", grid, learners, faults)
     if faults:
-        raise InputError(
-            "\n  ".join([f"{file} has {len(faults)} fault{'s' * (len(faults) > 1)}:", *faults])
-        )
-    for key in settings.keys() & {"source", "policy", "behavior", "model"}:
-        settings[key] = _beside(folder, settings[key])
-    if "out" in settings:
-        settings["out"] = folder / as_path(settings["out"])
-    reading = {key: settings.pop(key) for key in READING if key in settings}
-    reading["columns"] = tuple(
-        f"{ours}={theirs}" for ours, theirs in reading.get("columns", {}).items()
-    )
-    source, live = settings.pop("source"), settings.pop("live", False)
-    return Experiment(source, methods, grid, settings, reading, live)
+        noun = "fault" if len(faults) == 1 else "faults"
+        raise InputError("\n  ".join([f"{file} has {len(faults)} {noun}:", *faults]))
+
+    for key in keys.keys() & FILE_KEYS:
+        keys[key] = _beside(folder, keys[key])
+    if "out" in keys:
+        keys["out"] = folder / as_path(keys["out"])
+    if "columns" in keys:
+        keys["columns"] = tuple(f"{name}={header}" for name, header in keys["columns"].items())
+    reading = AnySourceOptions(**{key: keys.pop(key) for key in READING_KEYS if key in keys})
+    source = keys.pop("source")
+    live = keys.pop("live", False)
+    return Experiment(source, methods, grid, keys, reading, live)
 
 
-def _read_toml(file: str) -> dict[str, Any]:
+def _read_toml(file: str) -> "Document":
+    path = as_path(file)
     too_deep = InputError(f"{file} has tables or lists nested past the limit of {DEEPEST} levels.")
     try:
-        if as_path(file).stat().st_size > LARGEST_FILE:
+        if path.stat().st_size > LARGEST_FILE:
             raise InputError(
                 f"{file} is larger than the limit of {LARGEST_FILE:,} bytes for an experiment."
             )
-        text = as_path(file).read_text("utf-8-sig")
+        text = path.read_text("utf-8-sig")
         if _DEEP_KEY.search(text):
             raise too_deep
         document = tomllib.loads(text)
         if _depth(document) > DEEPEST:
             raise too_deep
-    except InputError:
+    except InputError:  # which is a ValueError too
         raise
     except RecursionError:
         raise too_deep from None
@@ -114,52 +153,59 @@ def _read_toml(file: str) -> dict[str, Any]:
 def _depth(value: object) -> int:
     if isinstance(value, dict):
         value = list(value.values())
-    return 1 + max(map(_depth, value), default=0) if isinstance(value, list) else 0
+    if isinstance(value, list):
+        return 1 + max(map(_depth, value), default=0)
+    return 0
 
 
-def _from_table(name: str, table: dict[str, Any], folder: Path, faults: list[str]) -> Any:
-    key = f"methods.{name}" + ".method" * ("method" in table)
-    try:
-        method = load_method(_beside(folder, str(table.pop("method", name))))
-    except InputError as error:
-        faults.append(f"{key}: {error}")
-        return None
-    own = {
-        setting: _values(f"methods.{name}.{setting}", setting, table[setting], [method], faults)
-        for setting in table
-    }
-    return method, own
+def _methods_of_tables(
+    tables: "dict[str, Document]", folder: Path, faults: list[str]
+) -> dict[str, tuple[Learner, Grid]]:
+    """Return the methods that can be loaded, each with its grid. What is wrong joins ``faults``."""
+    methods: dict[str, tuple[Learner, Grid]] = {}
+    for name, table in tables.items():
+        key = f"methods.{name}"
+        try:
+            method = load_method(_beside(folder, str(table.get("method", name))))
+        except InputError as error:
+            place = f"{key}.method" if "method" in table else key
+            faults.append(f"{place}: {error}")
+            continue
+        settings = {setting: value for setting, value in table.items() if setting != "method"}
+        methods[name] = method, _checked_grid(key, settings, [method], faults)
+    return methods
 
 
-def _values(key: str, setting: str, given: Any, methods: list[Any], faults: list[str]) -> list[Any]:
-    """Read the value or values of a setting, and have the methods that take it check each."""
-    from tabrl.experiments.grid import expand
+def _checked_grid(
+    key: str, table: "Document", methods: Sequence[Learner], faults: list[str]
+) -> dict[str, list[UserInput]]:
+    """Return the values of a table's sound settings. What is wrong joins ``faults``."""
+    grid = {}
+    for setting, given in table.items():
+        try:
+            grid[setting] = _checked_values(setting, given, methods)
+        except InputError as error:
+            faults.append(f"{key}.{setting}: {error}")
+    return grid
 
-    try:
-        values = [
-            parse_value(v) if isinstance(v, str) else v
-            for v in (given if isinstance(given, list) else [given])
-        ]
+
+def _checked_values(setting: str, given: object, methods: Sequence[Learner]) -> list[UserInput]:
+    """Read the value or values of a setting, and have a method that takes it check each."""
+    listed = given if isinstance(given, list) else [given]
+    values = [parse_value(value) if isinstance(value, str) else value for value in listed]
+    takers = [method for method in methods if setting in method.setting_names()]
+    if not takers:
         known = list(dict.fromkeys(name for method in methods for name in method.setting_names()))
-        if setting not in known:
-            raise InputError(
-                f"There is no such setting.{suggestion(setting, known) or f' Use {listing(known, 40)}.'}"
-            )
-        expand(
-            [next(method for method in methods if setting in method.setting_names())],
-            {setting: values},
-        )
-    except InputError as error:
-        faults.append(f"{key}: {error}")
-        return []
+        hint = suggestion(setting, known) or f" Use {listing(known, 40)}."
+        raise InputError(f"There is no such setting.{hint}")
+    expand(takers[:1], {setting: values})
     return values
 
 
 def _beside(folder: Path, spec: str) -> str:
     """Take a relative file name as relative to the experiment's file."""
-    is_file = (
-        path_of(spec).suffix
-        and not re.match(r"[\w-]+:(?![\\/])", spec)
-        and not spec.startswith("~")
-    )
-    return str(folder / spec) if is_file else spec
+    has_settings = re.match(r"[\w-]+:(?![\\/])", spec)  # as in gambler:p=0.25, but not C:\
+    is_file = path_of(spec).suffix and not has_settings
+    if is_file and not spec.startswith("~"):
+        return str(folder / spec)
+    return spec

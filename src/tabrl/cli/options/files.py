@@ -1,25 +1,36 @@
 """The options that say how to read a file."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Self
 
 from cyclopts import Parameter
 
+from tabrl._core.aliases import UserInput
 from tabrl._core.paths import as_path
 from tabrl.cli.options.scripts import SCRIPT
 from tabrl.errors import InputError
 
+type Keywords = dict[str, UserInput]  # for a function of the library
+type _Bins = int | list[float]  # how many, or their edges
+
 Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, metavar="STR")]
-_SHEET = re.compile(r"(.+\.xls[xm]):([^:/\\]+)", re.IGNORECASE)
+POLICY_OPTIONS = ("policy_columns", "policy_encoding")  # for a second table, not the source
+COMPOSITE_COLUMNS = ("state", "next_state", "action", "step")  # which several headers may make up
+
+_SHEET = re.compile(r"(?P<file>.+\.xls[xm]):(?P<sheet>[^:/\\]+)", re.IGNORECASE)
+_COMMA_BEFORE_NAME = re.compile(r",(?=\s*\w+=)")
+_PLUS_BETWEEN_HEADERS = re.compile(r"\+(?![^(\[]*[)\]])(?=.)")  # not in brackets, nor at the end
 
 
 @Parameter(name="*", group="Input")
 @dataclass(frozen=True, kw_only=True)
 class FileOptions:
+    """For any table."""
+
     columns: Repeated = ()
-    """Say which header holds a column, as in state=Condition or state=Age+Size. Repeat it for others."""
+    """The header of a column, as in state=Condition or state=Age+Size. Repeat it for others."""
     encoding: str | None = None
     """The encoding of a text file that is not UTF-8, such as cp1252."""
     sheet: str | None = None
@@ -33,31 +44,44 @@ class FileOptions:
     policy_encoding: str | None = None
     """The encoding of a policy's table, if it is not that of the main one."""
 
-    def reading(self) -> dict[str, Any]:
+    def reading(self) -> Keywords:
         """Return the options that were given, as ``from_table`` takes them."""
         options = {
-            name: getattr(self, name) for name in ("encoding", "sheet", "decimal", "spellings")
+            "encoding": self.encoding,
+            "sheet": self.sheet,
+            "decimal": self.decimal,
+            "spellings": self.spellings,
+            "columns": _headers(self.columns),
         }
-        return {
-            name: value
-            for name, value in (options | {"columns": _headers(self.columns)}).items()
-            if value
-        }
+        return {name: value for name, value in options.items() if value}
 
-    def beside(self, spec: str, *names: str) -> tuple[str, dict[str, Any]]:
-        """Return the file and options for a table that goes with the main one, and may share its headers ``names``."""
+    def declared(self) -> Keywords:
+        """Return the options that were given, and that only a log takes."""
+        return {}
+
+    def beside(self, spec: str, *names: str) -> tuple[str, Keywords]:
+        """Return the file and options of a second table, which may share the named columns."""
         from tabrl.io.tables.columns import Borrowed
 
         file, own = with_sheet(spec, FileOptions(encoding=self.policy_encoding or self.encoding))
-        given = _headers(self.columns) | _headers(self.policy_columns)
-        return file, own.reading() | {
-            "columns": Borrowed({name: given[name] for name in given.keys() & names})
-        }
+        headers = _headers(self.columns) | _headers(self.policy_columns)
+        shared = {name: headers[name] for name in names if name in headers}
+        return file, own.reading() | {"columns": Borrowed(shared)}
+
+    def overridden_by(self, other: Self | None) -> Self:
+        """Return these options, with those that were given in ``other`` put in their place."""
+        if other is None:
+            return self
+        defaults = {option.name: option.default for option in fields(other)}
+        given = {name: value for name, value in vars(other).items() if value != defaults[name]}
+        return replace(self, **given)
 
 
 @Parameter(name="*", group="Input")
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions(FileOptions):
+    """For a model's table."""
+
     start: str | None = None
     """The state in which episodes start."""
     terminal: Repeated = ()
@@ -71,8 +95,11 @@ class SourceOptions(FileOptions):
 @Parameter(name="*", group="Input")
 @dataclass(frozen=True, kw_only=True)
 class LogFileOptions(FileOptions):
+    """For a log's table."""
+
     endings: str | None = None
-    """What a log's unmarked last rows mean: terminated, truncated, or calendar (cut at the log's last time)."""
+    """What a log's unmarked last rows mean: terminated, truncated, or calendar (cut at the log's
+    last time)."""
     horizon: Annotated[float | None, Parameter(metavar="N")] = None
     """The task of a log ends after this many steps."""
     one_step: bool = False
@@ -82,12 +109,13 @@ class LogFileOptions(FileOptions):
     action_before: Annotated[bool | None, Parameter(negative="--no-action-before")] = None
     """Each row of a log holds the action and reward that led to its state."""
     bins: Annotated[Repeated, Parameter(allow_leading_hyphen=True)] = ()
-    """Group a log's numeric states: 10 bins, the edges 0,1.5,4, or either for one column, as in Age=18,65."""
+    """Group a log's numeric states: 10 bins, the edges 0,1.5,4, or either for one column, as in
+    Age=18,65."""
 
-    def declared(self) -> dict[str, Any]:
-        """Return the options that were given, and that only a log takes."""
+    def declared(self) -> Keywords:
         options = {name: getattr(self, name) for name in LogFileOptions.__annotations__}
-        options |= {"one_step": self.one_step or None, "bins": _bins(self.bins)}
+        options["one_step"] = self.one_step or None
+        options["bins"] = _bins(self.bins)
         return {name: value for name, value in options.items() if value is not None}
 
 
@@ -97,43 +125,47 @@ class AnySourceOptions(SourceOptions, LogFileOptions):
     """For a command that takes a model or a log."""
 
 
-def _bins(given: tuple[str, ...]) -> Any:
-    """Read 10 as a number of bins, and 0.5 or 10,20 or 10, as edges."""
-    bins: dict[str, Any] = {}
+def path_of(spec: str | Path) -> Path:
+    """Return the file that an argument would read."""
+    match = SCRIPT.fullmatch(str(spec)) or _SHEET.fullmatch(str(spec))
+    return as_path(match["file"] if match else spec)
+
+
+def with_sheet[Options: FileOptions](spec: str, options: Options) -> tuple[str, Options]:
+    """Move the sheet of ``book.xlsx:Sheet`` into the options."""
+    match = _SHEET.fullmatch(spec)
+    if match is None:
+        return spec, options
+    return match["file"], replace(options, sheet=match["sheet"])
+
+
+def _bins(given: tuple[str, ...]) -> _Bins | dict[str, _Bins] | None:
+    """Read "10" as a number of bins, and "0.5", "10,20" or "10," as edges."""
+    by_header: dict[str, _Bins] = {}
     for item in given:
         header, _, text = item.rpartition("=")
         try:
             edges = [float(edge) for edge in text.removesuffix(",").split(",")]
         except ValueError:
             raise InputError(f"--bins takes 10, 0,1.5,4 or Age=18,65, not {item!r}.") from None
-        bins[header] = int(text) if text.isdecimal() else edges
-    if "" in bins and len(given) > 1:
+        by_header[header] = int(text) if text.isdecimal() else edges
+    if "" not in by_header:
+        return by_header or None
+    if len(given) > 1:
         raise InputError("With several --bins, each needs its column, as in Age=18,65.")
-    return bins.get("", bins or None)
+    return by_header[""]
 
 
-def _headers(given: tuple[str, ...]) -> dict[str, Any]:
-    columns: dict[str, Any] = {}
-    for item in (part for each in given for part in re.split(r",(?=\s*\w+=)", each)):
-        ours, equals, theirs = map(str.strip, item.partition("="))
+def _headers(given: tuple[str, ...]) -> dict[str, str | list[str] | None]:
+    """Read "state=Age+Size,action=Do". A name without a header is a column to ignore."""
+    headers: dict[str, str | list[str] | None] = {}
+    for item in (item for each in given for item in _COMMA_BEFORE_NAME.split(each)):
+        name, equals, header = map(str.strip, item.partition("="))
         if not equals:
             raise InputError(f"--columns takes NAME=HEADER, as in state=Condition, not {item!r}.")
-        parts = (
-            re.split(r"\+(?![^(\[]*[)\]])(?=.)", theirs)
-            if ours in ("state", "next_state", "action", "step")
-            else []
-        )
-        columns[ours] = parts if len(parts) > 1 else theirs or None
-    return columns
-
-
-def path_of(spec: str | Path) -> Path:
-    """Return the file that an argument would read."""
-    part = SCRIPT.fullmatch(str(spec)) or _SHEET.fullmatch(str(spec))
-    return as_path(part[1] if part else spec)
-
-
-def with_sheet[Options: "FileOptions"](spec: str, options: Options) -> tuple[str, Options]:
-    """Move the sheet of ``book.xlsx:Sheet`` into the options."""
-    book = _SHEET.fullmatch(spec)
-    return (book[1], replace(options, sheet=book[2])) if book else (spec, options)
+        parts = _PLUS_BETWEEN_HEADERS.split(header)
+        if name in COMPOSITE_COLUMNS and len(parts) > 1:
+            headers[name] = parts
+        else:
+            headers[name] = header or None
+    return headers

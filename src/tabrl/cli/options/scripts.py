@@ -5,51 +5,40 @@ import importlib.util
 import inspect
 import re
 import sys
+import traceback
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
+from tabrl._core.aliases import UserInput
 from tabrl._core.paths import as_path
-from tabrl.errors import InputError, suggestion
+from tabrl.errors import Error, InputError, suggestion
 
-SCRIPT = re.compile(r"(.+\.py)(?::(\w*))?")
+SCRIPT = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w*))?")
 
 # The Python files that were run, so that errors inside them can be told from tabrl's.
-user_files: set[Path] = set()
+_user_files: set[Path] = set()
 
 
-def load_name(spec: str) -> Any:
+def load_name(spec: str) -> UserInput:
     """Return what ``my_file.py:name`` names, or ``None`` for an argument of another form."""
     script = SCRIPT.fullmatch(spec)
-    return script and _from_script(*script.groups())
-
-
-def _from_script(file: str, name: str | None) -> Any:
-    """Run a Python file as a module, and return one of its names."""
+    if script is None:
+        return None
+    file, name = script.groups()
     path = as_path(file).resolve()
     if not path.is_file():
         raise InputError(f"There is no file {file}.")
     if not name:
         raise InputError(f"Say which name of {file} to use, as in {file}:model.")
-    module_name = f"_tabrl_user_{path.stem}"
-    if getattr(sys.modules.get(module_name), "__file__", None) != str(path):
-        spec: Any = importlib.util.spec_from_file_location(module_name, path)
-        module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
-        user_files.add(path)
-        sys.path.append(str(path.parent))  # so that it can import its neighbours
-        try:
-            with contextlib.redirect_stdout(sys.stderr):  # standard output is for results
-                spec.loader.exec_module(module)
-        except SyntaxError as error:
-            raise InputError(
-                f"{Path(error.filename or file).name}, line {error.lineno}: {error.msg}."
-            ) from None
-    names = vars(sys.modules[module_name])
+    names = vars(_run_once(path))
     if names.get(name) is None:
         raise InputError(f"{file} defines no {name!r}.{suggestion(name, names)}")
     return names[name]
 
 
-def accepts(function: Any, *arguments: Any) -> bool:
+def accepts(function: Callable[..., object], *arguments: object) -> bool:
+    """Whether a function's signature fits these arguments."""
     try:
         inspect.signature(function).bind(*arguments)
     except TypeError, ValueError:
@@ -57,10 +46,45 @@ def accepts(function: Any, *arguments: Any) -> bool:
     return True
 
 
-def called(function: Any, spec: str) -> Any:
+def call_factory(function: Callable[[], UserInput], spec: str) -> UserInput:
+    """Return the source that a function of the user's makes."""
     if not accepts(function):
         raise InputError(
             f"{spec} must be a model, or a function without arguments that returns one."
         )
-    with contextlib.redirect_stdout(sys.stderr):
+    with contextlib.redirect_stdout(sys.stderr):  # standard output is for results
         return function()
+
+
+def explain_users_error(error: BaseException) -> str | None:
+    """Describe an error that passed through the user's files, at the last line that it passed."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename) in _user_files]
+    if not own:
+        return None
+    place = f"{Path(own[-1].filename).name}, line {own[-1].lineno}"
+    kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
+    notes = getattr(error, "__notes__", ())
+    return " ".join([f"{place}: {kind}{error}", *notes])
+
+
+def _run_once(path: Path) -> ModuleType:
+    """Return a Python file as a module, running it unless an earlier argument did."""
+    name = f"_tabrl_user_{path.stem}"
+    if name in sys.modules and sys.modules[name].__file__ == str(path):
+        return sys.modules[name]
+
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise InputError(f"Cannot run {path}, since its name does not end in .py.")
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[name] = module
+    _user_files.add(path)
+    sys.path.append(str(path.parent))  # so that it can import its neighbours
+    try:
+        with contextlib.redirect_stdout(sys.stderr):  # standard output is for results
+            spec.loader.exec_module(module)
+    except SyntaxError as error:
+        file = Path(error.filename or path).name
+        raise InputError(f"{file}, line {error.lineno}: {error.msg}.") from None
+    return module

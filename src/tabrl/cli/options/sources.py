@@ -1,21 +1,34 @@
-"""What a command's arguments name: a file, a built-in problem, ``gym:ID`` or ``my_model.py:name``."""
+"""What an argument names: a file, a built-in problem, ``gym:ID`` or ``my_model.py:name``."""
 
 import inspect
 import re
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection
+from dataclasses import fields
+from typing import TYPE_CHECKING
 
 import tabrl
+from tabrl._core.aliases import UserInput
 from tabrl._core.paths import as_path, is_archive
 from tabrl.cli.messages import as_flags
-from tabrl.cli.options.files import FileOptions, LogFileOptions, SourceOptions, with_sheet
-from tabrl.cli.options.scripts import accepts, called, load_name
+from tabrl.cli.options.files import (
+    POLICY_OPTIONS,
+    FileOptions,
+    Keywords,
+    LogFileOptions,
+    SourceOptions,
+    with_sheet,
+)
+from tabrl.cli.options.scripts import SCRIPT, accepts, call_factory, load_name
 from tabrl.cli.options.specs import learning_method, parse_settings, parse_spec
+from tabrl.cli.output import say
 from tabrl.errors import InputError, suggestion
 from tabrl.model.build.old_gym import is_old_gym
 
 if TYPE_CHECKING:
+    from tabrl.learning.methods.base import Learner
     from tabrl.model.mdp import MDP
+    from tabrl.model.policy import Policy
 
 
 def load_model(
@@ -25,14 +38,14 @@ def load_model(
     *,
     fallback: float | None = None,
 ) -> "MDP":
-    """Return the model that an argument names, at ``discount`` if given. ``fallback`` is for one that sets none."""
-    source = _load(
-        spec, discount, options or SourceOptions(), exact=True, live=False, fallback=fallback
-    )
+    """Return the model that an argument names.
+
+    Its discount is ``discount`` if that is given, or else its own, or else ``fallback``.
+    """
+    source = _load(spec, discount, options, needs_model=True, fallback=fallback)
     if not isinstance(source, tabrl.MDP):
         raise InputError(f"{spec} gives a {type(source).__name__}, but this command needs a model.")
-    model: MDP = source
-    return model
+    return source
 
 
 def load_source(
@@ -41,34 +54,40 @@ def load_source(
     options: SourceOptions | None = None,
     *,
     live: bool = False,
-) -> Any:
+) -> UserInput:
     """Return the model, log, simulator or environment that an argument names.
 
-    An environment becomes a model if its table describes it, unless ``live`` is set. Only a model takes on
-    ``discount``, so pass that on to whatever uses the source.
+    An environment becomes a model if its table describes it, unless ``live`` is set. Only a model
+    takes on ``discount``, so pass that on to whatever uses the source.
     """
-    return _load(spec, discount, options or SourceOptions(), exact=False, live=live)
+    return _load(spec, discount, options, needs_model=False, live=live)
 
 
-def log_arguments(spec: str, options: FileOptions | None) -> tuple[str, dict[str, Any]]:
+def log_arguments(spec: str, options: FileOptions | None) -> tuple[str, Keywords]:
     """Return the file of a log, and the options of ``Log.from_table``."""
-    spec, options = with_sheet(spec, options or FileOptions())
-    return spec, options.reading() | _declared(options)
-
-
-def _declared(options: FileOptions) -> dict[str, Any]:
-    return options.declared() if isinstance(options, LogFileOptions) else {}
+    file, options = with_sheet(spec, options or FileOptions())
+    return file, options.reading() | options.declared()
 
 
 def load_policy(
-    spec: str, source: Any = None, options: FileOptions | None = None, *, per_step: bool = False
-) -> Any:
-    """Return the policy argument that a file, ``my_file.py:name``, "uniform" or, for a model, "optimal" stands for."""
+    spec: str,
+    source: UserInput = None,
+    options: FileOptions | None = None,
+    *,
+    per_step: bool = False,
+) -> UserInput:
+    """Return the policy that a file, ``my_file.py:name``, "uniform" or "optimal" stands for.
+
+    "optimal" needs a model as the ``source``. With ``per_step``, a table may hold a policy for each
+    step, and then gives a list.
+    """
+    model = source if isinstance(source, tabrl.MDP) else None
     if spec == "uniform":
         return spec
-    if spec == "optimal" and isinstance(source, tabrl.MDP):
-        return tabrl.solve(source).policy
-    if (policy := load_name(spec)) is not None:
+    if spec == "optimal" and model is not None:
+        return tabrl.solve(model).policy
+    if SCRIPT.fullmatch(spec):
+        policy = load_name(spec)
         if inspect.isroutine(policy) and not accepts(policy, "state"):
             raise InputError(
                 f"{spec} must be a policy, or a function that takes a state and returns an action."
@@ -76,156 +95,206 @@ def load_policy(
         return policy
     if is_archive(spec):
         return tabrl.load(spec)
-    from tabrl.model.policies.as_policy import as_policy
-    from tabrl.model.policies.from_table import read_policies, read_policy
 
-    pairs = source.pairs if isinstance(source, tabrl.MDP) else None
-    file, reading = (options or FileOptions()).beside(spec, "state", "action")
-    try:
-        policies = (
-            read_policies(file, pairs, **reading)
-            if per_step
-            else [read_policy(file, pairs, **reading)]
-        )
-    except InputError as error:
-        raise InputError(
-            re.sub("--(?=columns|encoding)", "--policy-", as_flags(str(error)))
-        ) from None
-    try:
-        policies = [as_policy(policy, pairs) for policy in policies]
-    except InputError as error:
-        other = (
-            f" It was read as {reading['encoding']}; --policy-encoding sets another."
-            if "encoding" in reading
-            else ""
-        )
-        raise InputError(f"{spec}: {error}{other}") from None
+    policies = _read_policy_table(spec, model, options or FileOptions(), per_step)
     for note in policies[0].notes:
-        print(note, file=sys.stderr)
+        say(note)
     return policies if len(policies) > 1 else policies[0]
 
 
-def load_method(spec: str) -> Any:
-    """Return a built-in learning method, or the method or update function that ``my_rules.py:name`` names."""
+def load_method(spec: str) -> "Learner":
+    """Return a built-in learning method, or the one that ``my_rules.py:name`` names."""
     from tabrl.learning.methods.base import Learner
 
-    if (method := load_name(spec)) is None:
+    if not SCRIPT.fullmatch(spec):
         return learning_method(spec)
-    if inspect.isfunction(getattr(method, "py_func", method)):
+    method = load_name(spec)
+    if inspect.isfunction(getattr(method, "py_func", method)):  # plain, or compiled by Numba
         return tabrl.Rule(method)
     if not isinstance(method, Learner):
         raise InputError(
-            f"{spec} must be a learning method, such as a tabrl.Rule, or a function update(q, step)."
+            f"{spec} must be a learning method, such as a tabrl.Rule, "
+            "or a function update(q, step)."
         )
     return method
+
+
+def _read_policy_table(
+    spec: str, model: "MDP | None", options: FileOptions, per_step: bool
+) -> "list[Policy]":
+    from tabrl.model.policies.as_policy import as_policy
+    from tabrl.model.policies.from_table import read_policies, read_policy
+
+    pairs = None if model is None else model.pairs
+    file, reading = options.beside(spec, "state", "action")
+    try:
+        if per_step:
+            policies = read_policies(file, pairs, **reading)
+        else:
+            policies = [read_policy(file, pairs, **reading)]
+    except InputError as error:
+        message = re.sub("--(?=columns|encoding)", "--policy-", as_flags(str(error)))
+        raise InputError(message) from None
+
+    try:
+        return [as_policy(policy, pairs) for policy in policies]
+    except InputError as error:
+        message = f"{spec}: {error}"
+        if "encoding" in reading:
+            message += f" It was read as {reading['encoding']}; --policy-encoding sets another."
+        raise InputError(message) from None
 
 
 def _load(
     spec: str,
     discount: float | None,
-    options: SourceOptions,
+    options: SourceOptions | None,
     *,
-    exact: bool,
-    live: bool,
+    needs_model: bool,
+    live: bool = False,
     fallback: float | None = None,
-) -> Any:
-    spec, options = with_sheet(spec, options)
-    name, used = spec.partition(":")[0], {"start"}
-    given = fallback if discount is None else discount
-    if name == "gym":
-        source = _environment(spec.removeprefix("gym:"))
-    elif (source := load_name(spec)) is not None:
-        if inspect.isroutine(source) or inspect.isclass(source):
-            source = called(source, spec)
-    elif is_archive(spec):
-        source = tabrl.load(spec)
-        source = source if isinstance(source, tabrl.MDP) else getattr(source, "mdp", source)
-        if isinstance(source, tabrl.Log):
-            from tabrl.model.log import as_log
-
-            source = as_log(source, **_declared(options))
-            used |= _declared(options).keys()
-    elif name.replace("_", "-") in tabrl.problems.CATALOGUE:
-        source = parse_spec(
-            spec, {name: getattr(tabrl.problems, name.replace("-", "_"))}, "problem"
-        )
-    elif re.fullmatch(r"[\w-]+(:.*=.*)?", spec) and not as_path(spec).exists():
-        hint = (
-            suggestion(name, tabrl.problems.CATALOGUE)
-            or " `tabrl list` shows the built-in problems."
-        )
-        raise InputError(f"There is no file or built-in problem {name!r}.{hint}")
-    elif not exact and _is_log(spec, options):
-        source = tabrl.Log.from_table(spec, **options.reading(), **_declared(options))
-        used = {*FileOptions.__annotations__, *LogFileOptions.__annotations__}
+) -> UserInput:
+    spec, options = with_sheet(spec, options or SourceOptions())
+    table_discount = fallback if discount is None else discount
+    if not _names_table(spec):
+        source, used = _load_object(spec, options)
+    elif not needs_model and _is_log(spec, options):
+        source = tabrl.Log.from_table(spec, **options.reading(), **options.declared())
+        used = {option.name for option in fields(LogFileOptions)}
     else:
-        return tabrl.MDP.from_table(
-            spec,
-            discount=_needed(given, spec),
+        return _read_model_table(spec, _required(table_discount, spec), options)
+
+    if _takes_gym_table(source, spec, needs_model=needs_model, live=live):
+        source = tabrl.MDP.from_gymnasium(
+            source,
+            discount=_required(table_discount, spec),
             start=options.start,
             terminal=options.terminal,
-            terminal_reward=options.terminal_reward,
-            normalize=options.normalize,
-            **options.reading(),
         )
-
-    is_environment = "gymnasium" in sys.modules and isinstance(source, sys.modules["gymnasium"].Env)
-    is_table = isinstance(source, dict | list) and not live  # an environment's P, by itself
-    if is_environment or is_table or is_old_gym(source):
-        from tabrl.model.build.from_gymnasium import table_fault
-
-        if exact or is_table or not (live or table_fault(source)):
-            ends = {"start": options.start, "terminal": options.terminal}
-            source, used = (
-                tabrl.MDP.from_gymnasium(source, discount=_needed(given, spec), **ends),
-                set(ends),
-            )
-    elif live:
-        raise InputError(f"--live needs a Gymnasium environment, and {spec} is none.")
+        used.add("terminal")
     if isinstance(source, tabrl.MDP):
-        source = source if discount is None else source.with_discount(discount)
-        source = source if options.start is None else source.with_start(options.start)
-    else:
-        used.discard("start")
-    if idle := [
-        option
-        for option, value in vars(options).items()
-        if value and option not in used and "policy" not in option
-    ]:
-        raise InputError(f"--{idle[0].replace('_', '-')} does not apply to {spec}. Leave it out.")
+        if discount is not None:
+            source = source.with_discount(discount)
+        if options.start is not None:
+            source = source.with_start(options.start)
+        used.add("start")
+    _refuse_unused(options, used, spec)
     return source
 
 
-def _needed(discount: float | None, spec: str) -> float:
+def _problem_name(spec: str) -> str | None:
+    name = spec.partition(":")[0]
+    return name if name.replace("_", "-") in tabrl.problems.CATALOGUE else None
+
+
+def _names_environment(spec: str) -> bool:
+    return spec.partition(":")[0] == "gym"
+
+
+def _names_table(spec: str) -> bool:
+    """Whether an argument names a table. One that looks like a misspelt problem is refused."""
+    if (
+        _names_environment(spec)
+        or SCRIPT.fullmatch(spec)
+        or is_archive(spec)
+        or _problem_name(spec)
+    ):
+        return False
+    if re.fullmatch(r"[\w-]+(:.*=.*)?", spec) and not as_path(spec).exists():
+        name = spec.partition(":")[0]
+        hint = suggestion(name, tabrl.problems.CATALOGUE)
+        hint = hint or " `tabrl list` shows the built-in problems."
+        raise InputError(f"There is no file or built-in problem {name!r}.{hint}")
+    return True
+
+
+def _load_object(spec: str, options: FileOptions) -> tuple[UserInput, set[str]]:
+    """Return a source that is not a table, and the names of the options that were used on it."""
+    if _names_environment(spec):
+        return _make_environment(spec.removeprefix("gym:")), set()
+    if SCRIPT.fullmatch(spec):
+        source = load_name(spec)
+        if inspect.isroutine(source) or inspect.isclass(source):
+            source = call_factory(source, spec)
+        return source, set()
+    if is_archive(spec):
+        return _load_saved(spec, options)
+    name = spec.partition(":")[0]
+    make_problem = getattr(tabrl.problems, name.replace("-", "_"))
+    return parse_spec(spec, {name: make_problem}, "problem"), set()
+
+
+def _load_saved(spec: str, options: FileOptions) -> tuple[UserInput, set[str]]:
+    from tabrl.model.log import as_log
+
+    saved = tabrl.load(spec)
+    if isinstance(saved, tabrl.Log):
+        return as_log(saved, **options.declared()), set(options.declared())
+    return getattr(saved, "mdp", saved), set()  # a solution stands for its model
+
+
+def _read_model_table(file: str, discount: float, options: SourceOptions) -> "MDP":
+    return tabrl.MDP.from_table(
+        file,
+        discount=discount,
+        start=options.start,
+        terminal=options.terminal,
+        terminal_reward=options.terminal_reward,
+        normalize=options.normalize,
+        **options.reading(),
+    )
+
+
+def _takes_gym_table(source: UserInput, spec: str, *, needs_model: bool, live: bool) -> bool:
+    """Whether to make a model of an environment's table ``P``, rather than use what was given."""
+    if isinstance(source, dict | list) and not live:
+        return True  # the table by itself
+    gymnasium = sys.modules.get("gymnasium")  # if it was never imported, this is no environment
+    is_environment = gymnasium is not None and isinstance(source, gymnasium.Env)
+    if is_environment or is_old_gym(source):
+        from tabrl.model.build.from_gymnasium import table_fault
+
+        return needs_model or not (live or table_fault(source))
+    if live:
+        raise InputError(f"--live needs a Gymnasium environment, and {spec} is none.")
+    return False
+
+
+def _refuse_unused(options: FileOptions, used: Collection[str], spec: str) -> None:
+    for name, value in vars(options).items():
+        if value and name not in used and name not in POLICY_OPTIONS:
+            raise InputError(f"--{name.replace('_', '-')} does not apply to {spec}. Leave it out.")
+
+
+def _required(discount: float | None, spec: str) -> float:
     if discount is None:
         raise InputError(
-            f"{spec} does not set a discount. Add --discount, such as 0.95, or 1 for the plain total."
+            f"{spec} does not set a discount. "
+            "Add --discount, such as 0.95, or 1 for the plain total."
         )
     return discount
 
 
-def _environment(spec: str) -> Any:
+def _make_environment(spec: str) -> UserInput:
+    """Make the environment of ``[PACKAGE:]ID[:setting=value,…]``."""
     from tabrl.model.build.from_gymnasium import make_environment
 
     name, *rest = re.split(r"[:,](?=[\w-]+=)", spec, maxsplit=1)
-    values, settings = parse_settings("".join(rest))
-    if values:
+    unnamed, settings = parse_settings("".join(rest))
+    if unnamed:
         raise InputError(f"The settings of gym:{name} need names, as in gym:Taxi-v4:is_rainy=true.")
     return make_environment(name, **settings)
 
 
-def _is_log(spec: str, options: FileOptions) -> bool:
+def _is_log(file: str, options: FileOptions) -> bool:
     """Whether a table lacks the probabilities of a model, or has the episodes of a log."""
     from tabrl.io.tables.columns import ACTION, PROBABILITY, STATE, Column
     from tabrl.io.tables.reader import columns_in
 
-    wanted, reading = (STATE, ACTION, PROBABILITY, Column("episode")), options.reading()
+    wanted = (STATE, ACTION, PROBABILITY, Column("episode"))
+    reading = options.reading()
     renamed = reading.pop("columns", {})
-    table = columns_in(
-        spec,
-        wanted,
-        columns={c.name: renamed[c.name] for c in wanted if c.name in renamed},
-        **reading,
-    )
-    is_declared = "behavior_prob" in renamed or bool(_declared(options))
-    return "probability" not in table or "episode" in table or is_declared
+    headers = {column.name: renamed[column.name] for column in wanted if column.name in renamed}
+    present = columns_in(file, wanted, columns=headers, **reading)
+    is_declared = "behavior_prob" in renamed or bool(options.declared())
+    return "probability" not in present or "episode" in present or is_declared

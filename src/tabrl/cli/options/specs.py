@@ -1,86 +1,100 @@
-"""Names with settings, such as ``q-learning:alpha=0.5,epsilon=linear(1,0.05)`` or ``gambler:p=0.25``."""
+"""Names with settings, such as ``q-learning:alpha=0.5,epsilon=linear(1,0.05)``."""
 
 import contextlib
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
+from tabrl._core.aliases import UserInput
 from tabrl.errors import InputError, listing, suggestion
 
-Table = Mapping[str, Callable[..., Any]]
-DEEPEST = 20  # levels of brackets or of TOML's tables
+if TYPE_CHECKING:
+    from tabrl.learning.methods.base import Learner
+
+DEEPEST = 20  # levels of brackets or of TOML's tables; far within Python's limit on recursion
 _WORDS = {"true": True, "false": False, "none": None}
+_SPEC = re.compile(r"\s*(?P<name>[\w-]+)\s*(?::(?P<after_colon>.*)|\((?P<in_brackets>.*)\)\s*)?")
+_SETTING = re.compile(r"(?P<name>[\w-]+)\s*=(?P<value>.*)")
 
 
-def learning_method(spec: str) -> Any:
+def learning_method(spec: str) -> "Learner":
     from tabrl.learning.methods import METHODS
 
     return parse_spec(spec, METHODS, "method")
 
 
-def exact_method(spec: str) -> Any:
+def exact_method(spec: str) -> UserInput:
     from tabrl.planning.methods.settings import METHODS
 
     return parse_spec(spec, METHODS, "method")
 
 
-def parse_spec(spec: str, table: Table, noun: str) -> Any:
-    """Call what ``name``, ``name:settings`` or ``name(settings)`` names in a table. Case and hyphens do not matter."""
-    match = re.fullmatch(r"\s*([\w-]+)\s*(?::(.*)|\((.*)\)\s*)?", spec)
+def parse_spec[T](spec: str, choices: Mapping[str, Callable[..., T]], noun: str) -> T:
+    """Call the choice that ``name``, ``name:settings`` or ``name(settings)`` names.
+
+    Case and hyphens in the name do not matter. ``noun`` says in messages what is being chosen.
+    """
+    match = _SPEC.fullmatch(spec)
     if not match:
         raise InputError(
-            f"Cannot read {spec!r} as a {noun}. Write its name, or name:setting=value,setting=value."
+            f"Cannot read {spec!r} as a {noun}. "
+            "Write its name, or name:setting=value,setting=value."
         )
-    name = {_key(name): name for name in table}.get(_key(match[1]))
+    names = {_normalised(name): name for name in choices}
+    name = names.get(_normalised(match["name"]))
     if name is None:
-        hint = suggestion(match[1], table) or f" The choices are {listing(table, 40)}."
-        raise InputError(f"There is no {noun} {match[1]!r}.{hint}")
-    values, settings = parse_settings(match[2] or match[3] or "")
-    signature = inspect.signature(table[name])
+        hint = suggestion(match["name"], choices) or f" The choices are {listing(choices, 40)}."
+        raise InputError(f"There is no {noun} {match['name']!r}.{hint}")
+
+    values, settings = parse_settings(match["after_colon"] or match["in_brackets"] or "")
+    signature = inspect.signature(choices[name])
     known = list(signature.parameters)
-    if unknown := [setting for setting in settings if setting not in known]:
-        raise InputError(
-            f"{name} has no setting {unknown[0]!r}.{suggestion(unknown[0], known)} "
-            f"Its settings are {listing(known, 40) or 'none'}."
-        )
+    for setting in settings:
+        if setting not in known:
+            raise InputError(
+                f"{name} has no setting {setting!r}.{suggestion(setting, known)} "
+                f"Its settings are {listing(known, 40) or 'none'}."
+            )
     try:
         signature.bind(*values, **settings)
     except TypeError as error:
         raise InputError(
             f"Cannot use {spec!r}: {error}. Its settings are {listing(known, 40)}."
         ) from None
-    return table[name](*values, **settings)
+    return choices[name](*values, **settings)
 
 
-def parse_settings(text: str) -> tuple[list[Any], dict[str, Any]]:
+def parse_settings(text: str) -> tuple[list[UserInput], dict[str, UserInput]]:
     """Read ``1,0.05,over=100`` as values by position and by name."""
-    values: list[Any] = []
-    settings: dict[str, Any] = {}
+    values = []
+    settings = {}
     for item in _split(text):
-        if not (match := re.fullmatch(r"([\w-]+)\s*=(.*)", item)):
+        match = _SETTING.fullmatch(item)
+        if match is None:
             values.append(parse_value(item))
-        elif (name := match[1].replace("-", "_")) in settings:
+            continue
+        name = match["name"].replace("-", "_")
+        if name in settings:
             raise InputError(f"{text!r} sets {name} twice.")
-        else:
-            settings[name] = parse_value(match[2])
+        settings[name] = parse_value(match["value"])
     return values, settings
 
 
-def parse_value(text: str) -> Any:
-    """Read a number, a fraction, true, false, none, a [list], a schedule such as ``linear(1,0.05)``, or a word."""
+def parse_value(text: str) -> UserInput:
+    """Read a number, a fraction, true, false, none, a [list], a schedule or a word."""
     text = text.strip()
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if text.startswith("[") and text.endswith("]"):
-        return list(map(parse_value, _split(text[1:-1])))
+        return [parse_value(item) for item in _split(text[1:-1])]
     if re.fullmatch(r"[\w-]+\(.*\)", text):
         from tabrl.learning.components.schedules import SCHEDULES
 
         return parse_spec(text, SCHEDULES, "schedule")
-    for number in (int, float, _fraction):
+    for read_number in (int, float, _fraction):
         with contextlib.suppress(ValueError, ZeroDivisionError):
-            return number(text)
+            return read_number(text)
     return text.strip("'\"")
 
 
@@ -91,14 +105,18 @@ def _fraction(text: str) -> float:
 
 def _split(text: str) -> list[str]:
     """Cut at the commas that no bracket encloses."""
-    items, depth = [""], 0
+    items = [""]
+    depth = 0
     for character in text:
-        depth += (character in "([") - (character in ")]")
+        if character in "([":
+            depth += 1
+        elif character in ")]":
+            depth -= 1
         if depth > DEEPEST:
             raise InputError(
                 f"The brackets of {text[:40]!r}… are nested past the limit of {DEEPEST} levels."
             )
-        if character == "," and not depth:
+        if character == "," and depth == 0:
             items.append("")
         else:
             items[-1] += character
@@ -107,5 +125,5 @@ def _split(text: str) -> list[str]:
     return [item.strip() for item in items if item.strip()]
 
 
-def _key(name: str) -> str:
+def _normalised(name: str) -> str:
     return re.sub("[-_]", "", name).lower()

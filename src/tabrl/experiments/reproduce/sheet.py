@@ -55,6 +55,10 @@ class Check(NamedTuple):
     def passed(self) -> bool:
         return self.low <= self.measured <= self.high
 
+    def row(self) -> dict[str, object]:
+        """Return the fields by name, with whether the check passed."""
+        return self._asdict() | {"passed": self.passed}
+
     @property
     def allowed(self) -> str:
         if self.expected is not None:
