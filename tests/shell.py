@@ -5,7 +5,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-import tabrl
+from tabrl._core import progress
 from tabrl.cli.main import run
 
 
@@ -16,7 +16,7 @@ class Shell:
         shutil.copytree(tables, folder, dirs_exist_ok=True)
         shutil.copy(Path(__file__).parents[1] / "examples/maintenance.csv", folder)
         monkeypatch.chdir(folder)
-        monkeypatch.setattr(tabrl.progress, "always_notify", False)
+        monkeypatch.setattr(progress, "always_notify", False)
         self.capsys = capsys
 
     def ends_with(self, code, command):

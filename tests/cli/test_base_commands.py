@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import tabrl
+from tabrl._core import progress
 from tabrl.cli.main import run
 from tabrl.cli.options.specs import learning_method
 
@@ -15,7 +16,7 @@ from tabrl.cli.options.specs import learning_method
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(tabrl.progress, "always_notify", False)
+    monkeypatch.setattr(progress, "always_notify", False)
     for name in "maintenance.csv", "current_rule.csv":
         shutil.copy(Path(__file__).parents[2] / "examples" / name, name)
     Path("counts.csv").write_text("From,Do,To,Seen,reward\na,go,a,3,1\na,go,end,1,1\n")
@@ -116,7 +117,10 @@ def test_a_spec_is_the_method_that_python_builds():
 
 
 def test_help_and_list_stay_light():
-    code = "import sys; from tabrl.cli.main import run; run(['--help']); run(['list']); print(*sys.modules)"
+    code = (
+        "import sys; from tabrl.cli.main import run; "
+        "run(['--help']); run(['list']); print(*sys.modules)"
+    )
     words = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert {"cliff-walking", "q-learning"} <= words
     assert not words & {"numba", "polars", "scipy", "matplotlib"}

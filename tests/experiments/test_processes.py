@@ -120,7 +120,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(tmp_path, expected
         "import numba\n@numba.njit\ndef half(x): return x / 2\n"
     )
     (rules := script.parent / "rules.py").write_text(
-        "from helpers import half\ndef own(q, step, share): q.move(step, share * half(step.reward))\n"
+        "from helpers import half\n"
+        "def own(q, step, share): q.move(step, share * half(step.reward))\n"
     )
     own = [
         "compare",

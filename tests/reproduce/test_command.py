@@ -65,7 +65,10 @@ def test_a_misspelt_name_gets_a_suggestion(capsys):
 
 
 def test_listing_imports_nothing_heavy():
-    code = "import sys; from tabrl.cli.main import run; run(['reproduce']); assert 'numpy' not in sys.modules"
+    code = (
+        "import sys; from tabrl.cli.main import run; "
+        "run(['reproduce']); assert 'numpy' not in sys.modules"
+    )
     listed = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout

@@ -50,7 +50,13 @@ app = App(
 # Each command is named by its address, so that it is imported only when it runs.
 for position, (name, purpose) in enumerate(COMMANDS.items()):
     function = "list_all" if name == "list" else name
-    app.command(f"tabrl.cli.commands.{name}:{function}", name=name, help=purpose, sort_key=position)
+    app.command(
+        f"tabrl.cli.commands.{name}:{function}",
+        name=name,
+        help=purpose,
+        help_format="markdown",  # which wraps a docstring's lines anew, to the terminal's width
+        sort_key=position,
+    )
 
 
 def run(arguments: Sequence[str]) -> int:

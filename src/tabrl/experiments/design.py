@@ -19,7 +19,6 @@ from tabrl.experiments.store import Record
 from tabrl.experiments.tasks import LearnOptions, Part
 from tabrl.experiments.trial import Trial
 from tabrl.learning.runner.config import RunConfig, make_config
-from tabrl.model.log import Log
 from tabrl.model.mdp import MDP
 
 # Unless told otherwise, the first of these that a study measures selects the best setting.
@@ -120,8 +119,8 @@ def make_design(
 
     # Every part must get the same seed and budget, wherever it runs.
     options = options | {"seed": config.seed, "checkpoints": config.checkpoints.tolist()}
-    if isinstance(source, Log):
-        options["passes"] = config.budget // len(source)
+    if config.source.replayed is not None:
+        options["passes"] = config.budget // len(config.source.replayed.given)
 
     shared_key = fingerprint(source, options, evaluator, own_code(), _versions())
     templates = [

@@ -13,7 +13,6 @@ from tabrl.errors import Error, InputError
 from tabrl.experiments.evaluator import Evaluator
 from tabrl.experiments.measures import AGAINST_TRUTH, MEASURES, OF_POLICY, OF_VALUES, ONLINE
 from tabrl.learning.runner.config import RunConfig
-from tabrl.learning.sources.log import LogSource
 from tabrl.model.mdp import MDP
 
 TRUTH_TOLERANCE = 1e-8  # below the digits that a study's tables show
@@ -81,8 +80,9 @@ def _scoring_model(config: RunConfig, given: MDP | None) -> MDP | None:
 def _start_distribution(config: RunConfig, model: MDP | None) -> Floats | None:
     if model is not None:
         return model.start
-    if isinstance(config.source, LogSource) and config.source.log.episodes:
-        return config.source.log.start
+    replayed = config.source.replayed
+    if replayed is not None and replayed.log.episodes:
+        return replayed.log.start
     return None
 
 
@@ -102,7 +102,7 @@ def _obstacles(
     if model is None:
         reason = "it needs a model, as the source or as model="
         reasons |= dict.fromkeys(OF_POLICY | AGAINST_TRUTH, reason)
-    if isinstance(config.source, LogSource):
+    if config.source.replayed is not None:
         reasons |= dict.fromkeys(ONLINE, "a log is only replayed")
     return reasons
 

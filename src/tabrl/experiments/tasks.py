@@ -69,7 +69,8 @@ class Part:
 
     def learn(self, **changes: UserInput) -> Learned:
         """Do the runs, with some keywords of ``learn`` changed."""
-        options = self.options | {"first_run": self.runs.start, "runs": len(self.runs)} | changes
+        numbers: LearnOptions = {"first_run": self.runs.start, "runs": len(self.runs)}
+        options = self.options | numbers | changes
         turn = contextlib.nullcontext() if self.in_threads else _one_at_a_time
         with turn:
             return learn(self.source, self.method, threads=1, keep_diverged=True, **options)

@@ -58,7 +58,8 @@ def evaluate(
     check_out(out, model, policy, criterion.terminal_values)
     check_plot(plot)
     mdp = criterion.model(model, discount, options)
-    keywords = criterion.keywords(options) | {"threads": threads}
+    keywords = criterion.keywords(options)
+    keywords["threads"] = threads
     if policy == "optimal":  # the best policy, to which evaluating then adds any ε
         without_epsilon = {name: value for name, value in keywords.items() if name != "epsilon"}
         given = tabrl.solve(mdp, **without_epsilon).policy

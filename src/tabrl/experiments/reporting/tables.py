@@ -142,7 +142,8 @@ def _with_keys(study: StudyData, trials: Sequence[Trial], table: "pl.DataFrame")
     for name in study.varied:
         kind = _setting_type(study, name)
         values = [trial.settings.get(name) for trial in trials]
-        keys.append(pl.Series(name, [None if v is None else kind(v) for v in values], kind))
+        converted = [None if value is None else kind(value) for value in values]
+        keys.append(pl.Series(name, converted, pl.DataType.from_python(kind)))
     trial_of_row = np.repeat(np.arange(len(trials)), len(table) // len(trials))
     return pl.DataFrame(keys)[trial_of_row].hstack(table)
 
