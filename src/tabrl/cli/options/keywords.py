@@ -65,7 +65,7 @@ def flags_of[F: Flags](
         types = FLAG_TYPES | inspect.get_annotations(declared)
         fields = []
         for keyword in keywords_of(function, without=without):
-            kind = types.get(keyword.name, keyword.annotation)
+            kind = types.get(keyword.name) or keyword.annotation | None
             fields.append(
                 (keyword.name, Annotated[kind, _default_of(keyword)], field(default=None))
             )

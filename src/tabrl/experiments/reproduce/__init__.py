@@ -1,7 +1,8 @@
-"""The experiments of Sutton and Barto's *Reinforcement Learning: An Introduction*, rerun and checked.
+"""The experiments of Sutton and Barto's *Reinforcement Learning: An Introduction*, checked.
 
-Each is a function that fills a ``Sheet`` through tabrl's public interface. What it must reach is in ``answers.json``:
-figures from the book, or from programs written apart from this library. A sampled one is ``[mean, sd, runs]``.
+Each is a function that fills a ``Sheet`` through tabrl's public interface. What it must reach is
+in ``answers.json``: figures from the book, or from programs written apart from this library. A
+sampled figure is ``[mean, sd, runs]``.
 """
 
 import importlib
@@ -13,6 +14,7 @@ from tabrl.errors import InputError, listing, suggestion
 if TYPE_CHECKING:
     from tabrl.experiments.reproduce.sheet import Sheet
 
+# The experiments of each module. A module is imported only when one of them runs.
 _CHAPTERS = {
     "planning": {
         "gridworld-5x5": "A random and an optimal policy (Figures 3.2 and 3.5)",
@@ -52,22 +54,33 @@ EXPERIMENTS = {name: title for chapter in _CHAPTERS.values() for name, title in 
 
 
 def check_name(name: str) -> None:
+    """Refuse a name that is not one of ``EXPERIMENTS``."""
     if name not in EXPERIMENTS:
+        hint = suggestion(name, EXPERIMENTS)
         names = listing(EXPERIMENTS, len(EXPERIMENTS))
-        raise InputError(
-            f"There is no experiment {name!r}.{suggestion(name, EXPERIMENTS)} There are {names}."
-        )
+        raise InputError(f"There is no experiment {name!r}.{hint} There are {names}.")
 
 
 def reproduce(name: str, *, seed: int = 0, quick: bool = False) -> "Sheet":
-    """Run one of ``EXPERIMENTS``, and return its checks and its figure.
+    """Run an experiment.
 
-    ``quick`` takes as few runs as the tolerances allow, and leaves out the longest Monte Carlo runs.
+    Args:
+        name: One of ``EXPERIMENTS``.
+        seed: It decides every random draw.
+        quick: Take as few runs as the tolerances allow, and leave out the longest Monte Carlo runs.
+
+    Returns:
+        The experiment's checks, passed or not, and its figure.
+
+    Raises:
+        InputError: There is no such experiment, or the seed is not a whole number from 0.
     """
     from tabrl.experiments.reproduce.sheet import Sheet
 
     check_name(name)
-    [chapter] = (chapter for chapter, names in _CHAPTERS.items() if name in names)
     sheet = Sheet(name, EXPERIMENTS[name], check_count("seed", seed, 0), quick)
-    getattr(importlib.import_module(f"{__name__}.{chapter}"), name.replace("-", "_"))(sheet)
+    chapter = next(chapter for chapter, names in _CHAPTERS.items() if name in names)
+    module = importlib.import_module(f"{__name__}.{chapter}")
+    experiment = getattr(module, name.replace("-", "_"))
+    experiment(sheet)
     return sheet

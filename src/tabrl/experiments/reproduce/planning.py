@@ -1,191 +1,170 @@
 """Chapters 3 and 4: exact values and dynamic programming."""
 
+import math
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import tabrl
 from tabrl import problems
+from tabrl._core.aliases import Label
+from tabrl._core.arrays import AnyArray, Floats
 from tabrl.experiments.reproduce.panels import chart, curves
-from tabrl.experiments.reproduce.sheet import ANSWERS, Sheet, all_optimal
+from tabrl.experiments.reproduce.sheet import ANSWERS, TOL, Sheet, all_optimal, evenly
+from tabrl.model.mdp import MDP
 
-TOL = 1e-9
+# The initials of the optimal moves in each cell of Figure 3.5.
+OPTIMAL_MOVES = (
+    ("R", "URDL", "L", "URDL", "L"),
+    ("UR", "U", "UL", "L", "L"),
+    ("UR", "U", "UL", "UL", "UL"),
+    ("UR", "U", "UL", "UL", "UL"),
+    ("UR", "U", "UL", "UL", "UL"),
+)
+TIE = 1e-7  # values this near are equal, but for the solver's error
 
 
-def square(mdp: Any, values: Any) -> Any:
+def square(mdp: MDP, values: ArrayLike) -> AnyArray:
     """Lay out (states,) values by the two parts of the states."""
-    side = round(len(values) ** 0.5)
-    return np.array([[values[mdp.states.index((i, j))] for j in range(side)] for i in range(side)])
+    side = range(math.isqrt(len(mdp.states)))
+    states = [[mdp.states.index((i, j)) for j in side] for i in side]
+    return np.take(values, states)
 
 
 def gridworld_5x5(sheet: Sheet) -> None:
-    mdp, known = problems.gridworld_5x5(), ANSWERS["gridworld_5x5"]
-    random, best = tabrl.evaluate(mdp, "uniform", tol=TOL), tabrl.solve(mdp, tol=TOL)
+    mdp = problems.gridworld_5x5()
+    known = ANSWERS["gridworld_5x5"]
+    random = tabrl.evaluate(mdp, "uniform", tol=TOL)
+    best = tabrl.solve(mdp, tol=TOL)
     for name, result in {"random": random, "optimal": best}.items():
-        sheet.near(f"{name} values", square(mdp, result.values), known[f"v_{name}"])
-        sheet.near(
-            f"{name} values, as printed",
-            square(mdp, result.values),
-            known["book"][f"v_{name}"],
-            0.05,
-        )
+        values = square(mdp, result.values)
+        sheet.near(f"{name} values", values, known[f"v_{name}"])
+        sheet.near(f"{name} values, as printed", values, known["book"][f"v_{name}"], 0.05)
     sheet.near("the best cell, 10 / (1 − 0.9⁵)", best.values.max(), 10 / (1 - 0.9**5))
-    moves = [row.split() for row in ("R URDL L URDL L", "UR U UL L L", *["UR U UL UL UL"] * 3)]
-    wrong = [
-        {a[0].upper() for a in best.optimal_actions((i, j))} != set(moves[i][j])
-        for i, j in mdp.states
-    ]
-    sheet.near("cells with a wrong set of optimal moves", sum(wrong), 0, 0)
-    sheet.show(
-        chart("Random policy", mdp, random.values),
-        chart("Optimal policies", mdp, best.values, all_optimal(best)),
-    )
+
+    wrong = 0
+    for i, j in np.ndindex(5, 5):
+        initials = {str(move)[0].upper() for move in best.optimal_actions((i, j))}
+        wrong += initials != set(OPTIMAL_MOVES[i][j])
+    sheet.equal("cells with a wrong set of optimal moves", wrong, 0)
+    sheet.show(chart("Random policy", mdp, random.values))
+    sheet.show(chart("Optimal policies", mdp, best.values, all_optimal(best)))
 
 
 def gridworld_4x4(sheet: Sheet) -> None:
-    mdp, known = problems.gridworld_4x4(), ANSWERS["gridworld_4x4"]
-    best, sweeps = tabrl.solve(mdp, tol=TOL), {}
-    for name, key, in_place in (
-        ("two arrays", "jacobi", False),
-        ("in place", "gauss_seidel", True),
-    ):
-        sweeps[name] = tabrl.evaluate(
-            mdp, "uniform", tabrl.ValueIteration(in_place), tol=TOL, history=True
-        ).history
-        settled = next(
-            k for k, sweep in enumerate(sweeps[name][1:], 1) if (sweep.change or 0) < 1e-4
-        )
-        sheet.near(
-            f"sweeps to a change below 1e-4, {name}",
-            settled,
-            known["sweeps_until_change_below_1e-4"][key],
-            0,
-        )
-    values = [sweep.values for sweep in sweeps["two arrays"]]
+    mdp = problems.gridworld_4x4()
+    known = ANSWERS["gridworld_4x4"]
+    best = tabrl.solve(mdp, tol=TOL)
+    histories = {}
+    for name, key, in_place in ("two arrays", "jacobi", False), ("in place", "gauss_seidel", True):
+        method = tabrl.ValueIteration(in_place)
+        history = tabrl.evaluate(mdp, "uniform", method, tol=TOL, history=True).history
+        settled = next(k for k, sweep in enumerate(history[1:], 1) if (sweep.change or 0) < 1e-4)
+        expected = known["sweeps_until_change_below_1e-4"][key]
+        sheet.equal(f"sweeps to a change below 1e-4, {name}", settled, expected)
+        histories[name] = history
 
-    def greedy(v: Any) -> dict[Any, dict[str, float]]:
-        """Share each cell's probability among the moves that lead to the largest of ``v``."""
-        policy = {}
-        for cell in set(mdp.states) - set(mdp.terminal):
-            ahead = {
-                move: v[mdp.states.index(mdp.outcomes(cell, move)[0][1])] for move in mdp.actions
-            }
-            tied = [move for move, value in ahead.items() if value > max(ahead.values()) - 1e-7]
-            policy[cell] = dict.fromkeys(tied, 1 / len(tied))
-        return policy
-
+    values = [sweep.values for sweep in histories["two arrays"]]
     for k in (1, 2, 3, 10):
-        sheet.near(
-            f"values after sweep {k}", square(mdp, values[k]), known["jacobi_sweeps"][str(k)]
-        )
-        sheet.show(chart(f"Sweep {k}, and its greedy policy", mdp, values[k], greedy(values[k])))
+        expected = known["jacobi_sweeps"][str(k)]
+        sheet.near(f"values after sweep {k}", square(mdp, values[k]), expected)
+        policy = _greedy(mdp, values[k])
+        sheet.show(chart(f"Sweep {k}, and its greedy policy", mdp, values[k], policy))
     sheet.near("values in the limit", square(mdp, values[-1]), known["book"]["v_random"])
     sheet.near("optimal values", square(mdp, best.values), known["v_optimal"])
-    is_optimal = (
-        all(set(tied) <= set(best.optimal_actions(c)) for c, tied in greedy(v).items())
-        for v in values
-    )
-    sheet.near(
-        "first sweep whose greedy policy is optimal",
-        next(k for k, yes in enumerate(is_optimal) if yes),
-        3,
-        0,
-    )
-    changes = {name: [sweep.change for sweep in history[1:181]] for name, history in sweeps.items()}
-    sheet.show(
-        chart("The limit", mdp, values[-1], greedy(values[-1])),
-        curves(
-            "Convergence",
-            range(1, 181),
-            changes,
-            xlabel="sweep",
-            ylabel="largest change",
-            yscale="log",
-        ),
-    )
+
+    def greedy_is_optimal(v: Floats) -> bool:
+        choices = _greedy(mdp, v).items()
+        return all(set(moves) <= set(best.optimal_actions(cell)) for cell, moves in choices)
+
+    first_optimal = next(k for k, v in enumerate(values) if greedy_is_optimal(v))
+    sheet.equal("first sweep whose greedy policy is optimal", first_optimal, 3)
+    sheet.show(chart("The limit", mdp, values[-1], _greedy(mdp, values[-1])))
+
+    sweeps = range(1, 181)
+    changes = {
+        name: np.array([history[k].change for k in sweeps]) for name, history in histories.items()
+    }
+    axes = {"xlabel": "sweep", "ylabel": "largest change", "yscale": "log"}
+    sheet.show(curves("Convergence", sweeps, changes, axes))
+
+
+def _greedy(mdp: MDP, values: Floats) -> dict[Label, dict[Label, float]]:
+    """Share each cell's probability among the moves that lead to the largest value."""
+
+    def value_after(cell: Label, move: Label) -> float:
+        next_cell = mdp.outcomes(cell, move)[0][1]  # of the move's only outcome
+        return values[mdp.states.index(next_cell)]
+
+    policy = {}
+    for cell in set(mdp.states) - set(mdp.terminal):
+        ahead = {move: value_after(cell, move) for move in mdp.actions}
+        largest = max(ahead.values())
+        policy[cell] = evenly([move for move, value in ahead.items() if value > largest - TIE])
+    return policy
 
 
 def car_rental(sheet: Sheet) -> None:
-    mdp, known = problems.car_rental(), ANSWERS["car_rental"]
+    mdp = problems.car_rental()
+    known = ANSWERS["car_rental"]
     idle = dict.fromkeys(mdp.states, 0)
     best = tabrl.solve(mdp, tabrl.PolicyIteration(), tol=TOL, warm_start=idle, history=True)
     policies = [tabrl.evaluate(mdp, idle).policy]
     for step in best.history:
         if step.policy is not None and (step.policy.indices != policies[-1].indices).any():
             policies.append(step.policy)
-    lots = {"xlabel": "cars at the second lot", "ylabel": "cars at the first lot"}
-    sheet.near("policies visited", len(policies), known["book"]["policies"], 0)
-    for k, ((old, new), changed) in enumerate(
-        zip(pairwise(policies), known["states_changed_per_improvement"]), 1
-    ):
-        sheet.near(
-            f"states changed by improvement {k}", (old.indices != new.indices).sum(), changed, 0
-        )
-    for k, (policy, expected) in enumerate(
-        zip(policies, known["v_at_0_0_and_10_10_and_20_20_per_policy"])
-    ):
+
+    sheet.equal("policies visited", len(policies), known["book"]["policies"])
+    changes = [(old.indices != new.indices).sum() for old, new in pairwise(policies)]
+    known_changes = known["states_changed_per_improvement"]
+    for k, (changed, expected) in enumerate(zip(changes, known_changes), 1):
+        sheet.equal(f"states changed by improvement {k}", changed, expected)
+
+    axes = {"xlabel": "cars at the second lot", "ylabel": "cars at the first lot"}
+    known_values = known["v_at_0_0_and_10_10_and_20_20_per_policy"]
+    for k, (policy, expected) in enumerate(zip(policies, known_values)):
         result = tabrl.evaluate(mdp, policy, tol=TOL)
-        sheet.near(
-            f"policy {k} at 0, 10 and 20 cars a lot",
-            [result.value((n, n)) for n in (0, 10, 20)],
-            expected,
-        )
-        sheet.show(chart(f"Policy {k}: cars to move", mdp, policy=policy, **lots))
+        values = [result.value((cars, cars)) for cars in (0, 10, 20)]
+        sheet.near(f"policy {k} at 0, 10 and 20 cars a lot", values, expected)
+        sheet.show(chart(f"Policy {k}: cars to move", mdp, policy=policy, axes=axes))
+
+    moves = [best.policy[state] for state in mdp.states]
+    margins = np.diff(np.sort(best.q)[:, -2:])  # of each state's best move over its second best
     sheet.near("optimal values", square(mdp, best.values), known["v_optimal"])
-    sheet.near(
-        "optimal moves",
-        square(mdp, [best.policy[state] for state in mdp.states]),
-        known["policy"],
-        0,
-    )
-    sheet.near(
-        "smallest margin of the best move",
-        np.diff(np.sort(best.q)[:, -2:]).min(),
-        known["smallest_action_gap"],
-    )
-    sheet.show(chart("Optimal values", mdp, best.values, **lots))
+    sheet.equal("optimal moves", square(mdp, moves), known["policy"])
+    sheet.near("smallest margin of the best move", margins.min(), known["smallest_action_gap"])
+    sheet.show(chart("Optimal values", mdp, best.values, axes=axes))
 
 
 def gambler(sheet: Sheet) -> None:
-    capital, known = np.arange(1, 100), ANSWERS["gambler"]
+    known = ANSWERS["gambler"]
+    capital = np.arange(1, 100)
     best = {p: tabrl.solve(problems.gambler(p), tol=TOL) for p in (0.25, 0.4, 0.55)}
-    stakes = {p: [sorted(best[p].optimal_actions(s)) for s in capital] for p in (0.25, 0.4)}
     for p, solution in best.items():
         sheet.near(f"p = {p}: values", solution.values[capital], known[str(p)]["v_capital_1_to_99"])
+
+    # Against the odds, staking all that is needed is optimal, but often not alone.
+    stakes = {p: [np.array(best[p].optimal_actions(s)) for s in capital] for p in (0.25, 0.4)}
+    bold_play = np.minimum(capital, 100 - capital)
     for p, optimal in stakes.items():
-        sheet.near(
-            f"p = {p}: states with tied stakes", sum(len(tied) > 1 for tied in optimal), 72, 0
-        )
-        sheet.near(
-            f"p = {p}: largest optimal stake",
-            list(map(max, optimal)),
-            np.minimum(capital, 100 - capital),
-            0,
-        )
-    for s, expected in {50: [50], 51: [1, 49], 64: [11, 14, 36]}.items():
-        sheet.near(
-            f"p = 0.4: wrong stakes at {s}", len(set(stakes[0.4][s - 1]) ^ set(expected)), 0, 0
-        )
-    smallest, saw_tooth = list(map(min, stakes[0.4])), np.minimum(capital % 25, -capital % 25)
-    saw_tooth[[24, 49, 74]] = 25, 50, 25
-    sheet.near("p = 0.4: smallest optimal stake", smallest, saw_tooth, 0)
-    k = 0.45 / 0.55
-    sheet.near(
-        "p = 0.55: values of timid play",
-        best[0.55].values[capital],
-        (1 - k**capital) / (1 - k**100),
-    )
+        sheet.equal(f"p = {p}: states with tied stakes", sum(len(tied) > 1 for tied in optimal), 72)
+        sheet.equal(f"p = {p}: largest optimal stake", [tied.max() for tied in optimal], bold_play)
+    for s, expected in {50: {50}, 51: {1, 49}, 64: {11, 14, 36}}.items():
+        sheet.equal(f"p = 0.4: wrong stakes at {s}", len(set(stakes[0.4][s - 1]) ^ expected), 0)
+
+    smallest = [tied.min() for tied in stakes[0.4]]
+    saw_tooth = np.minimum(capital % 25, -capital % 25)  # the way to the nearest multiple of 25
+    saw_tooth = np.where(saw_tooth == 0, bold_play, saw_tooth)
+    sheet.equal("p = 0.4: smallest optimal stake", smallest, saw_tooth)
+
+    # With the odds, staking 1 is optimal, and its value is that of the gambler's ruin.
+    odds = 0.45 / 0.55
+    timid_play = (1 - odds**capital) / (1 - odds**100)
+    sheet.near("p = 0.55: values of timid play", best[0.55].values[capital], timid_play)
+
     values = {f"p = {p}": solution.values[capital] for p, solution in best.items()}
-    sheet.show(
-        curves(
-            "Optimal values", capital, values, xlabel="capital", ylabel="chance of reaching 100"
-        ),
-        curves(
-            "Smallest optimal stake at p = 0.4",
-            capital,
-            {"": smallest},
-            xlabel="capital",
-            ylabel="stake",
-        ),
-    )
+    axes = {"xlabel": "capital", "ylabel": "chance of reaching 100"}
+    sheet.show(curves("Optimal values", capital, values, axes))
+    axes = {"xlabel": "capital", "ylabel": "stake"}
+    sheet.show(curves("Smallest optimal stake at p = 0.4", capital, {"": smallest}, axes))
