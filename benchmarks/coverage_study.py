@@ -1,17 +1,19 @@
 """How often is a verdict of ``tabrl.estimate`` wrong, and what does ``tabrl.improve`` truly earn?
 
-    TABRL_DATA=path/to/data python benchmarks/coverage_study.py [--logs 200] [--only sepsis]
+    TABRL_DATA=path/to/data python benchmarks/coverage_study.py [--logs 200] [--only PATTERN]
 
-Every truth is exact, since the logs of ``log_cases.py`` come from known models. Prints Markdown.
+A pattern chooses cases by "group/name", as in ``--only 'sepsis/*' --only '*/good'``. Every truth is
+exact, since the logs of ``log_cases.py`` come from known models. Prints Markdown.
 """
 
 import argparse
+import fnmatch
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import log_cases as cases
 import numpy as np
@@ -24,15 +26,27 @@ SHARED = ["Case", "Probabilities"]
 RATES = ["Covered", "Wrong", "Better", "Width"]
 ESTIMATE_COLUMNS = [*SHARED, "Target", "True gain", *RATES, "Not Markov", "Bias", "RMS error"]
 IMPROVE_COLUMNS = [*SHARED, "Logged", "Gained", "Changed", "Harmed", *RATES]
+UNTUNED = (
+    cases.delayed_bill,
+    cases.big_spenders,
+    cases.drifting_rollout,
+    cases.few_stores,
+    cases.final_exam,
+)
+
+type Group = dict[str, Callable[[], Case]]
 
 
-def by_logger(make: Callable[..., Case]) -> dict[str, Callable[[], Case]]:
+def by_logger(make: Callable[..., Case]) -> Group:
     return {logger: partial(make, logger) for logger in LOGGERS}
 
 
-GROUPS = {
-    "sepsis": {f"skill {skill}": partial(cases.sepsis, skill) for skill in (0, 0.5, 0.8, -0.5)}
-    | {f"skill {skill}, 1,000 episodes": partial(cases.sepsis, skill, 1000) for skill in (0, 0.8)},
+GROUPS: dict[str, Group] = {
+    "sepsis": {
+        **{f"skill {skill}": partial(cases.sepsis, skill) for skill in (0, 0.5, 0.8, -0.5)},
+        "skill 0, 1,000 episodes": partial(cases.sepsis, 0, episodes=1000),
+        "skill 0.8, 1,000 episodes": partial(cases.sepsis, 0.8, episodes=1000),
+    },
     "blackjack": {
         **by_logger(cases.blackjack),
         "poor, 10,000 hands": partial(cases.blackjack, episodes=10_000),
@@ -48,25 +62,29 @@ GROUPS = {
     },
     "churn_panel": by_logger(cases.churn_panel),
     "upgrade_trial": by_logger(cases.upgrade_trial),
-    "untuned": {
-        make.__name__: make
-        for make in (
-            cases.delayed_bill,
-            cases.big_spenders,
-            cases.drifting_rollout,
-            cases.few_stores,
-            cases.final_exam,
-        )
-    },
+    "untuned": {make.__name__: make for make in UNTUNED},
 }
 
 
 class Trial(NamedTuple):
     """What tabrl said of one log, and the truth."""
 
-    estimate: tabrl.Estimate
-    gain: float
-    changed: bool = True
+    true_gain: float
+    difference: float
+    low: float
+    high: float
+    not_markov: bool | None  # None if no step has a past
+    changed: bool
+
+    @classmethod
+    def of(cls, estimate: tabrl.Estimate, true_gain: float, *, changed: bool = True) -> Self:
+        low, high = estimate.difference_interval
+        not_markov = estimate.markov.failed if estimate.markov else None
+        return cls(true_gain, estimate.difference, low, high, not_markov, changed)
+
+
+# By the kind of probabilities and the name of the target, which is None for ``improve``.
+type Trials = dict[tuple[str, str | None], list[Trial]]
 
 
 def logs_of(case: Case, seed: int) -> Iterator[tuple[str, tabrl.Log]]:
@@ -83,36 +101,36 @@ def as_argument(policy: np.ndarray) -> object:
     return [{s: dict(enumerate(row)) for s, row in enumerate(step)} for step in policy]
 
 
-def study(name: str, case: Case, seeds: range) -> tuple[list[list[str]], list[list[str]]]:
-    """Return the table rows of ``estimate`` and of ``improve`` for one case."""
+def study(case: Case, seeds: range) -> Trials:
+    """Judge each target of a case, and improve on its logging policy, once for each seed."""
     logged = case.logged_value
     gains = {target: case.value(policy) - logged for target, policy in case.targets.items()}
-    estimated = defaultdict(list)
-    improved = defaultdict(list)
+    trials = defaultdict(list)
     for seed in seeds:
         for kind, log in logs_of(case, seed):
             for target, policy in case.targets.items():
                 found = tabrl.estimate(log, as_argument(policy), discount=case.discount)
-                estimated[kind, target].append(Trial(found, gains[target]))
+                trials[kind, target].append(Trial.of(found, gains[target]))
             safer = tabrl.improve(log, discount=case.discount)
             gain = case.earned(safer) - logged
-            improved[kind].append(Trial(safer.estimate, gain, bool(safer.changed)))
-    return (
-        [[name, kind, target, *of_estimate(own)] for (kind, target), own in estimated.items()],
-        [[name, kind, number(logged), *of_improve(own)] for kind, own in improved.items()],
-    )
+            trials[kind, None].append(Trial.of(safer.estimate, gain, changed=bool(safer.changed)))
+    return trials
 
 
 def of_estimate(trials: list[Trial]) -> list[str]:
-    error = np.array([trial.estimate.difference - trial.gain for trial in trials])
-    checks = [trial.estimate.markov for trial in trials]
-    alarms = percent([check.failed for check in checks]) if all(checks) else ""
-    sizes = [number(error.mean()), number(np.sqrt(np.mean(error**2)))]
-    return [number(trials[0].gain), *rates(trials), alarms, *sizes]
+    error = np.array([trial.difference - trial.true_gain for trial in trials])
+    alarms = [trial.not_markov for trial in trials]
+    return [
+        number(trials[0].true_gain),
+        *rates(trials),
+        "" if None in alarms else percent(alarms),
+        number(error.mean()),
+        number(np.sqrt(np.mean(error**2))),
+    ]
 
 
 def of_improve(trials: list[Trial]) -> list[str]:
-    gain = np.array([trial.gain for trial in trials])
+    gain = np.array([trial.true_gain for trial in trials])
     changed = np.array([trial.changed for trial in trials])
     harmed = changed & (gain < -ROUNDING)
     return [number(gain.mean()), percent(changed), percent(harmed), *rates(trials)]
@@ -120,15 +138,16 @@ def of_improve(trials: list[Trial]) -> list[str]:
 
 def rates(trials: list[Trial]) -> list[str]:
     """Return the coverage of the gain, the shares of wrong and "better", and the median width."""
-    least, most = np.array([trial.estimate.difference_interval for trial in trials]).T
-    gain = np.array([trial.gain for trial in trials])
-    wrong = ((least > 0) & (gain <= ROUNDING)) | ((most < 0) & (gain >= -ROUNDING))
-    covered = (least - ROUNDING <= gain) & (gain <= most + ROUNDING)
-    return [percent(covered), percent(wrong), percent(least > 0), number(np.median(most - least))]
+    low = np.array([trial.low for trial in trials])
+    high = np.array([trial.high for trial in trials])
+    gain = np.array([trial.true_gain for trial in trials])
+    wrong = ((low > 0) & (gain <= ROUNDING)) | ((high < 0) & (gain >= -ROUNDING))
+    covered = (low - ROUNDING <= gain) & (gain <= high + ROUNDING)
+    return [percent(covered), percent(wrong), percent(low > 0), number(np.median(high - low))]
 
 
 def percent(flags: object) -> str:
-    return f"{100 * np.mean(flags):g}%"
+    return f"{100 * np.mean(flags):.3g}%"
 
 
 def number(x: float) -> str:
@@ -138,7 +157,34 @@ def number(x: float) -> str:
 
 
 def markdown(columns: list[str], rows: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in (columns, ["---"] * len(columns), *rows))
+    rule = ["---"] * len(columns)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (columns, rule, *rows))
+
+
+def tables(group: str, findings: dict[str, tuple[float, Trials]]) -> str:
+    """Return a group's tables, given the logged value and the trials of each case by name."""
+    estimated = []
+    improved = []
+    for name, (logged, trials) in findings.items():
+        for (kind, target), own in trials.items():
+            if target is None:
+                improved.append([name, kind, number(logged), *of_improve(own)])
+            else:
+                estimated.append([name, kind, target, *of_estimate(own)])
+    heading = f"### `{group}`\n"
+    return "\n".join(
+        [heading, markdown(ESTIMATE_COLUMNS, estimated), markdown(IMPROVE_COLUMNS, improved)]
+    )
+
+
+def chosen(patterns: list[str]) -> dict[str, Group]:
+    """Return the cases that some pattern matches, by group."""
+    groups: dict[str, Group] = defaultdict(dict)
+    for group, makers in GROUPS.items():
+        for name, make in makers.items():
+            if any(fnmatch.fnmatchcase(f"{group}/{name}", pattern) for pattern in patterns):
+                groups[group][name] = make
+    return groups
 
 
 def main() -> None:
@@ -146,22 +192,22 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=layout)
     parser.add_argument("--logs", type=int, default=200, help="logs per case")
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--only", choices=GROUPS, action="append")
+    parser.add_argument("--only", action="append", metavar="PATTERN")
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.logs)
+    groups = chosen(arguments.only or ["*"])
+    if not groups:
+        parser.error(f"No case matches. Write group/name, with a group of {', '.join(GROUPS)}.")
 
-    for group in arguments.only or GROUPS:
+    for group, makers in groups.items():
         if group == "sepsis" and "TABRL_DATA" not in os.environ:
             print("ICU-Sepsis is left out, since TABRL_DATA does not name the outside data.\n")
             continue
-        estimated, improved = [], []
-        for name, make in GROUPS[group].items():
-            of_estimates, of_improvements = study(name, make(), seeds)
-            estimated += of_estimates
-            improved += of_improvements
-        print(f"### `{group}`\n")
-        print(markdown(ESTIMATE_COLUMNS, estimated))
-        print(markdown(IMPROVE_COLUMNS, improved), flush=True)
+        findings = {}
+        for name, make in makers.items():
+            case = make()
+            findings[name] = (case.logged_value, study(case, seeds))
+        print(tables(group, findings), flush=True)
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ CAUTION = 0.35
 # Standard errors that are taken off τ² when the gain is weighed. With none, half of all logs in
 # which no action matters would show a gain.
 DOUBT = 2.0
-ROUNDS = 30  # of policy iteration; each one gives a usable policy
+MOST_ITERATIONS = 30  # of policy iteration; each one gives a usable policy
 TIE = 1e-7  # of the largest value
 
 
@@ -49,7 +49,9 @@ class Planner:
         weights = self.logged
         values = model.chain(weights, unseen).values()
         barred = np.zeros(len(pairs), np.bool_)
-        for _ in range(ROUNDS):
+        # Beliefs move with the policy, so a few near ties can swap back and forth for ever.
+        tried = {hash(weights.tobytes())}
+        for _ in range(MOST_ITERATIONS):
             beliefs = self._beliefs(values)
             improved = self._choose(beliefs, weights, barred)
             while self.discount == 1:
@@ -60,8 +62,10 @@ class Planner:
                     break
                 barred |= to_blame
                 improved = self._choose(beliefs, weights, barred)
-            if np.array_equal(improved, weights):
+            key = hash(improved.tobytes())
+            if key in tried:
                 break
+            tried.add(key)
             weights = improved
             values = _believed_chain(model, beliefs, weights, unseen).values(guess=values)
         change = state_visits[pairs.state] * (weights - self.logged)

@@ -54,11 +54,19 @@ class Scores:
     fold_values: Floats  # (folds, states) V, fitted to the other folds
 
 
-def score(folds: Folds, weights: Floats, unseen: Floats, rho: Floats | None) -> tuple[Fit, Scores]:
+def score(
+    folds: Folds,
+    weights: Floats,
+    unseen: Floats,
+    rho: Floats | None,
+    only_fold: int | None = None,
+) -> tuple[Fit, Scores]:
     """Score a policy with (pairs,) ``weights``, (states,) ``unseen`` mass, and the ratios π/b.
 
     Without ratios it is the logging policy itself. Its residuals are then taken from V(S) in place
     of Q(S, A), so that the luck of its actions counts as noise.
+
+    With ``only_fold``, the scores, residuals and values of the other folds are left at 0.
     """
     log = folds.log
     pairs = log.pairs
@@ -68,9 +76,10 @@ def score(folds: Folds, weights: Floats, unseen: Floats, rho: Floats | None) -> 
     if rho is not None:
         weight *= rho
 
-    residual = np.empty(len(log))
-    correction = np.empty(folds.units)
-    opening = np.empty(folds.units)
+    residual = np.zeros(len(log))
+    correction = np.zeros(folds.units)
+    opening = np.zeros(folds.units)
+    fold_values = np.zeros((len(folds.members), len(log.states)))
     first_state = pairs.state[log.pair[folds.first_row[:-1]]]
 
     def score_units(units: Integers, model: EmpiricalModel, values: Floats) -> None:
@@ -93,15 +102,18 @@ def score(folds: Folds, weights: Floats, unseen: Floats, rho: Floats | None) -> 
             correction,
         )
 
-    def cross_fit(k: int) -> Floats:
+    def cross_fit(k: int) -> None:
         model = _without_fold(folds, fit, k)
-        values = model.chain(weights, unseen).values(guess=fit.values)
-        score_units(folds.members[k], model, values)
-        return values
+        fold_values[k] = model.chain(weights, unseen).values(guess=fit.values)
+        score_units(folds.members[k], model, fold_values[k])
 
-    score_units(np.arange(folds.units), fit.model, fit.values)
+    scored = np.arange(folds.units) if only_fold is None else folds.members[only_fold]
+    score_units(scored, fit.model, fit.values)
     in_sample = opening + correction
-    fold_values = np.stack(folds.each(cross_fit))
+    if only_fold is None:
+        folds.each(cross_fit)
+    else:
+        cross_fit(only_fold)
     return fit, Scores(opening + correction, in_sample, opening, weight, residual, fold_values)
 
 
@@ -124,7 +136,7 @@ def imbalance(folds: Folds, fit: Fit, scores: Scores, weights: Floats) -> float:
 
 
 def _without_fold(folds: Folds, fit: Fit, k: int) -> EmpiricalModel:
-    return replace(fit.model, counts=folds.total - folds.counts[k], shrinkage=SHRINKAGE)
+    return replace(fit.model, counts=folds.others[k], shrinkage=SHRINKAGE)
 
 
 def completed_rewards(folds: Folds, scores: Scores) -> Floats:

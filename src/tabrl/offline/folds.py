@@ -75,6 +75,11 @@ class Folds:
     def total(self) -> Counts:
         return functools.reduce(operator.add, self.counts)
 
+    @functools.cached_property
+    def others(self) -> list[Counts]:
+        """For each fold, the counts of all other folds."""
+        return [self.total - own for own in self.counts]
+
     def per_unit(self, per_row: Floats) -> Floats:
         return np.asarray(np.add.reduceat(per_row, self.first_row[:-1]))
 

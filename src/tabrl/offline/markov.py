@@ -92,8 +92,8 @@ def _z_scores(folds: Folds, episodes: Integers, scores: Scores, rho: Floats) -> 
 
 def _expected_rewards(folds: Folds, k: int) -> Floats:
     """Return (pairs,) the mean reward in the other folds, or in all for a pair that they lack."""
-    visits = folds.total.visits - folds.counts[k].visits
-    reward = folds.total.reward - folds.counts[k].reward
+    visits = folds.others[k].visits
+    reward = folds.others[k].reward
     return np.where(visits > 0, ratio(reward, visits), reward.sum() / max(visits.sum(), 1))
 
 

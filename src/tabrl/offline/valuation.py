@@ -43,9 +43,9 @@ def value_policy(evidence: Evidence, target: Target) -> Valuation:
     return replace(valuation, scores=replace(scores, per_unit=per_unit))
 
 
-def _scored(evidence: Evidence, target: Target) -> Valuation:
+def _scored(evidence: Evidence, target: Target, only_fold: int | None = None) -> Valuation:
     rho = target.weights[evidence.log.pair] / evidence.behavior.probability
-    fit, scores = score(evidence.folds, target.weights, target.unseen, rho)
+    fit, scores = score(evidence.folds, target.weights, target.unseen, rho, only_fold)
     unsupported = Unsupported.of(target, evidence.behavior, fit.visits, rho)
     excluded, unknown = exposures(evidence.folds, fit, target, unsupported, scores.weight)
     return Valuation(target, rho, fit, scores, unsupported, excluded, unknown)
@@ -66,7 +66,7 @@ def value_by_fold(evidence: Evidence, targets: Sequence[Target]) -> Valuation:
     )
     weakest = None
     for k, target in enumerate(targets):
-        own = _scored(evidence, target)
+        own = _scored(evidence, target, only_fold=k)
         units = folds.members[k]
         rows = folds.rows(k)
         rho[rows] = own.rho[rows]
