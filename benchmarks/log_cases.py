@@ -1,8 +1,8 @@
 """Logs whose truth is known, for the coverage study and the tests.
 
-Each function returns a ``Case``. Policies are arrays (states, actions) over the numbers that the log
-shows, or (steps, states, actions). ``logger`` is "good", "poor" or "contrary": it prefers the best
-actions, has no useful preference, or prefers the worst.
+Each function returns a ``Case``. Policies are arrays (states, actions) over the numbers that the
+log shows, or (steps, states, actions). ``logger`` is "good", "poor" or "contrary": it prefers the
+best actions, has no useful preference, or prefers the worst.
 """
 
 import functools
@@ -158,7 +158,7 @@ def hidden_type(logger: str = "poor", episodes: int = 5000, offer_cost: float = 
     P[1, :, 1] = (0.4, 0.7)
     mdp = model_of(P, np.array([[10, 10 - offer_cost]] * 2), [0.4, 0.6], 0.95)
     share = _shares(logger)
-    targets = {"more offers": _mix(share + 0.25)}
+    targets = {"more offers": _mix(share + 0.25), "logging": _mix(share)}
     return from_model(mdp, _mix(share), targets, episodes, shown=np.zeros(3, int))
 
 
@@ -168,7 +168,7 @@ def carry_over(logger: str = "poor", episodes: int = 5000, ending: float = 0.2) 
     P[:, 0, 0] = P[:, 1, 1] = 1 - ending
     mdp = model_of(P, np.array([[5, 6], [3.5, 4.5]]), [1, 0], 1)
     share = _shares(logger)
-    targets = {"more promotions": _mix(share + 0.25)}
+    targets = {"more promotions": _mix(share + 0.25), "logging": _mix(share)}
     return from_model(mdp, _mix(share), targets, episodes, noise=1, shown=np.zeros(3, int))
 
 

@@ -2,89 +2,104 @@
 
     python benchmarks/log_speed.py [--rows 1e6 --rows 1e7] [--states 1e5]
 
-The model is random: 4 actions with 5 outcomes each. Episodes end by chance or are cut at 50 steps. Prints Markdown.
+The model is random: 4 actions with 5 outcomes each. Episodes end by chance or are cut at 50 steps.
+Prints Markdown.
 """
 
 import argparse
 import multiprocessing
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 import tabrl
 
-ACTIONS, OUTCOMES, LIMIT, ENDING, DISCOUNT = 4, 5, 50, 0.02, 0.95
+ACTIONS = 4
+OUTCOMES = 5  # of each action
+LIMIT = 50  # steps
+ENDING = 0.02  # the chance at each step
+DISCOUNT = 0.95
+COLUMNS = ["Rows", "States", "Reading (s)", "Estimate (s)", "Total (s)", "Peak memory (GB)"]
 
 
 def write_log(path: Path, rows: int, states: int) -> None:
-    """Write a log of the uniform policy, a step of all episodes at a time, so that episodes are interleaved."""
+    """Write a log of the uniform policy, a step at a time, so that its episodes are interleaved."""
     rng = np.random.default_rng(0)
-    successor, pay = (
-        rng.integers(states, size=(states, ACTIONS, OUTCOMES)),
-        rng.random((states, ACTIONS)),
-    )
-    episode = np.arange(round(rows * ENDING / (1 - (1 - ENDING) ** LIMIT)))
-    state, steps = rng.integers(states, size=len(episode)), []
+    successor = rng.integers(states, size=(states, ACTIONS, OUTCOMES))
+    mean_reward = rng.random((states, ACTIONS))
+    mean_length = (1 - (1 - ENDING) ** LIMIT) / ENDING
+    episode = np.arange(round(rows / mean_length))
+    state = rng.integers(states, size=len(episode))
+    steps = []
     for step in range(LIMIT):
-        action, ends = rng.integers(ACTIONS, size=len(state)), rng.random(len(state)) < ENDING
-        after = successor[state, action, rng.integers(OUTCOMES, size=len(state))]
-        reward = pay[state, action] + rng.normal(size=len(state))
+        action = rng.integers(ACTIONS, size=len(state))
+        terminated = rng.random(len(state)) < ENDING
+        next_state = successor[state, action, rng.integers(OUTCOMES, size=len(state))]
         columns = {
             "episode": episode,
             "step": step,
             "state": state,
             "action": action,
-            "reward": reward,
+            "reward": mean_reward[state, action] + rng.normal(size=len(state)),
+            "next_state": next_state,
+            "terminated": terminated,
+            "behavior_prob": 1 / ACTIONS,
         }
-        steps.append(
-            pl.DataFrame(
-                columns | {"next_state": after, "terminated": ends, "behavior_prob": 1 / ACTIONS}
-            )
-        )
-        episode, state = episode[~ends], after[~ends]
+        steps.append(pl.DataFrame(columns))
+        episode = episode[~terminated]
+        state = next_state[~terminated]
     pl.concat(steps).write_parquet(path)
 
 
-def measure(path: Path, states: int) -> str:
+def measure(path: Path, states: int) -> list[str]:
+    """Return a row of the table."""
     policy = np.random.default_rng(1).dirichlet(np.ones(ACTIONS), states)
     began = time.perf_counter()
     log = tabrl.Log.from_table(path)
     read = time.perf_counter()
     tabrl.estimate(log, policy, discount=DISCOUNT)
     done = time.perf_counter()
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
-    return f"| {len(log):,} | {states:,} | {read - began:.1f} | {done - read:.1f} | {done - began:.1f} | {peak:.2f} |"
+    seconds = [f"{span:.1f}" for span in (read - began, done - read, done - began)]
+    return [f"{len(log):,}", f"{states:,}", *seconds, f"{peak_bytes() / 1e9:.2f}"]
 
 
-def in_fresh_process(function: Any, *arguments: Any) -> Any:
+def peak_bytes() -> int:
+    """Return the most memory that this process has held, on Linux."""
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.split("VmHWM:")[1].split()[0])
+
+
+def in_fresh_process[T](function: Callable[..., T], *arguments: object) -> T:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
 
+def print_row(cells: list[str]) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    layout = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=layout)
     parser.add_argument("--rows", type=float, action="append")
     parser.add_argument("--states", type=float, default=1e5)
     arguments = parser.parse_args()
-    print(
-        "| Rows | States | Reading (s) | Estimate (s) | Total (s) | Peak memory (GB) |\n"
-        + "| --- " * 6
-        + "|"
-    )
+    states = int(arguments.states)
+
+    print_row(COLUMNS)
+    print_row(["---"] * len(COLUMNS))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.parquet")
-        write_log(path, 1000, 10)
-        measure(path, 10)  # fills the cache of compiled code
+        write_log(path, rows=20_000, states=1000)
+        measure(path, states=1000)  # fills the cache of compiled code
         for rows in arguments.rows or (2.5e6, 5e6, 1e7):
-            in_fresh_process(write_log, path, int(rows), int(arguments.states))
-            print(in_fresh_process(measure, path, int(arguments.states)), flush=True)
+            in_fresh_process(write_log, path, int(rows), states)
+            print_row(in_fresh_process(measure, path, states))
 
 
 if __name__ == "__main__":

@@ -220,6 +220,17 @@ def test_a_policy_that_was_fitted_to_the_log_is_refused(fit, tmp_path):
     assert tabrl.estimate(case.draw(1), fitted, discount=1).verdict == "better"
 
 
+@pytest.mark.parametrize("reading", [{}, {"horizon": 6}])
+@pytest.mark.parametrize("other", [{"horizon": 12}, {"gaps": "cut"}, {"one_step": True}])
+def test_another_reading_of_the_table_is_the_same_log(reading, other):
+    """Each reading leaves out other rows."""
+    frame = cases.churn_panel(customers=300).draw(0)
+    fitted = tabrl.improve(frame, discount=0.97, **reading)
+    policy = fitted.policy[0] if reading else fitted.policy
+    with pytest.raises(InputError, match="fitted to this same log"):
+        tabrl.estimate(frame, policy, discount=0.97, **other)
+
+
 def test_the_intervals_of_several_candidates_hold_together():
     """No action matters, so each of 12 candidates has its own chance of a false verdict."""
     candidates = {f"arm {a}": {0: a} for a in range(12)}

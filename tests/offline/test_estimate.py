@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import log_cases as cases
 import numpy as np
 import polars as pl
 import pytest
@@ -42,7 +43,7 @@ def test_importance_sampling_worked_out_in_full():
     found = tabrl.estimate(
         log_of(rows), {"a": {"x": 0.75, "y": 0.25}, "b": "x"}, discount=0.5
     ).estimators
-    # The weights are 1.5 then 6 in the first episode, which returns 3, and 0.5 in the second, which returns 2.
+    # The first episode has the weights 1.5 then 6, and returns 3. The second has 0.5 and returns 2.
     assert found["ordinary-is"] == pytest.approx((6 * 3 + 0.5 * 2) / 2)
     assert found["weighted-is"] == pytest.approx((6 * 3 + 0.5 * 2) / 6.5)
     assert found["per-decision-is"] == pytest.approx((1.5 * 1 + 6 * 0.5 * 4 + 0.5 * 2) / 2)
@@ -198,7 +199,7 @@ def test_long_episodes_with_extreme_ratios_stay_finite(logged, target):
 
 
 def rare_cliff(share):
-    """A bold move gains 0.3 in the usual state. In the other, a leap that the log never tries earns nothing."""
+    """A bold move gains 0.3 in the usual state. In the other, an untried leap earns nothing."""
     chance = {"safe": 0.5, "bold": 0.8, "leap": 0.0}
     mdp = MDP.from_function(
         {"usual": 1 - share, "edge": share},
@@ -235,6 +236,21 @@ def test_a_given_range_of_values_replaces_the_default():
     mdp, logging, target = rare_cliff(0.3)
     log = tabrl.collect(mdp, logging, episodes=5000, seed=0)
     assert tabrl.estimate(log, target, discount=1, value_range=(0.6, 1)).verdict == "better"
+
+
+def test_a_range_may_be_open_at_one_end():
+    mdp, logging, target = rare_cliff(0.3)
+    log = tabrl.collect(mdp, logging, episodes=5000, seed=0)
+    found = tabrl.estimate(log, target, discount=1, value_range=(0.6, np.inf))
+    assert (found.verdict, found.interval[1]) == ("better", np.inf)
+
+
+@pytest.mark.parametrize("in_costs", [False, True])
+def test_the_range_of_single_rewards_is_not_taken_for_that_of_values(in_costs):
+    case = cases.churn_panel(customers=500)
+    log = replace(tabrl.Log.from_table(case.draw(0)), in_costs=in_costs)
+    with pytest.raises(tabrl.InputError, match=r"value_range is -10 to 10.*single step"):
+        tabrl.estimate(log, case.targets["optimal"], discount=0.97, value_range=(-10, 10))
 
 
 def test_a_log_without_rewards_bounds_nothing():

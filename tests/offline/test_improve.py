@@ -5,6 +5,7 @@ import pytest
 
 import tabrl
 from tabrl import MDP, problems
+from tabrl.offline import cautious_planning
 
 
 def test_rare_actions_keep_their_probability_and_the_rest_goes_to_the_best():
@@ -20,7 +21,7 @@ def test_rare_actions_keep_their_probability_and_the_rest_goes_to_the_best():
 
 
 def test_the_score_comes_from_other_episodes():
-    """Every action is a fair coin, so any gain is an artefact of scoring a policy on the rows that chose it."""
+    """Every action is a fair coin, so only the rows that chose a policy could show a gain."""
     coin = [(0.5, "end", 0, True), (0.5, "end", 1, True)]
     mdp = MDP.from_function(
         dict.fromkeys(range(30), 1 / 30),
@@ -116,6 +117,22 @@ def test_changing_propensities_are_weighed():
         "propensity": np.where(new, share, 1 - share),
     }
     assert tabrl.improve(pl.DataFrame(columns), discount=1, one_step=True).policy[0] == {0: 1}
+
+
+def test_policy_iteration_stops_when_near_ties_swap_back_and_forth(monkeypatch):
+    policies = []
+    believed_chain = cautious_planning._believed_chain
+
+    def recorded(model, beliefs, weights, unseen):
+        policies.append((id(model), weights.tobytes()))
+        models.append(model)  # so that no id is used twice
+        return believed_chain(model, beliefs, weights, unseen)
+
+    models = []
+    monkeypatch.setattr(cautious_planning, "_believed_chain", recorded)
+    for seed in range(4):
+        tabrl.improve(cases.access_control("contrary", episodes=300).draw(seed), discount=0.95)
+    assert len(set(policies)) == len(policies) > 20
 
 
 def test_no_endless_loop_is_chosen():

@@ -151,6 +151,13 @@ def test_one_missing_pair_on_which_all_hangs_is_bounded_like_an_unknown_one():
     assert sum(bool(one.support.pairs) for one in results) > 10
 
 
+def test_the_luck_of_counted_probabilities_widens_an_interval_over_whole_histories():
+    case = cases.hidden_type(episodes=1500)
+    options = {"discount": case.discount, "behavior": "counts"}
+    results = [tabrl.estimate(case.draw(seed), case.logging, **options) for seed in range(80)]
+    assert misfit(results, 0) < 1 < 1.2 < misfit(results, 0, shrinkage_variance=0.0)
+
+
 def test_counted_probabilities_do_not_bias_the_estimate():
     rewards = np.random.default_rng(0).normal(size=(50, 4))
     mdp = cases.model_of(np.zeros((50, 4, 50)), rewards, np.full(50, 0.02), 1)

@@ -1,4 +1,4 @@
-"""Logs as databases export them: customers by month, with no next state, and stopped by the calendar."""
+"""Logs as databases export them: customers by month, without next states, cut by the calendar."""
 
 import numpy as np
 import polars as pl

@@ -132,6 +132,44 @@ def test_episodes_of_one_length_may_have_a_horizon_or_a_time_limit(columns):
     assert not Log.from_table(frame, endings="truncated").terminated.any()
 
 
+@pytest.mark.parametrize("header", ["terminated", "done"])
+@pytest.mark.parametrize("clock", ["step", "Monat"])
+def test_a_flag_on_every_last_row_may_only_mark_the_end_of_the_calendar(panel, header, clock):
+    bare = panel.select("episode", *BARE, **{clock: "month"})
+    frame = bare.with_columns(pl.col(clock).eq(pl.col(clock).max().over("episode")).alias(header))
+    asked(frame, f"last {clock!r}", "endings='calendar'", "endings='terminated'")
+    options = {"columns": {"step": clock}, "endings": "calendar"}
+    assert same(Log.from_table(frame, **options), Log.from_table(bare, **options))
+    assert Log.from_table(frame, endings="terminated").terminated.sum() == 600
+
+
+def test_empty_next_states_at_a_common_last_step_may_be_unknown(panel):
+    following = pl.col("state").shift(-1).over("episode")
+    bare = panel.select("episode", *BARE, step="month")
+    frame = bare.with_columns(next_state=following)
+    asked(frame, "endings='terminated'", "endings='calendar'")
+    assert same(Log.from_table(frame, endings="calendar"), Log.from_table(bare, endings="calendar"))
+
+    whole = tabrl.collect(tabrl.problems.random_walk(), "uniform", episodes=200, seed=0)
+    frame = whole.to_frame().select("episode", *BARE, next_state=following)
+    assert Log.from_table(frame).terminated.sum() == 200
+
+
+@pytest.mark.parametrize("flags", [[], ["terminated"]])
+def test_next_states_that_were_shifted_across_episodes(panel, flags):
+    frame = panel.select("episode", *BARE, *flags, following=pl.col("state").shift(-1))
+    frame = frame.rename({"following": "next_state"})
+    asked(frame, "columns={'next_state': None}", "columns={'next_state': 'next_state'}")
+    as_one_run = Log.from_table(frame, columns={"next_state": "next_state"}, endings="truncated")
+    assert len(as_one_run) >= len(frame) - 2
+
+
+def test_episodes_that_surely_come_round_to_their_start_were_not_shifted():
+    step = np.arange(200)
+    columns = {"episode": step // 8, "s": step % 4, "a": 0, "r": 1, "sp": (step + 1) % 4}
+    assert Log.from_table(pl.DataFrame(columns | {"terminated": False})).truncated.sum() == 25
+
+
 def test_a_shorter_horizon_counts_only_the_first_steps(shell):
     case = cases.upgrade_trial()
     Log.from_table(case.draw(0)).save("log.tabrl")

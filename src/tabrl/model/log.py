@@ -2,11 +2,12 @@
 
 import functools
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, Unpack
+from typing import TYPE_CHECKING, NamedTuple, Self, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tabrl._core.aliases import TableLike
 from tabrl._core.arrays import Flags, Floats, Indices, Integers, offsets_of
 from tabrl._core.labels import Labels
 from tabrl._core.paths import is_archive
@@ -15,7 +16,7 @@ from tabrl.errors import InputError
 from tabrl.io.archive.checks import check_array, require
 from tabrl.io.archive.saveable import Stored, load
 from tabrl.model.horizon import marked_horizon, predicts, step_numbers
-from tabrl.model.log_fingerprint import fingerprint_of
+from tabrl.model.log_fingerprint import SEPARATOR, fingerprint_of
 from tabrl.model.logs.options import LogOptions
 from tabrl.model.pairs import OverPairs, Pairs, pairs_shown
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-class Outcomes(NamedTuple):
+class DistinctOutcomes(NamedTuple):
     """The distinct combinations of a pair, a next state and an ending."""
 
     pair: Integers
@@ -34,14 +35,18 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Log(OverPairs, Printable, Stored):
-    """Logged steps, sorted by episode and step. Read one with ``from_table``, or make one with ``tabrl.collect``.
+    """Logged steps, sorted by episode and step.
 
-    Episode ``e`` is rows ``first_row[e]:first_row[e + 1]``. Its last row is either ``terminated``, so that nothing
-    follows and ``next_state`` does not matter, or ``truncated``, so that the task went on from ``next_state``
-    unrecorded. No other row is either. A log without episodes is a bag of transitions, none of them truncated.
+    Read one with ``from_table``, or make one with ``tabrl.collect``.
 
-    ``pairs`` holds only what the log shows. A state that is never acted in has none, although a row that is not
-    terminated may lead to it. Arrays are contiguous and read-only, and a log in costs holds them negated.
+    Episode ``e`` is rows ``first_row[e]:first_row[e + 1]``. Its last row is either ``terminated``,
+    so that nothing follows and ``next_state`` does not matter, or ``truncated``, so that the task
+    went on from ``next_state`` unrecorded. No other row is either. A log without episodes is a bag
+    of transitions, none of them truncated.
+
+    ``pairs`` holds only what the log shows. A state that is never acted in has none, although a row
+    that is not terminated may lead to it. Arrays are contiguous and read-only, and a log in costs
+    holds them negated.
     """
 
     pairs: Pairs
@@ -56,6 +61,8 @@ class Log(OverPairs, Printable, Stored):
     in_costs: bool = False
     notes: tuple[str, ...] = ()  # what had to be inferred in reading the log
     declared_horizon: int | None = field(default=None, compare=False)
+    # The fingerprints of the tables behind it, where reading them left out some of their rows.
+    read_from: tuple[str, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -63,12 +70,12 @@ class Log(OverPairs, Printable, Stored):
                 value.flags.writeable = False
 
     @staticmethod
-    def from_table(source: Any, **options: Unpack[LogOptions]) -> Log:
+    def from_table(source: TableLike, **options: Unpack[LogOptions]) -> Log:
         """Read a table that has one row for each step.
 
         It needs ``state``, ``action``, and ``reward`` or ``cost``. It takes ``episode``, ``step``,
-        ``next_state``, ``terminated``, ``truncated``, ``behavior_prob`` and ``count`` where they are
-        known. A table that settles how it is to be read needs no option.
+        ``next_state``, ``terminated``, ``truncated``, ``behavior_prob`` and ``count`` where they
+        are known. A table that settles how it is to be read needs no option.
 
         Args:
             source: A file (CSV, TSV, xlsx, Parquet), a folder of Parquet parts, a polars or pandas
@@ -100,20 +107,25 @@ class Log(OverPairs, Printable, Stored):
         states: Labels,
         actions: Labels,
         *,
-        state: NDArray[Any],
-        action: NDArray[Any],
+        state: NDArray[np.integer],
+        action: NDArray[np.integer],
         reward: Floats,
-        next_state: NDArray[Any],
+        next_state: NDArray[np.integer],
         terminated: Flags,
         first_row: Integers | None,
         behavior_prob: Floats | None = None,
         in_costs: bool = False,
         notes: tuple[str, ...] = (),
         horizon: int | None = None,
+        read_from: tuple[str, ...] = (),
     ) -> Self:
-        """Take over valid, sorted (rows,) arrays of positions in the labels and of rewards to be maximised.
+        """Take over valid, sorted (rows,) arrays, without checking or copying them.
 
-        An episode whose last row is not ``terminated`` was cut.
+        States and actions are positions in their labels, and rewards are to be maximised. An
+        episode whose last row is not ``terminated`` was cut. The arguments are the log's fields.
+
+        Raises:
+            InputError: There are no rows.
         """
         if not len(state):
             raise InputError("A log needs at least one step.")
@@ -121,23 +133,32 @@ class Log(OverPairs, Printable, Stored):
         truncated = np.zeros(len(pair), np.bool_)
         if first_row is not None:
             first_row = np.ascontiguousarray(first_row, np.int64)
-            truncated[first_row[1:] - 1] = ~terminated[first_row[1:] - 1]
+            last_row = first_row[1:] - 1
+            truncated[last_row] = ~terminated[last_row]
+        if behavior_prob is not None:
+            behavior_prob = np.ascontiguousarray(behavior_prob, np.float64)
         return cls(
             pairs,
             pair,
-            np.ascontiguousarray(reward, np.float64),
-            np.ascontiguousarray(next_state, np.uint32),
-            np.ascontiguousarray(terminated, np.bool_),
-            truncated,
-            None if behavior_prob is None else np.ascontiguousarray(behavior_prob, np.float64),
-            first_row,
-            in_costs,
-            notes,
-            horizon,
+            reward=np.ascontiguousarray(reward, np.float64),
+            next_state=np.ascontiguousarray(next_state, np.uint32),
+            terminated=np.ascontiguousarray(terminated, np.bool_),
+            truncated=truncated,
+            behavior_prob=behavior_prob,
+            first_row=first_row,
+            in_costs=in_costs,
+            notes=notes,
+            declared_horizon=horizon,
+            read_from=read_from,
         )
 
     def part(self, rows: Flags, *, episodes: bool = True) -> Log:
-        """Return some rows, which must be the first of their episodes unless those are given up."""
+        """Return a log of some rows, without a declared horizon.
+
+        Args:
+            rows: (rows,) which to keep. They must be the first rows of their episodes.
+            episodes: If false, they may be any rows, and become separate transitions.
+        """
         first_row = None
         if episodes and self.first_row is not None:
             first_row = np.unique(offsets_of(rows)[self.first_row]).astype(np.int64)
@@ -160,6 +181,7 @@ class Log(OverPairs, Printable, Stored):
 
     @property
     def episodes(self) -> int | None:
+        """The number of episodes, or None for separate transitions."""
         return None if self.first_row is None else len(self.first_row) - 1
 
     @property
@@ -188,9 +210,8 @@ class Log(OverPairs, Printable, Stored):
             return False
         step = self.step.astype(np.float64)
         is_final = self.step == self.horizon - 1
-        if predicts(step, self.reward, self.pair) or predicts(
-            1.0 * is_final, self.reward, self.pair
-        ):
+        features = (step, is_final.astype(np.float64))
+        if any(predicts(feature, self.reward, self.pair) for feature in features):
             return True
         state = self.pairs.state[self.pair]
         visits = np.bincount(state, minlength=len(self.states))
@@ -220,15 +241,23 @@ class Log(OverPairs, Printable, Stored):
     @functools.cached_property
     def fingerprint(self) -> str:
         """A name for these steps, which models and policies keep as ``fitted_to``."""
-        return fingerprint_of(self.pairs, self.pair, self.reward)
+        own = fingerprint_of(
+            self.states,
+            self.actions,
+            state=self.pairs.state[self.pair],
+            action=self.pairs.action[self.pair],
+            reward=self.reward,
+        )
+        return SEPARATOR.join([own, *self.read_from])
 
     @functools.cached_property
-    def outcomes(self) -> Outcomes:
+    def outcomes(self) -> DistinctOutcomes:
+        """The distinct combinations of a pair, a next state and an ending that the rows show."""
         size = len(self.states)
         key = (self.pair.astype(np.int64) * size + self.next_state) * 2 + self.terminated
         keys, of_row = np.unique(key, return_inverse=True)
         pair, next_state = np.divmod(keys // 2, size)
-        return Outcomes(pair, next_state, keys % 2 == 1, of_row)
+        return DistinctOutcomes(pair, next_state, keys % 2 == 1, of_row)
 
     @functools.cached_property
     def visits(self) -> Integers:
@@ -238,11 +267,12 @@ class Log(OverPairs, Printable, Stored):
     @functools.cached_property
     def frequencies(self) -> Floats:
         """(pairs,) each action's share of the rows of its state."""
-        return np.asarray(self.visits / self.pairs.reduce(np.add, self.visits)[self.pairs.state])
+        state_visits = self.pairs.reduce(np.add, self.visits)
+        return np.asarray(self.visits / state_visits[self.pairs.state])
 
     @functools.cached_property
     def start(self) -> Floats:
-        """(states,) the share of the episodes, or without episodes of the rows, that begin in each state."""
+        """(states,) the share of the episodes, or else of the rows, that begin in each state."""
         first = self.pair if self.first_row is None else self.pair[self.first_row[:-1]]
         return np.bincount(self.pairs.state[first], minlength=len(self.states)) / len(first)
 
@@ -255,19 +285,19 @@ class Log(OverPairs, Printable, Stored):
 
         from tabrl.io.tables.labels import label_column
 
-        columns: dict[str, Any] = {}
+        columns: dict[str, object] = {}
         if self.first_row is not None:
-            episode = np.repeat(
-                np.arange(len(self.first_row) - 1), np.diff(np.minimum(self.first_row, rows))
-            )
+            lengths = np.diff(np.minimum(self.first_row, rows))
+            episode = np.repeat(np.arange(len(lengths)), lengths)
             columns = {
                 "episode": episode,
                 "step": np.arange(len(episode)) - self.first_row[episode],
             }
+        unit = "cost" if self.in_costs else "reward"
         columns |= {
             "state": label_column(self.states, self.pairs.state[self.pair[:rows]]),
             "action": label_column(self.actions, self.pairs.action[self.pair[:rows]]),
-            "cost" if self.in_costs else "reward": self.sign * self.reward[:rows] + 0.0,
+            unit: self.sign * self.reward[:rows] + 0.0,
             "next_state": label_column(self.states, self.next_state[:rows]),
             "terminated": self.terminated[:rows],
         }
@@ -278,20 +308,22 @@ class Log(OverPairs, Printable, Stored):
         return pl.DataFrame(columns)
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
+        """Return what is printed: the log's size, its first ``rows`` rows and its notes."""
+        episodes = "none"
+        if self.first_row is not None:
+            episodes = f"{self.episodes:,} ({self.truncated.sum():,} cut short)"
         facts = {
-            "episodes": "none"
-            if self.first_row is None
-            else f"{self.episodes:,} ({self.truncated.sum():,} cut short)",
+            "episodes": episodes,
             "shows": f"{len(self.pairs):,} state-action pairs in {self.pairs.live.sum():,} states",
         }
         if self.horizon is not None:
             facts["horizon"] = f"{self.horizon:,} steps"
         top = self._frame(rows)
-        return Summary(
-            f"Log of {len(self):,} steps", facts, top.columns, top.rows(), len(self), self.notes
-        )
+        title = f"Log of {len(self):,} steps"
+        return Summary(title, facts, top.columns, top.rows(), len(self), self.notes)
 
     def check_loaded(self) -> None:
+        """Refuse a saved log whose arrays do not fit together."""
         rows = len(self)
         check_array(self.pair, "pair", np.uint32, rows, high=len(self.pairs) - 1)
         check_array(self.reward, "reward", np.float64, rows)
@@ -304,16 +336,17 @@ class Log(OverPairs, Printable, Stored):
         if self.first_row is not None:
             stops = np.flatnonzero(self.last) + 1
             check_array(self.first_row, "first_row", np.int64, len(stops) + 1)
-            require(
-                self.first_row[-1] == rows and (self.first_row == np.append(0, stops)).all(),
-                "episodes overlap",
-            )
+            follow_flags = np.array_equal(self.first_row, np.append(0, stops))
+            require(follow_flags and self.first_row[-1] == rows, "episodes overlap")
+        names = self.read_from
+        are_text = isinstance(names, tuple) and all(isinstance(name, str) for name in names)
+        require(are_text, "read_from is not text")
         if self.declared_horizon is not None:
             fits = type(self.declared_horizon) is int and self.step.max() < self.declared_horizon
             require(fits and self.first_row is not None, "an episode outlasts the horizon")
 
 
-def as_log(log: Any, **options: Unpack[LogOptions]) -> Log:
+def as_log(log: Log | TableLike, **options: Unpack[LogOptions]) -> Log:
     """Return a log as it is, or read one from a table or a .tabrl file."""
     if is_archive(log):
         saved = load(log)
@@ -327,4 +360,5 @@ def as_log(log: Any, **options: Unpack[LogOptions]) -> Log:
     if options.get("horizon") is None:
         options["horizon"] = log.declared_horizon
     again = Log.from_table(log.to_frame(), **options)
-    return replace(again, notes=(*log.notes, *again.notes))
+    notes = (*log.notes, *again.notes)
+    return replace(again, notes=notes, read_from=(*log.read_from, *again.read_from))

@@ -1,6 +1,7 @@
 """A name for the steps of a log, by which a policy remembers what it was fitted to.
 
-It is the same whatever the order of the rows, the format of the file and the optional columns.
+It is the same whatever the order of the rows, the format of the file and the optional columns. A
+log that leaves out rows of its table has the table's name too, so that it matches other readings.
 """
 
 import hashlib
@@ -8,22 +9,34 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl._core.arrays import Floats, Indices
+from tabrl._core.arrays import Floats
 from tabrl._core.labels import Labels, text_of
-from tabrl.model.pairs import Pairs
 
-Hashes = NDArray[np.uint64]
+SEPARATOR = "+"
+
+type Hashes = NDArray[np.uint64]
 
 
-def fingerprint_of(pairs: Pairs, pair: Indices, reward: Floats) -> str:
+def fingerprint_of(
+    states: Labels,
+    actions: Labels,
+    *,
+    state: NDArray[np.integer],
+    action: NDArray[np.integer],
+    reward: Floats,
+) -> str:
     """Return the sum of a hash of each row's state, action and reward."""
-    of_state = _label_hashes(pairs.states)[pairs.state]
-    of_action = _label_hashes(pairs.actions)[pairs.action]
-    of_pair = _mixed(_mixed(of_state) + of_action)
+    of_state = _mixed(_label_hashes(states))[state]
+    of_pair = _mixed(of_state + _label_hashes(actions)[action])
     with np.errstate(over="ignore"):
         rounded = (reward + 0.0).astype(np.float32)  # a workbook keeps only 16 digits
-    of_row = _mixed(of_pair[pair] + rounded.view(np.uint32))
+    of_row = _mixed(of_pair + rounded.view(np.uint32))
     return f"log-{int(of_row.sum()):016x}"
+
+
+def are_of_one_log(first: str, second: str) -> bool:
+    """Whether two fingerprints share a name."""
+    return not set(first.split(SEPARATOR)).isdisjoint(second.split(SEPARATOR))
 
 
 def _label_hashes(labels: Labels) -> Hashes:

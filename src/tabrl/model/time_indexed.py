@@ -14,7 +14,7 @@ from tabrl.model.policies.align import choices, own_states
 from tabrl.model.policies.as_policy import policy_from_rows
 from tabrl.model.policy import Policy
 
-Steps = tuple[Policy, ...]  # a policy for each step of a horizon, or one for all steps
+type Steps = tuple[Policy, ...]  # a policy for each step of a horizon, or one for all steps
 FAR_OFF = 1e-4  # the discounted weight of a horizon that is too distant to matter
 
 
@@ -72,7 +72,9 @@ class Unrolled:
     def policy(self, steps: Steps) -> Policy:
         """Return a policy for all steps, or one for each, as one policy over the states here."""
         names: dict[object, int] = {}
-        states, actions, probabilities = [], [], []
+        states = []
+        actions = []
+        probabilities = []
         bounds = self.first_state if len(steps) > 1 else self.first_state[[0, -1]]
         for policy, low, high in zip(steps, bounds, bounds[1:]):
             own_state = own_states(policy, self.whole.states)[self.origin[low:high]]

@@ -1,1 +1,1 @@
-"""Logged episodes: collecting them, judging a policy by them, and improving on the policy that made them."""
+"""Judging a policy by a log, and improving on the policy that made the log."""

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,10 @@ from tabrl.model.policy import Policy
 from tabrl.offline.empirical_model import ratio
 from tabrl.offline.policies import Target
 
-Source = Literal["log", "policy", "counts"]
+type BehaviorSource = Literal["log", "policy", "counts"]
 
 ROUNDED = 0.02  # how far typed probabilities may be off, as 0.33 is from a third, twice over
+SAME_PROBABILITY = 1e-4  # the relative difference that printing five digits can make
 REFUTING = 6.0  # standard errors, which chance does not reach among millions of pairs
 RULE_OF_THREE = 3.0  # what n rows never show has a chance below 3/n, with 95% confidence
 FALSE_SHORTFALL = 0.01  # the chance of taking some action for excluded in rows where it was not
@@ -26,7 +27,7 @@ FALSE_SHORTFALL = 0.01  # the chance of taking some action for excluded in rows 
 @dataclass(frozen=True)
 class Behavior:
     log: Log
-    source: Source
+    source: BehaviorSource
     probability: Floats  # (rows,) of the action taken
     policy: Policy | None = None  # if it is known beyond the rows
     complete: Flags | None = None  # (states,) what `excludes_the_rest` says, if that is known
@@ -87,7 +88,7 @@ class Behavior:
         if self.source != "log":
             return np.zeros(len(log.states), np.bool_)
         mean = np.bincount(log.pair, self.probability) / log.visits
-        varies = log.pairs.total(mean > self.least * (1 + 1e-4)) > 0
+        varies = log.pairs.total(mean > self.least * (1 + SAME_PROBABILITY)) > 0
         return varies | (log.pairs.total(mean) > 1 + ROUNDED * log.pairs.counts / 2)
 
     def as_shown(self, rows: Flags) -> Floats:
@@ -173,6 +174,6 @@ class Behavior:
         return np.asarray(np.maximum(as_logged, if_always_possible).clip(min=0))
 
 
-def _exceeds_chance(shortfall: NDArray[Any], variance: NDArray[Any]) -> Flags:
+def _exceeds_chance(shortfall: NDArray[np.number], variance: NDArray[np.number]) -> Flags:
     z = -special.ndtri(FALSE_SHORTFALL / 2 / len(shortfall))
     return np.asarray(shortfall > z * np.sqrt(variance))

@@ -70,11 +70,8 @@ class Planner:
             values = _believed_chain(model, beliefs, weights, unseen).values(guess=values)
         change = state_visits[pairs.state] * (weights - self.logged)
         doubts = self._beliefs(values, DOUBT)
-        return Proposal(
-            weights[None],
-            self.logged,
-            _z(_gain(change, doubts), doubts.errors_of(change)),
-        )
+        z = _z(_gain(change, doubts), doubts.errors_of(change))
+        return Proposal(weights[None], self.logged, z)
 
     def backward_induction(self, state_visits: Floats) -> Proposal:
         """Plan each step of a horizon on the rows of all, given (horizon, states) visits."""

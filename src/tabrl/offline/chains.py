@@ -39,7 +39,7 @@ class Chain:
 
 
 def _solve(onward: sparse.csr_array, source: Floats, guess: Floats | None) -> Floats:
-    """Solve x = source + onward · x, as the values of a chain whose rows sum to 1 by a step into one more state."""
+    """Solve x = source + onward · x, as the values of a chain that ends in one more state."""
     tolerance = Tolerance(relative=0.0, absolute=TOLERANCE * float(np.abs(source).max()))
     start = None if guess is None else np.append(guess, 0.0)
     return values_of(chain_of(onward, source, 1.0), tolerance, start)[:-1]

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabrl._core.arrays import Floats
-from tabrl.offline.evidence import Evidence
+from tabrl.errors import InputError
+from tabrl.offline.behavior import REFUTING
+from tabrl.offline.evidence import Evidence, in_units
 from tabrl.offline.interval import (
     SOLVER_ERROR,
     SURPRISES,
@@ -18,8 +20,9 @@ from tabrl.offline.interval import (
     variance_of_mean,
     verdict_of,
 )
+from tabrl.offline.summaries import span
 from tabrl.offline.support import Exposure
-from tabrl.offline.valuation import Logged, Valuation
+from tabrl.offline.valuation import LoggedValue, Valuation
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Comparison:
     evidence: Evidence
     policy: Valuation
     baseline: Valuation | None  # or else the policy is compared with `logged`
-    logged: Logged
+    logged: LoggedValue
     shared: float  # the share of the sampling variance that is added because folds share fits
     by_histories: bool = False  # the scores are those of `sequential`
     is_unfounded: bool = False  # the estimator needs what the log refutes, so nothing bounds it
@@ -90,6 +93,20 @@ class Comparison:
         low, high = self.of_value.around(self.policy.value)
         least, most = self.evidence.excluded_range
         return min(max(low, least), most), min(max(high, least), most)
+
+    def check_value_range(self) -> None:
+        """Refuse a range of values that the policy's own value lies far outside."""
+        evidence = self.evidence
+        least, most = evidence.excluded_range
+        quantile = max(REFUTING, evidence.quantile)
+        low, high = replace(self.of_value, quantile=quantile).around(self.policy.value)
+        if high < least or low > most:
+            given = span(in_units(evidence.log, (least, most)))
+            raise InputError(
+                f"value_range is {given}, but by this log the policy comes to about "
+                f"{evidence.log.sign * self.policy.value:.4g}. Give the range of the discounted "
+                "total from any action onwards, and not that of a single step.",
+            )
 
     def break_even(self) -> float | None:
         """Return the value of the excluded actions at which the verdict would be lost."""

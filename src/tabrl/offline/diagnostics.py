@@ -1,7 +1,6 @@
 """How much of a log an estimate rests on, and what else its reader should know."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from tabrl.offline.evidence import Evidence, in_units
 from tabrl.offline.importance_sampling import LOG_HEAVIEST, shares, unnormalised
 from tabrl.offline.interval import Interval
 from tabrl.offline.policies import Target
-from tabrl.offline.summaries import Support, Weights
+from tabrl.offline.summaries import NamedPairs, Support, Weights
 from tabrl.offline.valuation import Valuation
 
 POINTS = 200  # on the curve of weights
@@ -54,7 +53,7 @@ def support(
     withheld = visits[log.pairs.state] * policy.unsupported.withheld
     lost = visits * policy.fit.lost
 
-    def named(mass: Floats) -> tuple[tuple[Any, Any], ...]:
+    def named(mass: Floats) -> NamedPairs:
         state, action, _ = policy.target.untried
         order = _most_first(mass)[:NAMED]
         labels = ((log.states[state[i]], policy.target.actions[action[i]]) for i in order)

@@ -102,8 +102,10 @@ def score(
             correction,
         )
 
+    held_out = _without_each_fold(folds, fit)
+
     def cross_fit(k: int) -> None:
-        model = _without_fold(folds, fit, k)
+        model = held_out[k]
         fold_values[k] = model.chain(weights, unseen).values(guess=fit.values)
         score_units(folds.members[k], model, fold_values[k])
 
@@ -127,16 +129,16 @@ def imbalance(folds: Folds, fit: Fit, scores: Scores, weights: Floats) -> float:
     total = folds.total.visits
     visits = (fit.visits * ~fit.model.stuck)[pairs.state] * weights
     added = 0.0
-    for k, values in enumerate(scores.fold_values):
+    for k, model in enumerate(_without_each_fold(folds, fit)):
         own = folds.counts[k].visits
         due = ratio(pairs.total(own), pairs.total(total))[pairs.state]
-        q, _ = _without_fold(folds, fit, k).backup(values)
+        q, _ = model.backup(scores.fold_values[k])
         added += float((visits * (due - own / total)) @ q)
     return added
 
 
-def _without_fold(folds: Folds, fit: Fit, k: int) -> EmpiricalModel:
-    return replace(fit.model, counts=folds.others[k], shrinkage=SHRINKAGE)
+def _without_each_fold(folds: Folds, fit: Fit) -> list[EmpiricalModel]:
+    return [replace(fit.model, counts=counts, shrinkage=SHRINKAGE) for counts in folds.others]
 
 
 def completed_rewards(folds: Folds, scores: Scores) -> Floats:

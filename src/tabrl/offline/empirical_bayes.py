@@ -17,14 +17,15 @@ import numpy as np
 from tabrl._core.arrays import Floats, Integers
 from tabrl.model.log import Log
 from tabrl.model.pairs import Pairs
-from tabrl.offline.empirical_model import Counts, ratio
+from tabrl.offline.empirical_model import TransitionCounts, ratio
 from tabrl.offline.interval import SURPRISES
 
 # Rows' worth of the whole log's variance in each state's, and of the state's in each pair's. With
 # good clinicians on ICU-Sepsis, 10 gained less, and 100 no more.
-POOLED_ROWS = 30.0
+PRIOR_ROWS = 30.0
 SLOPE_VARIANCE = 4.0  # of β before any data: wide, and only there for logs in which b never varies
-ROUNDS = 5  # of fitting β and τ in turn
+FITTING_ROUNDS = 5  # of fitting β and τ in turn
+FIRST_SPREAD = 0.1  # the τ² from which they start
 LEAST_VARIANCE = 1e-12  # relative to the outcomes' spread, so that no precision is infinite
 
 
@@ -32,7 +33,7 @@ LEAST_VARIANCE = 1e-12  # relative to the outcomes' spread, so that no precision
 class Sample:
     """Weighted rows, summed over those that share a pair, a next state and an ending."""
 
-    counts: Counts  # in effective rows
+    counts: TransitionCounts  # in effective rows
     pair: Integers  # (outcomes,), as are the next four
     next_state: Integers
     goes_on: Floats  # 1, or 0 at an ending
@@ -55,7 +56,7 @@ class Sample:
         squares = (log.reward[used] - reward[outcome]) ** 2
         seen = rows > 0
         return cls(
-            Counts.of(log, used, weight),
+            TransitionCounts.of(log, used, weight),
             pair[seen],
             next_state[seen],
             np.where(terminated[seen], 0.0, 1.0),
@@ -86,7 +87,7 @@ class Sample:
         if not freedom.any():  # no pair is repeated, so all of the spread may be noise
             noise = spread
         noise = (noise + LEAST_VARIANCE * spread)[pairs.state]
-        own_noise = (within + POOLED_ROWS * noise) / (freedom + POOLED_ROWS)
+        own_noise = (within + PRIOR_ROWS * noise) / (freedom + PRIOR_ROWS)
         return Measurements(
             pairs,
             n,
@@ -101,7 +102,7 @@ class Sample:
 def _pooled(squares: Floats, freedom: Floats) -> Floats:
     """Return each state's variance, shrunk towards that of all states."""
     overall = squares.sum() / max(freedom.sum(), 1)
-    return np.asarray((squares + POOLED_ROWS * overall) / (freedom + POOLED_ROWS))
+    return np.asarray((squares + PRIOR_ROWS * overall) / (freedom + PRIOR_ROWS))
 
 
 @dataclass(frozen=True)
@@ -128,10 +129,8 @@ class Measurements:
         if not freedom.any():
             return 0.0
         excess = weight @ self.centred(residual, weight) ** 2 - freedom @ self.unbiased_error
-        by_noise = ratio(freedom * self.noise, self.rows) * ratio(
-            weight * self.noise,
-            self.rows - 1,
-        )
+        by_noise = ratio(freedom * self.noise, self.rows)
+        by_noise *= ratio(weight * self.noise, self.rows - 1)
         excess -= doubt * np.sqrt(2 * by_noise.sum())
         return max(float(excess / (freedom @ self.spread**2)), 0.0)
 
@@ -152,8 +151,8 @@ class Posterior:
     @classmethod
     def of(cls, seen: Measurements, logged: Floats, doubt: float) -> Self:
         pairs = seen.pairs
-        tau_squared = 0.1
-        for _ in range(ROUNDS + 1):
+        tau_squared = FIRST_SPREAD
+        for _ in range(FITTING_ROUNDS + 1):
             prior_variance = tau_squared * seen.spread**2
             precision = seen.rows / (seen.noise + seen.rows * prior_variance)
             x = seen.centred(logged * seen.spread, precision)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse import csgraph
 
@@ -18,7 +19,7 @@ LEAK = 1e-6
 
 
 @dataclass(frozen=True)
-class Counts:
+class TransitionCounts:
     """What some rows of a log add up to."""
 
     pairs: Pairs
@@ -43,13 +44,15 @@ class Counts:
             moves=sparse.csr_array(entries, shape=(size, len(log.states))),
         )
 
-    def __add__(self, other: Counts) -> Counts:
+    def __add__(self, other: TransitionCounts) -> TransitionCounts:
         visits = self.visits + other.visits
-        return Counts(self.pairs, visits, self.reward + other.reward, self.moves + other.moves)
+        reward = self.reward + other.reward
+        return TransitionCounts(self.pairs, visits, reward, self.moves + other.moves)
 
-    def __sub__(self, other: Counts) -> Counts:
+    def __sub__(self, other: TransitionCounts) -> TransitionCounts:
         visits = self.visits - other.visits
-        return Counts(self.pairs, visits, self.reward - other.reward, self.moves - other.moves)
+        reward = self.reward - other.reward
+        return TransitionCounts(self.pairs, visits, reward, self.moves - other.moves)
 
     def typical_value(self, discount: float) -> float:
         """Return the value of a state that pays and ends like the average row."""
@@ -68,7 +71,7 @@ class EmpiricalModel:
     value ``fallback``, which is all that it holds in a state without rows or a ``stuck`` one.
     """
 
-    counts: Counts
+    counts: TransitionCounts
     discount: float
     fallback: Floats  # (states,)
     stuck: Flags  # (states,)
@@ -76,7 +79,7 @@ class EmpiricalModel:
     leak: float = 0.0
 
     @classmethod
-    def of(cls, counts: Counts, discount: float) -> Self:
+    def of(cls, counts: TransitionCounts, discount: float) -> Self:
         """Return the model of plain counts, in which a state without rows has a typical value."""
         fallback = np.full(len(counts.pairs.states), counts.typical_value(discount))
         return cls(counts, discount, fallback, stuck=~counts.pairs.live)
@@ -110,7 +113,7 @@ class EmpiricalModel:
         above_pool = total - counts.visits * pool[pairs.state]
         return pool[pairs.state] + ratio(above_pool, counts.visits + self.shrinkage), pool
 
-    def loops(self, weights: Floats, unseen: Floats) -> Loops:
+    def loops(self, weights: Floats, unseen: Floats) -> ClosedClasses:
         """Find the groups of states that a policy never leaves."""
         counts = self.counts
         pairs = counts.pairs
@@ -128,11 +131,13 @@ class EmpiricalModel:
         others_staying = np.bincount(owner, stays * ~taken, groups)
         stay_rate = (others_staying + 1) / (other_rows + 2)
         p_value = np.where(other_rows > others_staying, stay_rate**rows, 0.0)
-        return Loops(chain, taken, closed[group], (rows * closed)[group], p_value[group])
+        return ClosedClasses(chain, taken, closed[group], (rows * closed)[group], p_value[group])
 
 
 @dataclass(frozen=True)
-class Loops:
+class ClosedClasses:
+    """The groups of states that a policy's rows never leave."""
+
     chain: Chain
     taken: Flags  # (pairs,) the policy follows this pair's rows
     inside: Flags  # (states,) in a group that those rows never leave
@@ -140,6 +145,6 @@ class Loops:
     p_value: Floats  # (states,) that all would stay, if they left as readily as its other rows
 
 
-def ratio(above: Floats | Integers, below: Floats | Integers) -> Floats:
+def ratio(above: NDArray[np.number], below: NDArray[np.number]) -> Floats:
     """Divide, with 0 where there is nothing to divide by."""
     return np.divide(above, below, out=np.zeros(len(below)), where=below > 0)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
+from tabrl._core.aliases import TableLike, UserInput
 from tabrl._core.paths import is_archive
 from tabrl.errors import InputError
 from tabrl.model.log import Log, as_log
@@ -16,17 +17,17 @@ from tabrl.offline.valuation import value_policy
 
 
 def estimate(
-    log: Any,
-    policy: Any,
+    log: Log | TableLike,
+    policy: UserInput,
     *,
     discount: float,
-    baseline: Any = None,
-    behavior: Any = None,
-    start: Any = None,
+    baseline: UserInput = None,
+    behavior: UserInput = None,
+    start: UserInput = None,
     confidence: float = 0.95,
     value_range: tuple[float, float] | None = None,
     **reading: Unpack[LogOptions],
-) -> Estimate | Any:
+) -> Estimate | Any:  # `Any` stands for Candidates, and spares callers a check of the type
     """Estimate a policy's value from a log, and whether it beats the policy that made the log.
 
     Args:
@@ -40,15 +41,16 @@ def estimate(
         start: A state, a mapping or a vector. By default the first states of the log's episodes.
         confidence: Of each of the two intervals.
         value_range: The least and greatest value that any action could have, in the log's units.
-            Without it, an action that the logging policy excluded may have any value.
+            Either may be infinite. Without it, an action that the logging policy excluded may have
+            any value.
         reading: The options of ``Log.from_table``, for a file or frame.
 
     Returns:
         An ``Estimate`` or, for several policies, ``Candidates``.
 
     Raises:
-        InputError: The log can be read in two ways, a policy does not fit it, or a policy was
-            fitted to it.
+        InputError: The log can be read in two ways, a policy does not fit it, a policy was
+            fitted to it, or it refutes ``value_range``.
     """
     if not isinstance(log, Log) and not is_archive(log) and reading.get("bins") is None:
         reading["bins"] = bins_of([baseline, policy]) or None
@@ -79,12 +81,12 @@ def estimate(
 
 def _estimates(
     log: Log,
-    policies: dict[str, Any],
-    baseline: Any,
-    behavior: Any,
+    policies: dict[str, UserInput],
+    baseline: UserInput,
+    behavior: UserInput,
     options: EstimateOptions,
 ) -> list[Estimate]:
-    def read(policy: Any, name: str) -> Steps:
+    def read(policy: UserInput, name: str) -> Steps:
         steps = read_steps(policy, log, name)
         refuse_if_fitted(steps, log, name)
         return steps
@@ -95,6 +97,7 @@ def _estimates(
     evidence = Evidence.of(log, behavior, options, by_step=by_step)
     judge = Judge(evidence)
     if rival:
-        judge = Judge(evidence, value_policy(evidence, evidence.target(rival, "The baseline")))
+        rival_target = evidence.target(rival, "The baseline")
+        judge = Judge(evidence, baseline=value_policy(evidence, rival_target))
     targets = [evidence.target(steps, name) for name, steps in judged.items()]
     return [judge.estimate(value_policy(evidence, target)) for target in targets]

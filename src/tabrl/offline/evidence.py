@@ -3,12 +3,13 @@
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from tabrl._core.aliases import UserInput
 from tabrl._core.arrays import Floats
 from tabrl._core.validation import check_number
 from tabrl.errors import InputError
@@ -22,6 +23,8 @@ from tabrl.offline.folds import FOLDS, Folds
 from tabrl.offline.interval import Interval, shows_only_fees
 from tabrl.offline.policies import Target, read_steps
 from tabrl.offline.support import possible_values
+
+type Column = NDArray[np.number | np.bool_]  # (rows,)
 
 
 @dataclass(frozen=True)
@@ -39,30 +42,30 @@ class EstimateOptions:
         log: Log,
         *,
         discount: float,
-        start: Any,
+        start: UserInput,
         confidence: float,
-        value_range: Any,
+        value_range: UserInput,
     ) -> Self:
         if start is not None:
             start = start_vector(log.states, log.pairs.live, start)
         if value_range is not None:
             value_range = in_units(log, _checked_range(value_range))
         discount = check_number("discount", discount, 0, 1)
-        return cls(
-            discount,
-            start,
-            check_number("confidence", confidence, 0.5, 0.9999),
-            value_range,
-        )
+        confidence = check_number("confidence", confidence, 0.5, 0.9999)
+        return cls(discount, start, confidence, value_range)
 
 
-def _checked_range(given: Any) -> Interval:
+def _checked_range(given: UserInput) -> Interval:
     if np.shape(given) != (2,):
         raise InputError(
             f"value_range must be the least and the greatest value, as (0, 1), not {given!r}.",
         )
-    low = check_number("The low end of value_range", given[0])
-    return low, check_number("The high end of value_range", given[1], low, above=True)
+    low, high = given
+    if low != -math.inf:
+        low = check_number("The low end of value_range", low)
+    if high != math.inf:
+        high = check_number("The high end of value_range", high, low, above=True)
+    return low, high
 
 
 def in_units(log: Log, interval: Interval) -> Interval:
@@ -73,6 +76,8 @@ def in_units(log: Log, interval: Interval) -> Interval:
 
 @dataclass(frozen=True)
 class Evidence:
+    """What every policy is judged by: the rows in their folds, and the logging policy."""
+
     whole: Log  # over the user's states
     unrolled: Unrolled | None  # if there is a horizon
     given: Steps  # the logging policy, if the caller gave it
@@ -84,7 +89,7 @@ class Evidence:
     def of(
         cls,
         log: Log,
-        behavior: Any,
+        behavior: UserInput,
         options: EstimateOptions,
         *,
         by_step: bool = False,
@@ -169,12 +174,12 @@ def acts_by_step(log: Log) -> bool:
 
 
 def _acts_by_the_past(log: Log) -> bool:
-    of_row: list[NDArray[Any]] = [log.pairs.state[log.pair], log.pairs.action[log.pair], log.reward]
+    of_row: list[Column] = [log.pairs.state[log.pair], log.pairs.action[log.pair], log.reward]
     previous = [np.roll(column, 1) * (log.step > 0) for column in of_row]
     return acts_by_step(log) or _sway_actions(log, previous)
 
 
-def _sway_actions(log: Log, features: list[NDArray[Any]]) -> bool:
+def _sway_actions(log: Log, features: list[Column]) -> bool:
     state = log.pairs.state[log.pair]
     action = log.pairs.action[log.pair].astype(np.float64)
     return any(predicts(feature.astype(np.float64), action, state) for feature in features)

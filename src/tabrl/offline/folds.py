@@ -11,7 +11,7 @@ import numpy as np
 from tabrl._core.arrays import Floats, Integers, frozen, ranges_of
 from tabrl._core.resources import in_threads
 from tabrl.model.log import Log
-from tabrl.offline.empirical_model import Counts
+from tabrl.offline.empirical_model import TransitionCounts
 
 FOLDS = 4  # each model then sees three quarters of the log, for five solves in all
 FEWEST_EPISODES = 8  # fewer, if cut, give no useful spread, so that the rows stand in for them
@@ -68,17 +68,18 @@ class Folds:
         return in_threads(work, range(len(self.members)), worth_it=len(self.log) > THREADED)
 
     @functools.cached_property
-    def counts(self) -> list[Counts]:
-        return self.each(lambda k: Counts.of(self.log, self.rows(k)))
+    def counts(self) -> list[TransitionCounts]:
+        return self.each(lambda k: TransitionCounts.of(self.log, self.rows(k)))
 
     @functools.cached_property
-    def total(self) -> Counts:
+    def total(self) -> TransitionCounts:
         return functools.reduce(operator.add, self.counts)
 
     @functools.cached_property
-    def others(self) -> list[Counts]:
+    def others(self) -> list[TransitionCounts]:
         """For each fold, the counts of all other folds."""
-        return [self.total - own for own in self.counts]
+        total = self.total
+        return self.each(lambda k: total - self.counts[k])
 
     def per_unit(self, per_row: Floats) -> Floats:
         return np.asarray(np.add.reduceat(per_row, self.first_row[:-1]))

@@ -7,6 +7,7 @@ import numpy as np
 
 from tabrl._core.arrays import Floats, Integers
 from tabrl._jit.kernel import kernel
+from tabrl.offline.empirical_model import ratio
 
 LOG_HEAVIEST = math.log(1e100)  # an unnormalised weight is held here, so that no sum overflows
 
@@ -27,12 +28,15 @@ def weigh(
 ) -> Weighted:
     """Estimate from each row's ratio π/b, its reward, and its residual R + γ V(S') − Q(S, A).
 
-    The last reward of a cut episode includes the value of what would have followed. Weights stay logarithms until
-    they are normalised, so that long episodes neither overflow nor vanish.
+    The last reward of a cut episode includes the value of what would have followed. Weights stay
+    logarithms until they are normalised, so that long episodes neither overflow nor vanish.
     """
     lengths = np.diff(first_row)
-    episodes, longest = len(lengths), int(lengths.max())
-    log_weight, returns, peak = np.empty(len(rho)), np.zeros(episodes), np.full(longest, -np.inf)
+    episodes = len(lengths)
+    longest = int(lengths.max())
+    log_weight = np.empty(len(rho))
+    returns = np.zeros(episodes)
+    peak = np.full(longest, -np.inf)  # the largest log weight at each step
     _accumulate(first_row, rho, reward, discount, log_weight, returns, peak)
     final = log_weight[first_row[1:] - 1]
 
@@ -41,19 +45,20 @@ def weigh(
     np.logaddexp.at(over, lengths, final)
     over = np.logaddexp.accumulate(over)[:-1]
     peak = np.nan_to_num(np.maximum(peak, over), neginf=0.0)
-    sums = np.zeros((longest, 3))
+    sums = np.zeros((longest, 3))  # of the weights, and of weighted rewards and residuals
     _sum_by_step(first_row, log_weight, peak, reward, residual, sums)
 
-    discounted, total = discount ** np.arange(longest), sums[:, 0] + np.exp(over - peak)
-    plain = (discounted * np.exp(np.minimum(peak, LOG_HEAVIEST)) / episodes) @ sums[:, 1:]
-    normalised = np.divide(discounted, total, out=np.zeros(longest), where=total > 0) @ sums[:, 1:]
+    discounts = discount ** np.arange(longest, dtype=np.float64)
+    total_weight = sums[:, 0] + np.exp(over - peak)
+    rewards, residuals = (discounts * unnormalised(peak) / episodes) @ sums[:, 1:]
+    normalised_rewards, normalised_residuals = ratio(discounts, total_weight) @ sums[:, 1:]
     estimates = {
         "ordinary-is": unnormalised(final) @ returns / episodes,
         "weighted-is": shares(final) @ returns,
-        "per-decision-is": plain[0],
-        "weighted-per-decision-is": normalised[0],
-        "doubly-robust": start_value + plain[1],
-        "weighted-doubly-robust": start_value + normalised[1],
+        "per-decision-is": rewards,
+        "weighted-per-decision-is": normalised_rewards,
+        "doubly-robust": start_value + residuals,
+        "weighted-doubly-robust": start_value + normalised_residuals,
     }
     return Weighted({name: float(value) for name, value in estimates.items()}, final)
 
@@ -79,7 +84,8 @@ def _accumulate(
     peak: Floats,
 ) -> None:
     for e in range(len(returns)):
-        so_far, factor = 0.0, 1.0
+        so_far = 0.0
+        factor = 1.0
         for i in range(first_row[e], first_row[e + 1]):
             so_far += math.log(rho[i]) if rho[i] > 0 else -math.inf
             log_weight[i] = so_far

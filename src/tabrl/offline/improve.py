@@ -2,18 +2,19 @@
 
 import functools
 from dataclasses import replace
-from typing import Any, NamedTuple, Unpack
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
+from tabrl._core.aliases import Label, TableLike, UserInput
 from tabrl._core.arrays import Floats
 from tabrl._core.validation import check_count, check_number
 from tabrl.errors import InputError
-from tabrl.model.log import as_log
+from tabrl.model.log import Log, as_log
 from tabrl.model.logs.options import LogOptions
 from tabrl.offline.evidence import EstimateOptions, Evidence
 from tabrl.offline.judge import Judge
-from tabrl.offline.results import WITHOUT_MARKOV, Estimate, Improvement
+from tabrl.offline.results import SAME_WEIGHT, WITHOUT_MARKOV, Estimate, Improvement
 from tabrl.offline.search import Search
 from tabrl.offline.valuation import value_by_fold, value_policy
 from tabrl.planning.results import StepPolicy
@@ -26,13 +27,13 @@ SHARES = (1.0, 0.5, 0.25, 0.1)  # of the fitted change, tried in turn where the 
 
 
 def improve(
-    log: Any,
+    log: Log | TableLike,
     *,
     discount: float,
-    behavior: Any = None,
+    behavior: UserInput = None,
     min_visits: int = 1,
     holdout: float = 0.25,
-    start: Any = None,
+    start: UserInput = None,
     confidence: float = 0.95,
     value_range: tuple[float, float] | None = None,
     seed: int = 0,
@@ -44,10 +45,16 @@ def improve(
     them in turn, and scoring that fit on the part left out.
 
     Args:
+        log: A ``Log``, or a file or frame that holds one.
+        discount: From 0 to 1.
+        behavior: The logging policy, or "counts". If given, it acts wherever the log is silent.
         min_visits: An action with fewer rows in a state keeps its logged probability.
         holdout: The share of the episodes in each part, rounded to a half, a third and so on.
+        start: A state, a mapping or a vector. By default the first states of the log's episodes.
+        confidence: Of the estimate's intervals.
+        value_range: As for ``estimate``.
         seed: Draws the parts.
-        log, discount, behavior, start, confidence, value_range, reading: As for ``estimate``.
+        reading: The options of ``Log.from_table``, for a file or frame.
 
     Returns:
         The policy with its estimate. It has actions for each step if the log has a horizon, and is
@@ -69,13 +76,15 @@ def improve(
         value_range=value_range,
     )
     parts = max(round(1 / check_number("holdout", holdout, 0.05, 0.95)), 2)
-    evidence = Evidence.of(log, behavior, options, folds=parts, seed=check_count("seed", seed, 0))
+    seed = check_count("seed", seed, 0)
+    evidence = Evidence.of(log, behavior, options, folds=parts, seed=seed)
     search = Search.of(evidence, check_count("min_visits", min_visits))
-
     return _result(search, _decide(search), log.fingerprint)
 
 
 class Decision(NamedTuple):
+    """The policy that is returned, with its estimate and how it was chosen."""
+
     weights: Floats  # (steps, pairs)
     estimate: Estimate
     reason: str
@@ -136,9 +145,9 @@ def _result(search: Search, decision: Decision, fingerprint: str) -> Improvement
     weights, estimate, reason = decision
     steps = tuple(replace(policy, fitted_to=fingerprint) for policy in search.steps(weights))
     before = search.steps(np.broadcast_to(search.logged, weights.shape))
-    changed: dict[Any, None] = {}
+    changed: dict[Label, None] = {}
     for new, old in zip(steps, before):
-        differs = new.pairs.total(abs(new.weights - old.weights)) > 1e-9
+        differs = new.pairs.total(abs(new.weights - old.weights)) > SAME_WEIGHT
         changed |= dict.fromkeys(new.pairs.states[s] for s in np.flatnonzero(differs))
 
     remarks = [reason]

@@ -9,14 +9,15 @@ import numpy as np
 from tabrl._core.arrays import Floats
 from tabrl.model.log import Log
 
-Interval = tuple[float, float]
-Verdict = Literal["better", "worse", "cannot tell"]
+type Interval = tuple[float, float]
+type Verdict = Literal["better", "worse", "cannot tell"]
 
 # Rows' worth of its state's variance in each pair's, and of the log's in each state's. With three,
 # the jackpot in the tests is covered in only 77% of logs.
 POOLED_ROWS = 10.0
-HEAVY = 2.0  # times the mean weight
+HEAVY = 2.0  # times the mean weight, from which a row counts as heavy
 SURPRISES = 3  # an event that a log shows once may well be due this many times more
+MOSTLY_FREE = 0.9  # of the rows; the rest allows for states whose free action is missing by chance
 SOLVER_ERROR = 1e-7  # of the largest score; each linear solve is a thousand times as exact
 
 
@@ -145,4 +146,4 @@ def shows_only_fees(log: Log) -> bool:
     is_free = np.bincount(pairs.action, fee != 0) == 0
     has_free_action = pairs.total(is_free[pairs.action]) > 0
     rows = pairs.total(log.visits)
-    return bool(has_choice.any() and rows[has_free_action].sum() > 0.9 * len(log))
+    return bool(has_choice.any() and rows[has_free_action].sum() > MOSTLY_FREE * len(log))

@@ -11,9 +11,10 @@ from tabrl.offline.importance_sampling import Weighted, weigh
 from tabrl.offline.interval import ErrorBudget
 from tabrl.offline.markov import SUSPICION, MarkovCheck, check_markov
 from tabrl.offline.results import ESTIMATORS, HEADLINE, WITHOUT_MARKOV, Estimate
-from tabrl.offline.valuation import Logged, Valuation, value_logged, without_markov
+from tabrl.offline.valuation import LoggedValue, Valuation, value_logged, without_markov
 
-# The share of the sampling variance that is added because the folds share their fits.
+# The share of the sampling variance that is added because the folds share their fits. It widens an
+# interval by a tenth, which 1,000 hands of blackjack need (tests/offline/test_interval.py).
 SHARED_MODEL = 0.21
 # Where each fold's policy was chosen on the others too, the luck of two folds enters twice: once as
 # each is fitted, and once as each is judged. That at most doubles the variance.
@@ -28,7 +29,7 @@ class Judge:
     baseline: Valuation | None = None
 
     @functools.cached_property
-    def logged(self) -> Logged:
+    def logged(self) -> LoggedValue:
         return value_logged(self.evidence, is_markov=True)
 
     def estimate(self, policy: Valuation, *, is_cross_fitted: bool = False) -> Estimate:
@@ -41,14 +42,11 @@ class Judge:
             estimators |= weighted.estimates
         if not is_cross_fitted:  # or else the model would score the policy on its own rows
             target = policy.target
-            estimators["model"] = model_value(
-                evidence.folds,
-                policy.fit,
-                target.weights,
-                target.unseen,
-            )
+            plain = model_value(evidence.folds, policy.fit, target.weights, target.unseen)
+            estimators["model"] = plain
 
         found, markov = self._compared(policy, shared)
+        found.check_value_range()
         if found.by_histories:
             estimators[WITHOUT_MARKOV] = found.policy.value
         return _reported(found, estimators, weighted, markov)
@@ -110,6 +108,7 @@ def _reported(
     baseline_support = None
     if baseline is not None:
         baseline_support = diagnostics.support(evidence, baseline, if_typical, None)
+    remarks = diagnostics.remarks(evidence, found.policy.target, has_baseline=baseline is not None)
     values = {name: signed(value) for name, value in estimators.items()}
     return Estimate(
         value=signed(found.policy.value),
@@ -135,9 +134,5 @@ def _reported(
         markov=markov,
         value_budget=oriented(found.of_value),
         error_budget=oriented(found.of_gain),
-        remarks=diagnostics.remarks(
-            evidence,
-            found.policy.target,
-            has_baseline=baseline is not None,
-        ),
+        remarks=remarks,
     )

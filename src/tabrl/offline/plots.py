@@ -1,4 +1,4 @@
-"""The plot of an estimate's weights."""
+"""The plots of an estimate's weights, and of several candidates' intervals."""
 
 from collections.abc import Mapping
 

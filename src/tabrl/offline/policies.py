@@ -3,22 +3,25 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl._core.arrays import Flags, Floats
+from tabrl._core.aliases import Label, UserInput
+from tabrl._core.arrays import Flags, Floats, Integers
 from tabrl._core.labels import Labels, text_of
 from tabrl.errors import InputError, listing, suggestion
 from tabrl.model.checks import SLACK, as_numbers
 from tabrl.model.log import Log
+from tabrl.model.log_fingerprint import are_of_one_log
 from tabrl.model.policies.align import Choices, align
 from tabrl.model.policies.as_policy import as_policy, steps_of
 from tabrl.model.policies.from_function import tabulated
 from tabrl.model.policy import Policy
 from tabrl.model.time_indexed import Steps
 
+NAMED_STATES = 9  # in a message
 FEW_CANDIDATES = 20  # items of a list that are asked for their bins
 
 
@@ -42,17 +45,10 @@ class Target:
         names_none = np.array_equal(silent, pairs.live)
         lacking = np.flatnonzero(silent & (pairs.counts > 1))
         if len(lacking) and (names_none or not policy.may_lack_states or _other_bins(policy, log)):
-            names = list(dict.fromkeys(pairs.states[s] for s in lacking[:9]))
-            spare = (label for label in policy.pairs.states if label not in pairs.states)
-            remedy = f"Add them.{suggestion(names[0], spare)}"
-            if policy.bins and log.states.bins:
-                remedy = "Its bins differ. Read the log without bins=, or with bins=policy.bins."
-            fault = f"{name} gives no action for {len(lacking):,} of the log's states"
-            raise InputError(f"{fault}: {listing(names)}. {remedy}")
+            raise _lacks_states(policy, log, name, lacking)
         if names_none:
-            raise InputError(
-                f"{name} names none of the log's states, such as {pairs.label(0)[0]!r}.",
-            )
+            state, _ = pairs.label(0)
+            raise InputError(f"{name} names none of the log's states, such as {state!r}.")
         weights = np.where(silent[pairs.state], Policy.uniform(pairs).weights, weights)
         return cls(weights, unseen, untried, policy.pairs.actions, len(lacking))
 
@@ -66,6 +62,16 @@ class Target:
         action = self.actions.positions(other.pairs.actions)[theirs.action]
         their_keys = (theirs.state * len(self.actions) + action)[action >= 0]
         return np.isin(self.untried.state * len(self.actions) + self.untried.action, their_keys)
+
+
+def _lacks_states(policy: Policy, log: Log, name: str, lacking: Integers) -> InputError:
+    names = list(dict.fromkeys(log.states[s] for s in lacking[:NAMED_STATES]))
+    spare = (label for label in policy.pairs.states if label not in log.states)
+    remedy = f"Add them.{suggestion(names[0], spare)}"
+    if policy.bins and log.states.bins:
+        remedy = "Its bins differ. Read the log without bins=, or with bins=policy.bins."
+    fault = f"{name} gives no action for {len(lacking):,} of the log's states"
+    return InputError(f"{fault}: {listing(names)}. {remedy}")
 
 
 def _other_bins(policy: Policy, log: Log) -> bool:
@@ -88,7 +94,7 @@ def _refuse_other_spellings(policy: Policy, log: Log, name: str) -> None:
             raise InputError(f"{fault}. Spell them alike.")
 
 
-def read_steps(policy: Any, log: Log, name: str = "The policy") -> Steps:
+def read_steps(policy: UserInput, log: Log, name: str = "The policy") -> Steps:
     """Read any policy argument, without holding it to the pairs that the log shows."""
     steps = tuple(map(as_policy, steps_of(policy)))
     if not steps:
@@ -102,7 +108,7 @@ def read_steps(policy: Any, log: Log, name: str = "The policy") -> Steps:
     return steps
 
 
-def bins_of(policy: Any) -> dict[int, list[float]]:
+def bins_of(policy: UserInput) -> dict[int, list[float]]:
     """Return the bins of any policy argument, by which to read a table of raw values."""
     if isinstance(policy, os.PathLike | str) and policy != "uniform":
         policy = steps_of(policy) or as_policy(policy)
@@ -118,8 +124,8 @@ def bins_of(policy: Any) -> dict[int, list[float]]:
 
 def refuse_if_fitted(steps: Steps, log: Log, name: str) -> None:
     """Refuse a policy that was chosen by the luck of these very rows."""
-    fitted_to = {policy.fitted_to for policy in steps} - {None}
-    if fitted_to and log.fingerprint in fitted_to:
+    fingerprints = {policy.fitted_to for policy in steps if policy.fitted_to is not None}
+    if any(are_of_one_log(fitted_to, log.fingerprint) for fitted_to in fingerprints):
         raise InputError(
             f"{name} was fitted to this same log, so the log would reward it for the luck that "
             "chose it. Judge it on another log, or use improve, whose estimate comes from episodes "
@@ -127,7 +133,7 @@ def refuse_if_fitted(steps: Steps, log: Log, name: str) -> None:
         )
 
 
-def candidates_in(given: Any, log: Log) -> dict[Any, Any] | None:
+def candidates_in(given: UserInput, log: Log) -> dict[Label, UserInput] | None:
     """Return the policies of a list or a dict of several, by name, or None for a single policy."""
     if isinstance(given, list | tuple) and given and all(map(_is_whole_policy, given)):
         is_by_step = len(given) == log.horizon and all(isinstance(each, Mapping) for each in given)
@@ -135,7 +141,7 @@ def candidates_in(given: Any, log: Log) -> dict[Any, Any] | None:
     if not isinstance(given, dict) or not given or any(name in log.states for name in given):
         return None
 
-    def is_candidate(each: Any) -> bool:
+    def is_candidate(each: object) -> bool:
         if isinstance(each, dict):  # or else it gives the chances of actions in a misspelt state
             return any(state in log.states for state in each)
         if isinstance(each, str):
@@ -145,7 +151,7 @@ def candidates_in(given: Any, log: Log) -> dict[Any, Any] | None:
     return given if all(map(is_candidate, given.values())) else None
 
 
-def _is_whole_policy(item: Any) -> bool:
+def _is_whole_policy(item: object) -> bool:
     """Whether an item of a list is more than an action's position, or a row of probabilities."""
     if isinstance(item, np.ndarray):
         return item.ndim == 2
@@ -154,7 +160,7 @@ def _is_whole_policy(item: Any) -> bool:
     return not isinstance(item, int | float | np.number | np.bool_ | None)
 
 
-def _read_policy(policy: Any, log: Log) -> Policy:
+def _read_policy(policy: UserInput, log: Log) -> Policy:
     if isinstance(policy, str) and policy == "uniform":
         return Policy.uniform(log.pairs)
     if callable(policy) and not isinstance(policy, Policy):
@@ -164,7 +170,7 @@ def _read_policy(policy: Any, log: Log) -> Policy:
     return as_policy(policy)
 
 
-def _from_array(array: NDArray[Any], log: Log) -> Policy:
+def _from_array(array: NDArray[np.number], log: Log) -> Policy:
     """Take positions as labels if the log numbers things from 0, and else in the log's order."""
     if array.ndim not in (1, 2):
         raise InputError(

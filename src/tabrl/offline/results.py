@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from tabrl._core.arrays import Floats
+from tabrl._core.aliases import UserLabel
+from tabrl._core.arrays import Flags, Floats
 from tabrl._core.labels import text_of
 from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
 from tabrl.errors import UnknownLabelError, listing
 from tabrl.io.archive.saveable import Stored
 from tabrl.model.policy import Policy
+from tabrl.offline.behavior import BehaviorSource
 from tabrl.offline.interval import ErrorBudget, Interval, Verdict, verdict_of
 from tabrl.offline.markov import MarkovCheck
 from tabrl.offline.summaries import Support, Weights, span
@@ -35,6 +37,7 @@ ESTIMATORS = (
 )
 UNTESTABLE = "No log can show that nothing unrecorded swayed both the actions and their outcomes."
 PLENTY = 100  # effective episodes, below which importance sampling is expected to stray
+SAME_WEIGHT = 1e-9  # the difference between two probabilities that rounding can make
 _SOURCES = {
     "log": "from the log",
     "policy": "from the given policy",
@@ -56,7 +59,7 @@ class Estimate(Printable, Stored):
     confidence: float
     discount: float
     in_costs: bool
-    behavior: Literal["log", "policy", "counts"]  # where the behaviour probabilities came from
+    behavior: BehaviorSource  # where the behaviour probabilities came from
     episodes: int | None
     steps: int
     step_weights: Weights  # of the headline
@@ -154,6 +157,7 @@ class Estimate(Printable, Stored):
         return pl.DataFrame(rows, schema, orient="row")
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
+        """Return what is printed: the verdict, the first ``rows`` estimators and the notes."""
         level = f"{100 * self.confidence:.4g}% interval"
         facts = {
             self._unit: f"{self.value:.5g}  ({level} {span(self.interval)})",
@@ -176,14 +180,8 @@ class Estimate(Printable, Stored):
         table = [(name, x) for name, x in self.estimators.items() if x is not None]
         over = f", over {self.horizon:,} steps" if self.horizon else ""
         title = f"Against {self._rival}{over}: {self.verdict}"
-        return Summary(
-            title,
-            facts,
-            ("estimator", self._unit),
-            table[:rows],
-            len(table),
-            self.notes,
-        )
+        columns = ("estimator", self._unit)
+        return Summary(title, facts, columns, table[:rows], len(table), self.notes)
 
     @property
     def _has_condition(self) -> bool:
@@ -192,7 +190,14 @@ class Estimate(Printable, Stored):
         return any(one.pairs for one in supports) and not any(one.withheld for one in supports)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw how much of the weight the heaviest episodes and steps carry."""
+        """Draw how much of the weight the heaviest episodes and steps carry.
+
+        Args:
+            ax: The axes to draw on. By default those of a new figure.
+
+        Returns:
+            The axes.
+        """
         from tabrl.offline.plots import plot_weights
 
         title = f"Weights behind the verdict “{self.verdict}”"
@@ -203,7 +208,7 @@ class Estimate(Printable, Stored):
 class Candidates(Printable, Stored, Sequence[Estimate]):
     """The estimates of several policies, by name or position, whose intervals hold together."""
 
-    names: tuple[Any, ...]
+    names: tuple[UserLabel, ...]
     estimates: tuple[Estimate, ...]
     confidence: float  # that all intervals for the difference hold at once
 
@@ -213,14 +218,19 @@ class Candidates(Printable, Stored, Sequence[Estimate]):
     def __iter__(self) -> Iterator[Estimate]:
         return iter(self.estimates)
 
-    def __getitem__(self, name: Any) -> Any:
+    @overload
+    def __getitem__(self, name: int | str) -> Estimate: ...
+    @overload
+    def __getitem__(self, name: slice) -> Sequence[Estimate]: ...
+    def __getitem__(self, name: UserLabel) -> Estimate | Sequence[Estimate]:
         if name in self.names:
             return self.estimates[self.names.index(name)]
         if isinstance(name, int | slice):
             return self.estimates[name]
         raise UnknownLabelError(f"The candidates are {listing(self.names)}, not {name!r}.")
 
-    def items(self) -> Iterator[tuple[Any, Estimate]]:
+    def items(self) -> Iterator[tuple[UserLabel, Estimate]]:
+        """Return each candidate's name with its estimate."""
         return zip(self.names, self.estimates)
 
     @property
@@ -238,8 +248,8 @@ class Candidates(Printable, Stored, Sequence[Estimate]):
 
         return pl.DataFrame(self._rows(), list(_CANDIDATE_COLUMNS), orient="row")
 
-    def _rows(self) -> list[tuple[Any, ...]]:
-        rows = []
+    def _rows(self) -> list[tuple[object, ...]]:
+        rows: list[tuple[object, ...]] = []
         for name, one in self.items():
             low, high = one.interval
             least, most = one.difference_interval
@@ -248,6 +258,7 @@ class Candidates(Printable, Stored, Sequence[Estimate]):
         return rows
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
+        """Return what is printed: the first ``rows`` candidates, and the notes."""
         first = self.estimates[0]
         own = (first._unit, "difference", "conditional verdict")
         facts = {name: fact for name, fact in first.describe().facts.items() if name not in own}
@@ -257,7 +268,14 @@ class Candidates(Printable, Stored, Sequence[Estimate]):
         return Summary(title, facts, columns, self._rows()[:rows], len(self), self.notes)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw each candidate's difference, with its interval."""
+        """Draw each candidate's difference, with its interval.
+
+        Args:
+            ax: The axes to draw on. By default those of a new figure.
+
+        Returns:
+            The axes.
+        """
         from tabrl.offline.plots import plot_differences
 
         first = self.estimates[0]
@@ -285,28 +303,33 @@ class Improvement(Printable, Stored):
     policy: Policy | Any  # a StepPolicy with a horizon; `Any` spares callers a check of the type
     logged: Floats  # the logged policy's probabilities, over the policy's pairs, step after step
     estimate: Estimate
-    changed: tuple[Any, ...]  # the states in which it departs from the logged policy
+    changed: tuple[UserLabel, ...]  # the states in which it departs from the logged policy
     min_visits: int
     remarks: tuple[str, ...]
 
     @property
     def value(self) -> float:
+        """The estimated value, in the log's units."""
         return self.estimate.value
 
     @property
     def interval(self) -> Interval:
+        """The interval of the value."""
         return self.estimate.interval
 
     @property
     def difference(self) -> float:
+        """The value less that of the logged policy."""
         return self.estimate.difference
 
     @property
     def difference_interval(self) -> Interval:
+        """The interval of the difference."""
         return self.estimate.difference_interval
 
     @property
     def verdict(self) -> Verdict:
+        """Whether the estimate proves the policy better than the logged one."""
         return self.estimate.verdict
 
     @property
@@ -328,10 +351,11 @@ class Improvement(Printable, Stored):
         return self.policy.to_frame().with_columns(pl.Series("logged", logged))
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
-        table: list[tuple[Any, ...]] = []
+        """Return what is printed: the verdict, the first ``rows`` changes and the notes."""
+        table: list[tuple[object, ...]] = []
         moves = 0
         for step, (policy, logged) in enumerate(self._steps()):
-            moved = np.flatnonzero(abs(policy.weights - logged) > 1e-9)
+            moved = np.flatnonzero(abs(policy.weights - logged) > SAME_WEIGHT)
             moves += len(moved)
             for i in moved[: rows - len(table)]:
                 state, action = map(text_of, policy.pairs.label(i))
@@ -346,9 +370,10 @@ class Improvement(Printable, Stored):
         title = f"A policy that departs from the logged one in {states}"
         return Summary(title, facts, columns, table, moves, self.notes)
 
-    def _acts(self) -> Any:
-        return np.logical_or.reduce([policy.pairs.live for policy, _ in self._steps()])
+    def _acts(self) -> Flags:
+        """Return (states,) whether the policy has advice at some step."""
+        return np.asarray(np.any([policy.pairs.live for policy, _ in self._steps()], axis=0))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the weights behind the estimate."""
+        """Draw the weights behind the estimate, as ``Estimate.plot`` does."""
         return self.estimate.plot(ax)

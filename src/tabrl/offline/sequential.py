@@ -16,6 +16,7 @@ import numpy as np
 from tabrl._core.arrays import Flags, Floats, Integers
 from tabrl._jit.kernel import kernel
 from tabrl.offline.doubly_robust import Scores
+from tabrl.offline.empirical_model import ratio
 from tabrl.offline.folds import Folds
 from tabrl.offline.interval import variance_of_mean
 from tabrl.offline.support import Exposure
@@ -38,6 +39,24 @@ def rescore(folds: Folds, scores: Scores, rho: Floats, unseen: Floats) -> tuple[
     typical = float(np.average(scores.fold_values.mean(axis=0)[state], weights=lost))
     standard_error = math.sqrt(variance_of_mean(share))
     return rescored, Exposure(min(float(share.mean()), 1.0), standard_error, typical)
+
+
+def with_luck_of_counts(folds: Folds, scores: Scores) -> Scores:
+    """Let the in-sample scores vary as counted probabilities make the estimate vary.
+
+    Counts treat the log's mix of actions as the logging policy's own, so its luck is an error. To
+    first order, each row adds to it what its action leads to beyond the others of its state. The Q
+    of a state that is not Markov misjudges that, and the later residuals show by how much.
+    """
+    log = folds.log
+    pairs = log.pairs
+    corrections = scores.weight * scores.residual
+    so_far = np.cumsum(corrections)
+    at_the_end = np.repeat(so_far[folds.first_row[1:] - 1], np.diff(folds.first_row))
+    to_come = np.bincount(log.pair, at_the_end - so_far + corrections)
+    of_state = ratio(pairs.total(to_come), pairs.total(log.visits))
+    lead = to_come / log.visits - of_state[pairs.state]
+    return replace(scores, in_sample=scores.per_unit - folds.per_unit(lead[log.pair]))
 
 
 @kernel

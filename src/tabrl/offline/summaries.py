@@ -1,15 +1,15 @@
 """The parts of a result that say what an estimate rests on, in plain words."""
 
 from dataclasses import dataclass
-from typing import Any
 
+from tabrl._core.aliases import UserLabel
 from tabrl._core.arrays import Floats, Integers
 from tabrl._core.labels import text_of
 from tabrl._core.summary import cell
 from tabrl.errors import listing
 from tabrl.offline.interval import Interval
 
-NamedPairs = tuple[tuple[Any, Any], ...]  # (state, action)
+type NamedPairs = tuple[tuple[UserLabel, UserLabel], ...]  # (state, action)
 SHOWN = 5  # names in a sentence
 
 
@@ -38,7 +38,7 @@ class Support:
     share_of_episodes: float  # the discounted chance of at least one such step
     count: int  # of unsupported pairs
     pairs: NamedPairs
-    dead_ends: tuple[Any, ...]  # states from which the log does not show the way on
+    dead_ends: tuple[UserLabel, ...]  # states from which the log does not show the way on
     value_range: Interval  # what is allowed for beyond the log
     difference_if_typical: Interval  # if what lies beyond were like the rest of its state
     excluded: NamedPairs = ()  # those of `pairs` that the logging policy ruled out

@@ -14,6 +14,11 @@ from tabrl.offline.evidence import Evidence
 from tabrl.offline.policies import Target
 from tabrl.offline.support import Exposure, Unsupported, exposures
 
+# How far the returns of a steady logging policy may be from its scores. Tighter limits would take
+# the noisier returns more often, and looser ones would miss a policy that changes with the step.
+STEADY_ERRORS = 4.0  # standard errors
+MODEL_SLACK = 0.01  # of what the model supplied after the cuts
+
 
 @dataclass(frozen=True)
 class Valuation:
@@ -85,11 +90,13 @@ def without_markov(evidence: Evidence, valuation: Valuation) -> Valuation:
     """Value the same policy by whole histories."""
     unseen = valuation.target.unseen + evidence.log.pairs.total(valuation.unsupported.withheld)
     scores, unknown = sequential.rescore(evidence.folds, valuation.scores, valuation.rho, unseen)
+    if evidence.behavior.source == "counts":
+        scores = sequential.with_luck_of_counts(evidence.folds, scores)
     return replace(valuation, scores=scores, unknown=unknown)
 
 
 @dataclass(frozen=True)
-class Logged:
+class LoggedValue:
     """What the evidence says of the policy that made the log."""
 
     per_unit: Floats  # (units,)
@@ -97,19 +104,19 @@ class Logged:
     unknown: Exposure
 
 
-def value_logged(evidence: Evidence, *, is_markov: bool) -> Logged:
+def value_logged(evidence: Evidence, *, is_markov: bool) -> LoggedValue:
     """Take each episode's own return if all are whole, and else score it like any other policy."""
     folds = evidence.folds
     log = evidence.log
     if folds.start_is_sampled and not log.truncated.any():
         returns = folds.returns(log.reward)
-        return Logged(returns, returns, Exposure())
+        return LoggedValue(returns, returns, Exposure())
 
     nothing = np.zeros(len(log.states))
     fit, scores = score(folds, log.frequencies, nothing, None)
     if not is_markov:
         scores, unknown = sequential.rescore(folds, scores, np.ones(len(log)), nothing)
-        return Logged(scores.per_unit, scores.in_sample, unknown)
+        return LoggedValue(scores.per_unit, scores.in_sample, unknown)
 
     no_actions = np.empty(0, np.int64)
     no_mass = np.empty(0)
@@ -119,15 +126,13 @@ def value_logged(evidence: Evidence, *, is_markov: bool) -> Logged:
     if folds.start_is_sampled:
         returns = folds.returns(completed_rewards(folds, scores))
         if _changes_with_the_step(returns, scores.per_unit, folds.returns(log.reward)):
-            return Logged(returns, returns, unknown)
-    return Logged(scores.per_unit, scores.in_sample, unknown)
+            return LoggedValue(returns, returns, unknown)
+    return LoggedValue(scores.per_unit, scores.in_sample, unknown)
 
 
 def _changes_with_the_step(completed: Floats, if_steady: Floats, observed: Floats) -> bool:
-    """Whether the episodes' own returns differ from the scores of a policy that never changes.
-
-    The gap must pass four standard errors, and 1% of what the model supplied after the cuts.
-    """
+    """Whether the episodes' own returns differ from the scores of a policy that never changes."""
     gap = completed - if_steady
     standard_error = gap.std() / math.sqrt(len(gap))
-    return bool(abs(gap.mean()) > 4 * standard_error + 0.01 * abs((completed - observed).mean()))
+    supplied = abs((completed - observed).mean())
+    return bool(abs(gap.mean()) > STEADY_ERRORS * standard_error + MODEL_SLACK * supplied)

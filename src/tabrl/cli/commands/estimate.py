@@ -2,11 +2,12 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
 import tabrl
+from tabrl._core.aliases import UserInput
 from tabrl.cli.options.files import FileOptions, LogFileOptions
 from tabrl.cli.options.sources import load_policy, log_arguments
 from tabrl.cli.output import Json, Plot, check_out, check_plot, report
@@ -14,6 +15,7 @@ from tabrl.errors import InputError
 
 if TYPE_CHECKING:
     from tabrl.offline.results import Candidates, Estimate
+    from tabrl.offline.summaries import Weights
 
 _PLAIN_FIELDS = (
     "value interval logged_value baseline_value difference difference_interval verdict "
@@ -35,7 +37,7 @@ class Judging:
     value_range: tuple[float, float] | None = None
     """The least and greatest value of an action, to bound those that the log never tried."""
 
-    def keywords(self, options: FileOptions | None) -> dict[str, Any]:
+    def keywords(self, options: FileOptions | None) -> dict[str, UserInput]:
         if self.behavior is None or self.behavior == "counts":
             return vars(self)
         return vars(self) | {"behavior": _policy(self.behavior, options)}
@@ -82,7 +84,7 @@ def estimate(
     report(result, lambda: _fields(result), json=json, out=out, plot=plot)
 
 
-def _policy(spec: str, options: FileOptions | None) -> Any:
+def _policy(spec: str, options: FileOptions | None) -> UserInput:
     from tabrl.planning.results import StepPolicy
 
     policy = load_policy(spec, None, options, per_step=True)
@@ -90,19 +92,29 @@ def _policy(spec: str, options: FileOptions | None) -> Any:
     return StepPolicy(tuple(policy)) if is_by_step else policy
 
 
-def fields_of(result: "Estimate") -> dict[str, Any]:
+def fields_of(result: "Estimate") -> dict[str, object]:
+    """Return what ``--json`` prints of an estimate."""
     fields = {name: getattr(result, name) for name in _PLAIN_FIELDS.split()}
     for name in _PARTS:
         part = getattr(result, name)
-        fields[name] = part and asdict(part)
-    for name in "step_weights", "episode_weights":
-        weights = getattr(result, name)
-        sizes = ("count", "effective", "mean", "largest")
-        fields[name] = weights and {key: getattr(weights, key) for key in sizes}
+        fields[name] = None if part is None else asdict(part)
+    fields["step_weights"] = _sizes(result.step_weights)
+    fields["episode_weights"] = _sizes(result.episode_weights)
     return fields
 
 
-def _fields(result: "Estimate | Candidates") -> dict[str, Any]:
+def _sizes(weights: "Weights | None") -> dict[str, float] | None:
+    if weights is None:
+        return None
+    return {
+        "count": weights.count,
+        "effective": weights.effective,
+        "mean": weights.mean,
+        "largest": weights.largest,
+    }
+
+
+def _fields(result: "Estimate | Candidates") -> dict[str, object]:
     if isinstance(result, tabrl.Estimate):
         return fields_of(result)
     estimates = {name: fields_of(one) for name, one in result.items()}

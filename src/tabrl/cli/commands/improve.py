@@ -1,7 +1,7 @@
 """``tabrl improve``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import tabrl
 from tabrl.cli.commands.estimate import Judging, fields_of
@@ -54,7 +54,7 @@ def improve(
     report(result, lambda: _fields(result), json=json, out=out, plot=plot, rows=rows)
 
 
-def _fields(result: "Improvement") -> dict[str, Any]:
+def _fields(result: "Improvement") -> dict[str, object]:
     own = {"policy": result.policy, "changed": result.changed, "notes": result.notes}
     if not isinstance(result.policy, tabrl.Policy):
         own |= {"policy": result.policy[0], "policies": list(result.policy)}

@@ -29,17 +29,19 @@ def read_states(table: Table, bins: BinsOption | None) -> tuple[Labels, Codes, C
         parts = [part for column in table.cells.columns[name] for part in _split(column)]
         table = table.with_column(name, *parts)
     edges = _edges_by_part(table, bins)
-    for name in names if edges else ():
-        parts = table.cells.columns[name]
-        binned = [_binned(table, part, edges.get(j)) for j, part in enumerate(parts)]
-        table = table.with_column(name, *binned)
+    if edges:
+        for name in names:
+            parts = table.cells.columns[name]
+            binned = [_binned(table, part, edges.get(j)) for j, part in enumerate(parts)]
+            table = table.with_column(name, *binned)
 
     states, codes = table.labels(*names, blank=names[1:])
     if edges:
         states = Labels((_named(state, edges) for state in states), states.parts)
     if bins is None:
         _refuse_measurements(table, states, codes[0])
-    return states, codes[0], codes[1] if len(codes) > 1 else None
+    next_state = codes[1] if "next_state" in table else None
+    return states, codes[0], next_state
 
 
 def _split(column: pl.Series) -> list[pl.Series]:

@@ -9,13 +9,14 @@ from tabrl.errors import InputError
 from tabrl.model.horizon import endings_pile_up, final_rows, marked_horizon
 from tabrl.model.logs import other_columns
 from tabrl.model.logs.options import Declared, Endings
-from tabrl.model.logs.rows import Rows, kinds_of
+from tabrl.model.logs.rows import LogRows, kinds_of
 
-BY_NEXT_STATES = """There is no terminated column, so only entering a state that is never acted in \
-counts as an ending."""
+# States that are never acted in are endings if there are fewer of them than this for each episode
+# that enters one. Where nearly each is entered once, they may only be rare.
+REPEATED_ENDINGS = 0.8
 
 
-def within_horizon(rows: Rows, horizon: int | None) -> Rows:
+def within_horizon(rows: LogRows, horizon: int | None) -> LogRows:
     """End each episode that reaches a declared horizon there."""
     if horizon is None:
         return rows
@@ -31,15 +32,20 @@ def within_horizon(rows: Rows, horizon: int | None) -> Rows:
     return ended.noting(f"{len(rows) - len(ended):,} rows past the horizon are left out.")
 
 
-def with_endings(rows: Rows, declared: Declared) -> Rows:
+def with_endings(rows: LogRows, declared: Declared) -> LogRows:
     """Return the rows with ``terminated`` true wherever the task ended."""
     table = rows.table
     if "terminated" in table and "truncated" not in table and declared.horizon is None:
+        if _all_end_with_the_calendar(rows, declared.endings):
+            return _cut_at_the_last_time(rows)
         rows = _with_time_limit_settled(rows, declared.endings)
     unmarked = rows.is_last & ~rows.flagged
     if not unmarked.any():
         return rows
+    # Separate transitions are each their own last row, so "terminated" cannot mean all of them.
     if declared.endings is not None and (rows.last is not None or declared.endings != "terminated"):
+        by_calendar = declared.endings == "calendar" and "terminated" not in table
+        rows = replace(rows, is_cut_by_calendar=by_calendar)
         return _ending(rows, unmarked & _as_declared(rows, declared.endings))
     if "terminated" in table:
         return rows
@@ -61,11 +67,11 @@ def with_endings(rows: Rows, declared: Declared) -> Rows:
     raise _question(rows, unmarked)
 
 
-def _ending(rows: Rows, ended: Flags) -> Rows:
+def _ending(rows: LogRows, ended: Flags) -> LogRows:
     return replace(rows, terminated=rows.terminated | ended)
 
 
-def _as_declared(rows: Rows, endings: Endings) -> Flags:
+def _as_declared(rows: LogRows, endings: Endings) -> Flags:
     """Return (rows,) whether a row would be an ending, if it is an unmarked last one."""
     if endings != "calendar":
         return np.full(len(rows), endings == "terminated")
@@ -77,7 +83,41 @@ def _as_declared(rows: Rows, endings: Endings) -> Flags:
     return rows.time <= rows.time[~rows.is_last].max()
 
 
-def _with_time_limit_settled(rows: Rows, endings: Endings | None) -> Rows:
+def _all_end_with_the_calendar(rows: LogRows, endings: Endings | None) -> bool:
+    """Whether the marks at the log's last time are only where its record stops. Ask if undeclared.
+
+    That is in doubt if every episode is marked, and those of all lengths that reach that time are
+    too many for chance.
+    """
+    if endings == "terminated" or rows.is_last.all() or not rows.terminated[rows.is_last].all():
+        return False
+    for header, time in other_columns.clocks(rows):
+        final = np.flatnonzero(time == time.max())
+        if not np.ptp(rows.step[final]) or not endings_pile_up(rows.pair, final, rows.terminated):
+            continue
+        if endings == "calendar" and rows.time is not None:
+            return True
+        naming = f"columns={{'step': {header!r}}} and " if rows.time is None else ""
+        raise InputError(
+            f"{rows.table.name}: {rows.table.header('terminated')!r} ends all {len(final):,} "
+            f"episodes that reach the last {header!r}. If only the record stops there, pass "
+            f"{naming}endings='calendar'. If the task ended for all, pass endings='terminated'.",
+        )
+    return False
+
+
+def _cut_at_the_last_time(rows: LogRows) -> LogRows:
+    """Unmark the rows of the last time. Some of them did end, so no next state there is trusted."""
+    is_earlier = _as_declared(rows, "calendar")
+    next_state = rows.next_state
+    if next_state is not None:
+        next_state = np.where(is_earlier, next_state, -1)
+    terminated = rows.terminated & is_earlier
+    cut = replace(rows, terminated=terminated, next_state=next_state, is_cut_by_calendar=True)
+    return cut.noting(f"`{rows.table.header('terminated')}` is read as a cut at the last time.")
+
+
+def _with_time_limit_settled(rows: LogRows, endings: Endings | None) -> LogRows:
     """Deal with marks that pile up at the last step, where they may not mean a horizon."""
     final = final_rows(rows.first_row)
     marked = rows.terminated[final]
@@ -117,13 +157,16 @@ def _with_time_limit_settled(rows: Rows, endings: Endings | None) -> Rows:
     return replace(rows, terminated=ended).noting(note)
 
 
-def _by_next_states(rows: Rows, unmarked: Flags) -> Rows:
+def _by_next_states(rows: LogRows, unmarked: Flags) -> LogRows:
     """Take entering a state that is never acted in as an ending, if the log has such states."""
     assert rows.next_state is not None
     ended = unmarked & ~rows.acted_in[rows.next_state]
     cut = unmarked & ~ended
+    is_blank = rows.next_state < 0
+    # An empty cell may mean "none" or "unknown". That is in doubt where many stop together.
+    if not rows.is_last.all() and is_blank[unmarked].all() and _stop_together(rows, ended):
+        raise _question(rows, unmarked)
     if rows.last is not None and cut.any():
-        is_blank = rows.next_state < 0
         is_longest = rows.step == rows.step.max()
         if is_longest[cut].all():
             # At a time limit, a state is an ending only if a shorter episode also stopped there.
@@ -131,17 +174,26 @@ def _by_next_states(rows: Rows, unmarked: Flags) -> Rows:
             is_shown = bool(ended.any())
         else:  # a state that is entered once may only be rare
             entered = rows.next_state[ended]
-            is_shown = bool(is_blank[ended].any()) or len(np.unique(entered)) < 0.8 * len(entered)
+            are_repeated = len(np.unique(entered)) < REPEATED_ENDINGS * len(entered)
+            is_shown = bool(is_blank[ended].any()) or are_repeated
         if not is_shown:
             raise _question(rows, unmarked)
     if not ended.any():
         return rows
     return _ending(rows, ended).noting(
-        BY_NEXT_STATES,
+        "There is no terminated column, so only entering a state that is never acted in counts as "
+        "an ending.",
     )
 
 
-def _last_rows_differ(rows: Rows, unmarked: Flags) -> bool:
+def _stop_together(rows: LogRows, ended: Flags) -> bool:
+    """Whether more episodes stop at the last step, or at the last time, than chance explains."""
+    finals = [final_rows(rows.first_row)]
+    finals += [np.flatnonzero(time == time.max()) for _, time in other_columns.clocks(rows)]
+    return any(endings_pile_up(rows.pair, final, ended) for final in finals)
+
+
+def _last_rows_differ(rows: LogRows, unmarked: Flags) -> bool:
     """Whether last rows are of a few kinds that are never followed, as no cut would make them."""
     for kind in rows.pair, kinds_of(rows.pair, rows.reward):
         endings = np.unique(kind[unmarked])
@@ -151,7 +203,7 @@ def _last_rows_differ(rows: Rows, unmarked: Flags) -> bool:
     return False
 
 
-def _question(rows: Rows, unmarked: Flags) -> InputError:
+def _question(rows: LogRows, unmarked: Flags) -> InputError:
     lengths = rows.step[unmarked] + 1
     readings = []
     flag = other_columns.ending_flag(rows)
@@ -172,7 +224,7 @@ def _question(rows: Rows, unmarked: Flags) -> InputError:
     return InputError(" ".join([subject, *readings]))
 
 
-def with_known_outcomes(rows: Rows, declared: Declared) -> Rows:
+def with_known_outcomes(rows: LogRows, declared: Declared) -> LogRows:
     """Leave out the rows that were cut without a next state, and as large a share of endings.
 
     An ending needs no next state, so to keep them all would make endings look too common. Each is
@@ -187,9 +239,9 @@ def with_known_outcomes(rows: Rows, declared: Declared) -> Rows:
     step = rows.step
     share = np.zeros(np.count_nonzero(ended))
     # If the calendar alone says which rows were cut, those that ended then are among them.
-    is_blind = declared.endings == "calendar" and "terminated" not in rows.table
-    if len(share) and not (is_blind or rows.is_last.all()):
-        for cell in step, kinds_of(step * (int(rows.pair.max()) + 1) + rows.pair):
+    if len(share) and not (rows.is_cut_by_calendar or rows.is_last.all()):
+        step_and_pair = kinds_of(step * (int(rows.pair.max()) + 1) + rows.pair)
+        for cell in step, step_and_pair:  # the finer one prevails
             lost = np.bincount(cell, unknown)[cell[ended]]
             went_on = np.bincount(cell, ~ended)[cell[ended]]
             np.divide(lost, went_on, out=share, where=went_on > 0)
@@ -204,7 +256,9 @@ def with_known_outcomes(rows: Rows, declared: Declared) -> Rows:
     last = None if rows.last is None else rows.last | np.roll(left_out, -1)
     cause = "they were cut, and have no next_state"
     if share.any():
-        cause = "those that were cut, which have no next_state"
-        cause += ", and as large a share of those that ended"
+        cause = (
+            "those that were cut, which have no next_state, and as large a share of those that "
+            "ended"
+        )
     known = replace(rows, last=last).take(~left_out)
     return known.noting(f"The last rows of {left_out.sum():,} episodes are left out: {cause}.")

@@ -7,14 +7,14 @@ import numpy as np
 from tabrl._core.resources import check_memory
 from tabrl.errors import InputError
 from tabrl.model.logs import other_columns
-from tabrl.model.logs.rows import Rows, kinds_of
+from tabrl.model.logs.rows import LogRows, kinds_of
 
 BYTES_PER_STEP = 120  # at the peak of reading
-FEWEST_EPISODES = 8  # below which episodes may all open alike by chance
+FEWEST_OPENINGS = 8  # below which episodes may all open alike by chance
 FEWEST_COUNTED = 4  # rows, below which all may be different by chance
 
 
-def with_counts(rows: Rows) -> Rows:
+def with_counts(rows: LogRows) -> LogRows:
     """Repeat each row as often as its count says."""
     table = rows.table
     if not rows.is_last.all():
@@ -48,7 +48,7 @@ def with_counts(rows: Rows) -> Rows:
     return rows.take(repeated).noting(f"Each row stands for {header!r} steps, all alike.")
 
 
-def _is_summed_up(rows: Rows) -> bool:
+def _is_summed_up(rows: LogRows) -> bool:
     """Whether each kind of step has one row, and not merely because rewards are all different."""
     if len(rows) > 4 * len(rows.states) ** 2 * len(rows.actions) + 1000:
         return False
@@ -59,7 +59,7 @@ def _is_summed_up(rows: Rows) -> bool:
     return has_few_rewards and kinds_of(kind, rows.reward).max() + 1 == len(rows)
 
 
-def as_steps(rows: Rows, action_before: bool | None) -> Rows:
+def as_steps(rows: LogRows, action_before: bool | None) -> LogRows:
     """Make steps of a table in which an episode has one more row, for its first or last state."""
     no_action = rows.action < 0
     lists_states = rows.last is not None and rows.next_state is None
@@ -92,12 +92,12 @@ def as_steps(rows: Rows, action_before: bool | None) -> Rows:
     return steps.take(~closes).noting("A last row without an action only gives the final state.")
 
 
-def _refuse_idle_openings(rows: Rows) -> None:
+def _refuse_idle_openings(rows: LogRows) -> None:
     """Ask if every episode opens with the same action and no reward, like a placeholder."""
     first = rows.is_first
     opening = rows.action[first]
     is_idle = (opening == opening[0]).all() and not (abs(rows.reward[first]) > 0).any()
-    if not is_idle or len(opening) < FEWEST_EPISODES or rows.is_last.all():
+    if not is_idle or len(opening) < FEWEST_OPENINGS or rows.is_last.all():
         return
     chooses_later = np.isin(rows.state[rows.action != opening[0]], rows.state[first]).any()
     final_states = rows.state[rows.is_last & ~first]

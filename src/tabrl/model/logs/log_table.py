@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from typing import TypedDict, Unpack, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tabrl._core.aliases import TableLike
 from tabrl._core.arrays import Flags, Floats, Integers
 from tabrl._core.labels import Labels
 from tabrl.errors import InputError
+from tabrl.io.tables.codes import Codes
 from tabrl.io.tables.columns import (
     ACTION,
     COST,
@@ -21,13 +22,18 @@ from tabrl.io.tables.columns import (
     ReadOptions,
 )
 from tabrl.io.tables.reader import Table, read_table
+from tabrl.model.horizon import SIGNIFICANCE
+from tabrl.model.log_fingerprint import fingerprint_of
 from tabrl.model.logs import other_columns
 from tabrl.model.logs.binning import read_states
 from tabrl.model.logs.endings import with_endings, with_known_outcomes, within_horizon
 from tabrl.model.logs.layouts import as_steps, with_counts
 from tabrl.model.logs.options import Declared, LogOptions
 from tabrl.model.logs.order import into_episodes, without_gaps
-from tabrl.model.logs.rows import Rows
+from tabrl.model.logs.rows import LogRows, kinds_of
+
+LEAST_PROBABILITY = 1e-30  # so that sums of squared ratios stay far from overflowing
+SINGLE_PRECISION = 1e-6  # by which a probability that was kept in 32 bits may pass 1
 
 COLUMNS = (
     Column("episode", "label", "episodes episode_id eps_id ep trajectory trajectory_id traj"),
@@ -58,28 +64,29 @@ class LogArrays(TypedDict):
 
     states: Labels
     actions: Labels
-    state: NDArray[Any]
-    action: NDArray[Any]
+    state: Codes
+    action: Codes
     reward: Floats
-    next_state: NDArray[Any]
+    next_state: Codes
     terminated: Flags
     first_row: Integers | None
     behavior_prob: Floats | None
     in_costs: bool
     notes: tuple[str, ...]
     horizon: int | None
+    read_from: tuple[str, ...]
 
 
-def read_log(source: Any, **options: Unpack[LogOptions]) -> LogArrays:
+def read_log(source: TableLike, **options: Unpack[LogOptions]) -> LogArrays:
     """See ``Log.from_table``."""
     declared = Declared.of(options)
     shared = ReadOptions.__annotations__
-    reading: Any = {name: value for name, value in options.items() if name in shared}
-    table = read_table(source, COLUMNS, **reading)
+    reading = {name: value for name, value in options.items() if name in shared}
+    table = read_table(source, COLUMNS, **cast("ReadOptions", reading))
     unit = table.one_of("reward", "cost")
 
-    rows = into_episodes(_read_rows(table, unit, declared), declared)
-    rows = without_gaps(rows, declared)
+    ordered = into_episodes(_read_rows(table, unit, declared), declared)
+    rows = without_gaps(ordered, declared)
     rows = as_steps(rows, declared.action_before)
     _check_cells(rows, unit)
     rows = with_counts(rows)
@@ -87,35 +94,56 @@ def read_log(source: Any, **options: Unpack[LogOptions]) -> LogArrays:
         raise InputError(f"{table.name} has no steps.")
     rows = within_horizon(rows, declared.horizon)
     _check_chain(rows)
+    _refuse_shifted_states(rows)
     rows = with_endings(rows, declared)
     _check_probabilities(rows)
     rows = with_known_outcomes(_with_next_states(rows), declared)
 
     assert rows.next_state is not None
+    behavior_prob = rows.behavior_prob
+    if behavior_prob is not None:
+        behavior_prob = np.minimum(behavior_prob, 1)
     return LogArrays(
         states=rows.states,
         actions=rows.actions,
         state=rows.state,
         action=rows.action,
-        reward=0.0 - rows.reward if unit == "cost" else rows.reward,
+        reward=_as_rewards(rows.reward, unit),
         next_state=np.where(rows.next_state < 0, rows.state, rows.next_state),
         terminated=rows.terminated,
         first_row=None if rows.last is None else rows.first_row,
-        behavior_prob=None if rows.behavior_prob is None else np.minimum(rows.behavior_prob, 1),
+        behavior_prob=behavior_prob,
         in_costs=unit == "cost",
         notes=(*rows.notes, *rows.table.notes("the log")),
         horizon=declared.horizon,
+        read_from=(_fingerprint(ordered, unit),) if len(rows) < len(ordered) else (),
     )
 
 
-def _read_rows(table: Table, unit: str, declared: Declared) -> Rows:
+def _as_rewards(amounts: Floats, unit: str) -> Floats:
+    return 0.0 - amounts if unit == "cost" else amounts
+
+
+def _fingerprint(rows: LogRows, unit: str) -> str:
+    """Name all the steps of a table, whichever of them a reading keeps."""
+    is_step = (rows.action >= 0) & ~np.isnan(rows.reward)
+    return fingerprint_of(
+        rows.states,
+        rows.actions,
+        state=rows.state[is_step],
+        action=rows.action[is_step],
+        reward=_as_rewards(rows.reward[is_step], unit),
+    )
+
+
+def _read_rows(table: Table, unit: str, declared: Declared) -> LogRows:
     def flags(name: str) -> Flags:
         return table.flags(name) if name in table else np.zeros(len(table), np.bool_)
 
     states, state, next_state = read_states(table, declared.bins)
     actions, (action,) = table.labels("action", blank=["action"])
     has_probabilities = "behavior_prob" in table
-    return Rows(
+    return LogRows(
         table,
         states,
         actions,
@@ -131,7 +159,7 @@ def _read_rows(table: Table, unit: str, declared: Declared) -> Rows:
     )
 
 
-def _check_cells(rows: Rows, unit: str) -> None:
+def _check_cells(rows: LogRows, unit: str) -> None:
     """Refuse the empty cells that are left once the rows are steps."""
     empty = (rows.action < 0) | np.isnan(rows.reward)
     if rows.behavior_prob is not None:
@@ -146,7 +174,7 @@ def _check_cells(rows: Rows, unit: str) -> None:
     faulty.numbers("behavior_prob")
 
 
-def _check_chain(rows: Rows) -> None:
+def _check_chain(rows: LogRows) -> None:
     if rows.next_state is None or rows.last is None:
         return
     following = rows.following
@@ -162,7 +190,34 @@ def _check_chain(rows: Rows) -> None:
         )
 
 
-def _with_next_states(rows: Rows) -> Rows:
+def _refuse_shifted_states(rows: LogRows) -> None:
+    """Ask if episodes lead into the next one's first state, as after shifting a whole column."""
+    table = rows.table
+    if rows.next_state is None or "episode" not in table or table.is_declared("next_state"):
+        return
+    went_on = rows.is_last & ~rows.terminated & (rows.next_state >= 0)
+    went_on[-1] = False
+    borders = np.flatnonzero(went_on)
+    if not len(borders) or (rows.next_state[borders] != rows.state[borders + 1]).any():
+        return
+
+    # Each such move has the chance that its pair gives it elsewhere, or 1 if that has no other row.
+    move = kinds_of(rows.pair, rows.next_state)
+    alike = np.bincount(move, ~went_on)[move[borders]]
+    visits = np.bincount(rows.pair, ~went_on)[rows.pair[borders]]
+    log_chance = np.log((alike + 1) / (visits + 1)).sum()
+    if log_chance < math.log(SIGNIFICANCE):
+        header = table.header("next_state")
+        raise rows.fault(
+            went_on,
+            f"{header!r} is the first state of the next episode, as wherever an episode stops. If "
+            "it was made by shifting the states across episodes, pass columns={'next_state': None}."
+            f" If the episodes are parts of one run, pass columns={{'next_state': {header!r}}}.",
+            span=2,
+        )
+
+
+def _with_next_states(rows: LogRows) -> LogRows:
     """Fill in each next state that the following row gives."""
     if rows.next_state is None:
         return replace(rows, next_state=rows.following)
@@ -175,13 +230,13 @@ def _with_next_states(rows: Rows) -> Rows:
     return replace(rows, next_state=np.where(is_empty, rows.following, rows.next_state))
 
 
-def _check_probabilities(rows: Rows) -> None:
+def _check_probabilities(rows: LogRows) -> None:
     probability = rows.behavior_prob
     if probability is None:
         if not rows.table.is_declared("behavior_prob"):
             other_columns.refuse_other_probabilities(rows)
         return
-    invalid = (probability < 1e-30) | (probability > 1 + 1e-6)
+    invalid = (probability < LEAST_PROBABILITY) | (probability > 1 + SINGLE_PRECISION)
     if invalid.any():
         raise rows.fault(
             invalid,

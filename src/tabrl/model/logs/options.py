@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args
+from typing import Literal, Self, get_args
 
+from tabrl._core.aliases import UserInput, UserLabel
 from tabrl._core.validation import check_choice, check_count
 from tabrl.errors import InputError, listing, suggestion
 from tabrl.io.tables.columns import ReadOptions
 
 Endings = Literal["terminated", "truncated", "calendar"]
 Gaps = Literal["cut", "ignore"]
-Edges = int | Sequence[float]  # a number of bins with equal shares of the rows, or their edges
-BinsOption = Edges | Mapping[Any, Edges]  # for every numeric part of the state, or by its header
+type Edges = int | Sequence[float]  # a number of bins that share the rows evenly, or their edges
+# For every numeric part of the state, or by its header or position.
+type BinsOption = Edges | Mapping[UserLabel, Edges]
+# The other options, as one_step=True settles them.
 _ONE_STEP = {"endings": "terminated", "horizon": 1, "gaps": "ignore", "action_before": False}
 
 
@@ -38,7 +41,7 @@ class Declared:
     bins: BinsOption | None = None
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> Self:
+    def of(cls, options: Mapping[str, UserInput]) -> Self:
         known = LogOptions.__annotations__
         for name in options.keys() - known:
             hint = suggestion(name, known)

@@ -8,13 +8,13 @@ from tabrl._core.arrays import Flags, Floats
 from tabrl.errors import InputError
 from tabrl.model.logs import other_columns
 from tabrl.model.logs.options import Declared
-from tabrl.model.logs.rows import Rows
+from tabrl.model.logs.rows import LogRows
 from tabrl.model.logs.spacing import is_shared, skips_after, uneven
 
 ONE_STEP = "If each row is a decision of its own, pass one_step=True."
 
 
-def into_episodes(rows: Rows, declared: Declared) -> Rows:
+def into_episodes(rows: LogRows, declared: Declared) -> LogRows:
     """Return the rows sorted, with the last of each episode marked if there are episodes."""
     if declared.one_step:
         everywhere = np.ones(len(rows), np.bool_)
@@ -32,7 +32,7 @@ def into_episodes(rows: Rows, declared: Declared) -> Rows:
     return rows
 
 
-def _sorted(rows: Rows) -> Rows:
+def _sorted(rows: LogRows) -> LogRows:
     episode = rows.table.ids("episode")
     if (episode[1:] < episode[:-1]).any():
         rows = rows.take(np.argsort(episode, kind="stable"))
@@ -60,7 +60,7 @@ def _rises(time: Floats, last: Flags) -> Flags:
     return np.asarray(last | np.append(time[1:] > time[:-1], True))
 
 
-def _consecutive(rows: Rows, declared: Declared) -> Rows:
+def _consecutive(rows: LogRows, declared: Declared) -> LogRows:
     """Take the rows as episodes that follow each other, if flags or restarts divide them."""
     restarts = np.zeros(len(rows), np.bool_)
     if rows.time is not None:
@@ -96,7 +96,7 @@ def _consecutive(rows: Rows, declared: Declared) -> Rows:
     )
 
 
-def _restart_alike(rows: Rows) -> bool:
+def _restart_alike(rows: LogRows) -> bool:
     """Whether there are several episodes, and the steps of each are counted from one start."""
     if rows.time is None or len(rows.first_row) < 3:
         return False
@@ -105,7 +105,7 @@ def _restart_alike(rows: Rows) -> bool:
     return bool((starts == starts[0]).all() and (is_count or is_shared(rows.time)))
 
 
-def without_gaps(rows: Rows, declared: Declared) -> Rows:
+def without_gaps(rows: LogRows, declared: Declared) -> LogRows:
     """Settle what a skipped step means: rows that are missing, or a pause between decisions."""
     if rows.time is None or rows.is_last.all() or declared.gaps == "ignore":
         return rows

@@ -14,24 +14,30 @@ from tabrl.errors import InputError
 from tabrl.io.tables.dates import holds_moments, read_moments
 from tabrl.io.tables.numbers import read_flags
 from tabrl.model.logs.options import Declared
-from tabrl.model.logs.rows import Rows
+from tabrl.model.logs.rows import LogRows
 from tabrl.model.logs.spacing import SKIP, is_shared, skips_after
 
-SAMPLE = 200_000  # rows that show well enough whether a column keeps time
+SAMPLED_ROWS = 200_000  # rows that show well enough whether a column keeps time
 EPOCH_SECONDS = 1e8  # larger numbers are times since 1970
 YEARS = (1900, 2100)
 _YEAR = r"\b((?:19|20)\d\d)\b"
 STEADY = 0.7  # the share of rows at which a clock moves by one tick, allowing for its turns
+# These limits only decide whether to ask. Looser ones would ask about more idle columns.
+YEARS_SPANNED = 50  # by a log, at most; a column of birth years spans more
+MOST_GROUPS = 0.9  # of the rows; a column with more values names rows, and not episodes
+EXPECTED_REPEATS = 10  # groups with two flags that chance would make, so that none is telling
+MISFIT = 0.1  # of the rows, by which Σ 1/b may miss their number
+VARYING = 0.02  # the mean change of a probability within its pair, beyond any rounding
 
 
-def _ask(rows: Rows, header: str, name: str, finding: str, otherwise: str) -> InputError:
+def _ask(rows: LogRows, header: str, name: str, finding: str, otherwise: str) -> InputError:
     return InputError(
         f"{rows.table.name} has no {name} column, but {header!r} looks like one{finding}. Pass "
         f"columns={{{name!r}: {header!r}}} to use it, or columns={{{name!r}: None}} {otherwise}.",
     )
 
 
-def _columns(rows: Rows) -> Iterator[pl.Series]:
+def _columns(rows: LogRows) -> Iterator[pl.Series]:
     """Yield the unused columns that have a header, with Python's objects as text."""
     for column in rows.table.others(r"\S"):
         if column.dtype == pl.Object:
@@ -43,7 +49,7 @@ def _columns(rows: Rows) -> Iterator[pl.Series]:
             yield column
 
 
-def _numbers(rows: Rows, column: pl.Series) -> Floats | None:
+def _numbers(rows: LogRows, column: pl.Series) -> Floats | None:
     """Return a column's numbers in the order of the rows, if that is all it holds."""
     with contextlib.suppress(InputError):
         if not column.null_count() and column.dtype != pl.Boolean:
@@ -52,7 +58,7 @@ def _numbers(rows: Rows, column: pl.Series) -> Floats | None:
     return None
 
 
-def _times(rows: Rows, column: pl.Series) -> Floats | None:
+def _times(rows: LogRows, column: pl.Series) -> Floats | None:
     """Return a column's times or numbers or else, as in "März 2024", the years in its text."""
     with contextlib.suppress(InputError):
         if holds_moments(column):
@@ -63,7 +69,19 @@ def _times(rows: Rows, column: pl.Series) -> Floats | None:
     return numbers
 
 
-def refuse_other_order(rows: Rows, declared: Declared) -> None:
+def clocks(rows: LogRows) -> Iterator[tuple[str, Floats]]:
+    """Yield the step column with its header or, without one, the columns that rise as it would."""
+    if rows.time is not None:
+        yield rows.table.header("step"), rows.time
+    elif not rows.table.is_declared("step"):
+        inside = ~rows.is_last[:-1]
+        for column in _columns(rows):
+            time = _times(rows, column)
+            if time is not None and (np.diff(time)[inside] > 0).all():
+                yield column.name, time
+
+
+def refuse_other_order(rows: LogRows, declared: Declared) -> None:
     """Ask about a column that keeps time, if it orders the rows otherwise or skips steps."""
     if rows.is_chained:
         return
@@ -88,9 +106,9 @@ def refuse_other_order(rows: Rows, declared: Declared) -> None:
         raise _ask(rows, skipping, "step", ", and it skips steps", "to go by the rows")
 
 
-def _keeps_other_time(rows: Rows, time: Floats, is_date: bool) -> bool:
+def _keeps_other_time(rows: LogRows, time: Floats, is_date: bool) -> bool:
     """Whether a column that does not always rise within episodes is like a clock all the same."""
-    size = rows.first_row[rows.first_row >= min(SAMPLE, len(rows))][0]
+    size = rows.first_row[rows.first_row >= min(SAMPLED_ROWS, len(rows))][0]
     tick = np.unique(time[:size], return_inverse=True)[1]
     last = rows.is_last[:size]
     inside = ~last[:-1]
@@ -105,7 +123,8 @@ def _keeps_other_time(rows: Rows, time: Floats, is_date: bool) -> bool:
         return False  # the flags are where the order of the rows needs them
 
     is_year = YEARS[0] <= time.min() and time.max() <= YEARS[1] and (time == time.round()).all()
-    if (change < 0).all() or (change == -1).mean() > STEADY or (is_year and np.ptp(time) < 50):
+    runs_backwards = (change < 0).all() or (change == -1).mean() > STEADY
+    if runs_backwards or (is_year and np.ptp(time) < YEARS_SPANNED):
         return True
     in_order = np.lexsort((tick, np.cumsum(np.roll(last, 1))))
     spacing = np.diff(tick[in_order])[inside]
@@ -125,7 +144,7 @@ def _restarts_unmarked(tick: Integers, last: Flags) -> bool:
     return bool((change[inside] == 1).mean() > STEADY and (counts_from_the_start or falls_anywhere))
 
 
-def _groupings(rows: Rows) -> Iterator[tuple[str, Integers]]:
+def _groupings(rows: LogRows) -> Iterator[tuple[str, Integers]]:
     """Yield the columns by which the rows fall into groups with at most one flag each."""
     for column in _columns(rows):
         if column.null_count() or column.dtype.is_temporal():
@@ -134,11 +153,11 @@ def _groupings(rows: Rows) -> Iterator[tuple[str, Integers]]:
             continue
         group = column.rank("dense").to_numpy().astype(np.int64)[rows.origin] - 1
         groups = group.max() + 1
-        if 1 < groups <= 0.9 * len(rows) and np.bincount(group, rows.flagged).max() <= 1:
+        if 1 < groups <= MOST_GROUPS * len(rows) and np.bincount(group, rows.flagged).max() <= 1:
             yield column.name, group
 
 
-def refuse_other_episodes(rows: Rows) -> None:
+def refuse_other_episodes(rows: LogRows) -> None:
     """Ask about a column that divides the rows into other episodes than their order does."""
     doubted = None
     for header, group in _groupings(rows):
@@ -160,17 +179,17 @@ def _flags_end_groups(group: Integers, flagged: Flags) -> bool:
     np.minimum.at(first, group, np.arange(len(group)))
     chance_repeats = len(marked) ** 2 / (2 * len(last))
     at_an_end = (last[group[marked]] == marked).all() or (first[group[marked]] == marked).all()
-    return bool(at_an_end or chance_repeats > 10)
+    return bool(at_an_end or chance_repeats > EXPECTED_REPEATS)
 
 
-def how_to_name_episodes(rows: Rows) -> str:
+def how_to_name_episodes(rows: LogRows) -> str:
     """Return a sentence that offers the unused column with the most groups as the episode."""
     sizes = {header: group.max() for header, group in _groupings(rows)}
     header = max(sizes, key=sizes.__getitem__, default="Your header")
     return f"If a column tells episodes apart, name it, as in columns={{'episode': {header!r}}}."
 
 
-def ending_flag(rows: Rows) -> str | None:
+def ending_flag(rows: LogRows) -> str | None:
     """Return the header of a column of flags that is true only on last rows, if there is one."""
     for column in _columns(rows):
         with contextlib.suppress(InputError):
@@ -182,7 +201,7 @@ def ending_flag(rows: Rows) -> str | None:
     return None
 
 
-def refuse_other_counts(rows: Rows) -> None:
+def refuse_other_counts(rows: LogRows) -> None:
     """Ask about a column of whole numbers beside rows that are all different."""
     for column in _columns(rows):
         count = _numbers(rows, column)
@@ -193,7 +212,7 @@ def refuse_other_counts(rows: Rows) -> None:
             raise _ask(rows, column.name, "count", finding, "to count each row once")
 
 
-def refuse_other_probabilities(rows: Rows) -> None:
+def refuse_other_probabilities(rows: LogRows) -> None:
     """Ask about a column that fits the chances of the actions, and changes within a pair.
 
     One that does not change says no more than the counts.
@@ -209,6 +228,7 @@ def refuse_other_probabilities(rows: Rows) -> None:
         np.maximum.at(implied, rows.state, np.bincount(rows.pair, 1 / chance)[rows.pair])
         misfit = abs(implied - np.bincount(rows.state, minlength=len(implied))).sum() / len(rows)
         has_choices = len(visits) > np.count_nonzero(implied)
-        if has_choices and misfit < 0.1 and abs(chance - mean[rows.pair]).mean() > 0.02:
+        varies = abs(chance - mean[rows.pair]).mean() > VARYING
+        if has_choices and varies and misfit < MISFIT:
             finding = ": it fits how often the actions were taken"
             raise _ask(rows, column.name, "behavior_prob", finding, "to use counts")

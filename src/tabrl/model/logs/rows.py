@@ -20,7 +20,7 @@ THREADED = 100_000  # rows from which threads save more than they cost
 
 
 @dataclass(frozen=True)
-class Rows:
+class LogRows:
     """Each array has an entry for each row. An empty cell is −1 among labels, and else NaN."""
 
     table: Table
@@ -36,6 +36,7 @@ class Rows:
     behavior_prob: Floats | None
     time: Floats | None  # the step column
     last: Flags | None = None  # of its episode; None if the rows are separate transitions
+    is_cut_by_calendar: bool = False  # every row of the last time is cut, even if it truly ended
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -108,7 +109,7 @@ class Rows:
         return self.next_state is not None and int(self.acted_in.sum()) > 1
 
 
-def kinds_of(*columns: NDArray[Any] | None) -> Integers:
+def kinds_of(*columns: NDArray[np.generic] | None) -> Integers:
     """Return (rows,) codes from 0 of the distinct combinations of some columns."""
     kind = np.zeros(1, np.int64)
     for column in columns:

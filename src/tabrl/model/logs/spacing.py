@@ -5,6 +5,7 @@ import numpy as np
 from tabrl._core.arrays import Flags, Floats
 
 SKIP = 1.5  # times the usual spacing; months differ by less, and a missing one makes it 2
+ALIKE = 1.15  # times the shortest spacing, which lets 31 days pass for 28
 # Times count as steps of one length if this share of the spacings are the shortest. Visits or
 # clicks at any moment have far fewer.
 REGULAR_SHARE = 0.2
@@ -35,7 +36,7 @@ def skips_after(time: Floats, last: Flags, is_date: bool) -> Flags:
         time = np.unique(time, return_inverse=True)[1].astype(np.float64)
     spacing = np.diff(time)[inside]
     is_long = spacing > SKIP * spacing.min()
-    regular = np.count_nonzero(spacing < 1.15 * spacing.min())  # as 31 days are to 28
+    regular = np.count_nonzero(spacing < ALIKE * spacing.min())
     is_counted = not is_calendar and spacing.min() == 1
     if regular >= REGULAR_SHARE * len(spacing) and (is_counted or regular >= FEWEST_REGULAR):
         skips[:-1][inside] = is_long
