@@ -71,6 +71,12 @@ def test_models_learners_and_saved_logs_keep_the_bins(tmp_path):
     assert tabrl.estimate(saved, result.policy, discount=1).verdict == "better"
 
 
+def test_a_function_of_raw_values_is_told_that_it_gets_bins():
+    frame = pl.DataFrame({"s": np.linspace(-1, 1, 40), "a": [0, 1] * 20, "r": 1})
+    with pytest.raises(TypeError, match="asked about each bin"):
+        tabrl.estimate(frame, lambda x: int(x > 0), discount=1, one_step=True, bins=[0])
+
+
 def test_a_policy_with_other_bins_is_refused():
     policy = tabrl.improve(patients(0), discount=1, bins=[0.25, 0.5, 0.75]).policy
     for bins in 4, [0.25, 0.6, 0.75]:

@@ -266,6 +266,12 @@ def test_candidates_by_name_and_by_position(shell, tmp_path):
     assert found["best.csv"]["value"] == pytest.approx(named["optimal"].value)
 
 
+def test_a_candidate_whose_file_is_missing_is_named():
+    frame = pl.DataFrame({"s": 0, "a": [0, 1], "r": 1, "terminated": True})
+    with pytest.raises(InputError, match=r"absent\.csv"):
+        tabrl.estimate(frame, {"old": {0: 1}, "new": "absent.csv"}, discount=1)
+
+
 def test_a_policy_for_each_step_needs_that_horizon():
     case = cases.upgrade_trial()
     plan = [{0: int(step == 1), 1: 0} for step in range(12)]

@@ -148,7 +148,7 @@ def candidates_in(given: UserInput, log: Log) -> dict[Label, UserInput] | None:
             return each == "uniform" or os.path.exists(each)  # noqa: PTH110, as it never raises
         return isinstance(each, list) or _is_whole_policy(each)
 
-    return given if all(map(is_candidate, given.values())) else None
+    return given if any(map(is_candidate, given.values())) else None
 
 
 def _is_whole_policy(item: object) -> bool:
@@ -164,10 +164,22 @@ def _read_policy(policy: UserInput, log: Log) -> Policy:
     if isinstance(policy, str) and policy == "uniform":
         return Policy.uniform(log.pairs)
     if callable(policy) and not isinstance(policy, Policy):
-        return as_policy(tabulated(policy, log.pairs))
+        return _from_function(policy, log)
     if isinstance(policy, np.ndarray | list | tuple | range):
         return _from_array(as_numbers("A policy given as an array", policy), log)
     return as_policy(policy)
+
+
+def _from_function(rule: UserInput, log: Log) -> Policy:
+    try:
+        return as_policy(tabulated(rule, log.pairs))
+    except TypeError as error:
+        if log.states.bins:
+            error.add_note(
+                f"With bins=, a function is asked about each bin, such as {log.states[0]!r}, and "
+                "not about raw values. Choose edges at its thresholds, and answer for each bin.",
+            )
+        raise
 
 
 def _from_array(array: NDArray[np.number], log: Log) -> Policy:

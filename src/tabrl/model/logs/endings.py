@@ -9,6 +9,7 @@ from tabrl.errors import InputError
 from tabrl.model.horizon import endings_pile_up, final_rows, marked_horizon
 from tabrl.model.logs import other_columns
 from tabrl.model.logs.options import Declared, Endings
+from tabrl.model.logs.order import ONE_STEP
 from tabrl.model.logs.rows import LogRows, kinds_of
 
 # States that are never acted in are endings if there are fewer of them than this for each episode
@@ -209,8 +210,7 @@ def _question(rows: LogRows, unmarked: Flags) -> InputError:
     flag = other_columns.ending_flag(rows)
     if flag is not None:
         readings.append(f"If {flag!r} marks the endings, pass columns={{'terminated': {flag!r}}}.")
-    if rows.is_last.all() or "episode" not in rows.table:
-        readings.append("If each row is a decision of its own, pass one_step=True.")
+    readings.append(ONE_STEP)
     if lengths.min() == lengths.max() > 1:
         readings.append(f"If the task lasts {lengths[0]:,} steps, pass horizon={lengths[0]}.")
     readings.append("If the task ended each time, pass endings='terminated'.")
