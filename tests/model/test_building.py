@@ -239,3 +239,11 @@ def test_icu_sepsis_gives_its_published_returns(outside_data):
     assert [one.start_value for one in found] == pytest.approx(
         [0.7800709046, 0.7818448903, 0.8751416996], abs=1e-6
     )
+
+
+def test_a_reward_std_that_is_no_number_is_blamed_on_its_own_pair():
+    def outcomes(state, action):
+        yield 1, (state + 1) % 3, 1, False, "wide" if (state, action) == (1, "b") else 0.5
+
+    with pytest.raises(InputError, match=r"outcomes\(1, 'b'\) gave the reward_std 'wide'"):
+        MDP.from_function(0, lambda _: ["a", "b"], outcomes, discount=0.9)

@@ -14,6 +14,7 @@ from tabrl.learning.merge import BatchResult
 from tabrl.learning.methods.base import Estimates, Learner
 from tabrl.learning.runner.config import RunConfig
 from tabrl.model.log import Log
+from tabrl.model.mdp import MDP
 from tabrl.model.policy import Policy
 from tabrl.model.time_indexed import at_every_step
 
@@ -53,11 +54,10 @@ def solved_limit(config: RunConfig) -> BatchResult | None:
 
 def _exact(config: RunConfig, log: Log, evaluated: list[Floats]) -> Estimates:
     """Solve a log's model, or evaluate there a policy's weights, for all steps or for each."""
-    from tabrl.model.build.from_log import fit_model
     from tabrl.planning.evaluate import evaluate
     from tabrl.planning.solve import solve
 
-    model = fit_model(log, discount=config.discount)
+    model = MDP.from_log(log, discount=config.discount)
     kept = model.pairs.live[log.pairs.state]  # the model drops a pair that only loops for nothing
 
     if not evaluated:

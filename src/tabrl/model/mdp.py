@@ -111,10 +111,10 @@ class MDP(ModelArrays, Printable, Stored):
         Raises:
             InputError: The table is faulty, or its outcomes depend on the step of a horizon.
         """
-        from tabrl.model.build.fitting import fit_to_log
+        from tabrl.model.build.from_log import from_log
         from tabrl.model.log import as_log
 
-        return model_of(fit_to_log(as_log(log, **options), ModelOptions(discount, start, terminal)))
+        return model_of(from_log(as_log(log, **options), ModelOptions(discount, start, terminal)))
 
     @staticmethod
     def from_arrays(
