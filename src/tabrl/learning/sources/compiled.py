@@ -12,6 +12,7 @@ from tabrl._core.aliases import UserInput, UserLabel
 from tabrl._core.arrays import AnyArray, Indices
 from tabrl._core.labels import Labels, plain
 from tabrl._jit.primitives import U
+from tabrl._jit.state_index import SLOTS_PER_STATE, StateIndex, refill
 from tabrl._jit.user_code import (
     compile_user_class,
     compiled_once,
@@ -26,14 +27,14 @@ from tabrl.learning.sources.callback import CODE, Callback, CallingInstance, fin
 from tabrl.learning.sources.growing import STATES_PER_STEP, GrowingInstance, OpenSource, grown
 from tabrl.learning.sources.interpreted import InterpretedInstance, Opening, Task
 from tabrl.learning.sources.simulator import Simulator
-from tabrl.learning.sources.state_index import SIZE, SLOTS_PER_STATE, StateIndex, refill
-from tabrl.learning.state import ask_for_room
+from tabrl.learning.state import Record, ask_for_room, record
 from tabrl.model.pairs import Pairs
 
 type NumbaType = Any
 type UserFunction = Callable[..., UserInput]
 type State = tuple[int, ...]
 
+SIZE = record(states="u8", current="u8")  # how many states are listed, and the one a run is in
 COMPILE_ADVICE = (
     "It may use numbers, tuples, arrays and rng, whose integers(low, high) needs both bounds; mark "
     "its helpers with numba.njit. To run it as plain Python, far more slowly, pass compiled=False "
@@ -135,7 +136,8 @@ class CompiledInstance(CallingInstance):
     def __init__(self, source: SimulatorSource, clock: AnyArray, rng: np.random.Generator) -> None:
         self._environment_class = source.environment_class
         self._rng = rng
-        # The arrays of its `StateIndex`, which must exist before the base class sizes them.
+        # Each key is a state, and whether it was entered as terminal. These must exist before the
+        # base class sizes them.
         self._keys = np.zeros((0, len(source.example()) + 1), np.int64)
         self._size = np.zeros(1, SIZE)
         super().__init__(source, clock)
@@ -143,7 +145,8 @@ class CompiledInstance(CallingInstance):
 
     def compiled(self) -> Environment:
         return self._environment_class(
-            states=self._index,
+            states=StateIndex(self._keys[None], self._slots[None]),
+            size=self._size,
             first=self.offsets[None],
             action=self.action[None],
             generator=self._rng,
@@ -162,7 +165,7 @@ class CompiledInstance(CallingInstance):
         self._size["states"] = count
         self._keys[:count, :-1] = pairs.states.items
         self._keys[:count, -1] = ~pairs.live
-        refill(self._index)
+        self._refill()
 
     def position(self) -> Snapshot:
         return int(self._size["current"][0]), self._rng.bit_generator.state
@@ -179,9 +182,11 @@ class CompiledInstance(CallingInstance):
         power_of_two = 1 << (states - 1).bit_length()
         super()._resize(power_of_two)
         self._keys = grown(self._keys, self.room_for_states + 1)
-        slots = np.zeros((1, SLOTS_PER_STATE * self.room_for_states), np.uint32)
-        self._index = StateIndex(self._keys[None], slots, self._size)
-        refill(self._index)
+        self._slots = np.zeros(SLOTS_PER_STATE * self.room_for_states, np.uint32)
+        self._refill()
+
+    def _refill(self) -> None:
+        refill(StateIndex(self._keys, self._slots), self.size())
 
     def _respond(self, state: int) -> None:
         try:
@@ -216,6 +221,7 @@ def _environment_class(
 
     class Simulated(NamedTuple):
         states: StateIndex
+        size: Record
         first: Indices
         action: Indices
         generator: np.random.Generator
@@ -226,7 +232,7 @@ def _environment_class(
             return self.enter(reset(self.generator), False, rng)
 
         def take(self, pair: int, rng: Random) -> tuple[float, int, bool, bool]:
-            state = to_fixed_tuple(self.states.keys[self.states.size.current], width)
+            state = to_fixed_tuple(self.states.keys[self.size.current], width)
             action = np.int64(self.action[pair])
             next_state, reward, terminated = step(state, action, self.generator)
             signed_reward = sign * finite(reward)
@@ -236,7 +242,7 @@ def _environment_class(
             """Make a state the current one, and return its number."""
             # Look it up from the first free row, where it stays if it is new.
             keys = self.states.keys
-            size = self.states.size
+            size = self.size
             new = size.states
             for j in range(width):
                 keys[new, j] = state[j]
