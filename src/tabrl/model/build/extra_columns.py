@@ -11,7 +11,7 @@ import polars as pl
 from tabrl._core.arrays import Floats
 from tabrl.errors import InputError, suggestion
 from tabrl.io.tables.codes import Codes, combine
-from tabrl.io.tables.reader import Table
+from tabrl.io.tables.table import Table
 from tabrl.model.checks import GUESSING_SLACK
 
 # The keys of columns= that say which column means this, or with None that none does.

@@ -23,7 +23,8 @@ from tabrl.io.tables.columns import (
     Column,
     ReadOptions,
 )
-from tabrl.io.tables.reader import Table, read_table
+from tabrl.io.tables.reader import read_table
+from tabrl.io.tables.table import Table
 from tabrl.model.build.assembly import TOO_LARGE, assemble
 from tabrl.model.build.draft import OutcomeTable
 from tabrl.model.build.extra_columns import MEANINGS, Meanings, Moves, refuse_extra_meanings

@@ -10,7 +10,8 @@ from tabrl._core.arrays import AnyArray, Floats, Integers
 from tabrl._core.labels import Labels
 from tabrl.errors import InputError
 from tabrl.io.tables.columns import ACTION, PROBABILITY, STATE, Column, ReadOptions
-from tabrl.io.tables.reader import Table, read_table
+from tabrl.io.tables.reader import read_table
+from tabrl.io.tables.table import Table
 from tabrl.model.checks import SLACK, group
 from tabrl.model.data import PolicyArrays
 from tabrl.model.pairs import Pairs
