@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeGuard
 
 from tabrl.errors import InputError
 
@@ -22,7 +23,7 @@ def as_path(path: object) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def is_archive(path: object) -> bool:
+def is_archive(path: object) -> TypeGuard[PathLike]:
     """Whether a value of any type names a .tabrl file."""
     return isinstance(path, str | os.PathLike) and os.fspath(path).lower().endswith(ARCHIVE_SUFFIX)
 
