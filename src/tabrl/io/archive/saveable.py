@@ -37,19 +37,19 @@ class Stored:
             InputError: If the name has another ending, the format cannot hold the object, or the
                 file cannot be written.
         """
-        path = as_path(path)
-        if is_archive(path):
+        file = as_path(path)
+        if is_archive(str(file)):
             from tabrl.io.archive.format import write_archive
 
-            write_archive(self, path)
-        elif path.suffix.lower() in TABLE_SUFFIXES:
+            write_archive(self, file)
+        elif file.suffix.lower() in TABLE_SUFFIXES:
             from tabrl.io.tables.writer import write_table
 
-            write_table(self.to_frame(), path)
+            write_table(self.to_frame(), file)
         else:
             endings = listing([*TABLE_SUFFIXES, ARCHIVE_SUFFIX])
-            raise InputError(f"Cannot save {path}: its name must end in {endings}.")
-        return path
+            raise InputError(f"Cannot save {file}: its name must end in {endings}.")
+        return file
 
 
 def load(path: PathLike) -> Loaded:
