@@ -15,7 +15,7 @@ import pytest
 import tabrl
 from tabrl import InputError, QLearning, learn
 from tabrl.cli.main import run
-from tabrl.learning.runner import batch, scheduler
+from tabrl.learning.runner import batch
 
 LAKE = tabrl.MDP.from_gymnasium("FrozenLake-v1", discount=0.9)
 SOURCES = {"model": lambda: LAKE, "environment": lambda: gymnasium.make("FrozenLake-v1")}
@@ -106,7 +106,7 @@ def test_threads_turns_and_watching_change_nothing(watched, threads, cached, pre
 
 
 def test_only_runs_that_got_equally_far_are_shown(press, monkeypatch):
-    monkeypatch.setattr(scheduler, "BATCH_BYTES", 1)
+    monkeypatch.setattr(batch, "BATCH_BYTES", 1)
     job = {"steps": 1000, "seed": 0, "threads": 1, "checkpoints": 1}
     press(70)
     part = interrupted(LAKE, QLearning(), runs=9, **job)
@@ -170,7 +170,7 @@ ENDLESS = """
 import signal, sys, threading, time
 import tabrl
 from tabrl.cli.main import run
-from tabrl.learning import batch
+from tabrl.learning.runner import batch
 
 def reset(rng):
     return (0,)

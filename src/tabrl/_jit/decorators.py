@@ -1,33 +1,39 @@
-"""Marks for code that kernels call. Marking imports no Numba, so a method's settings and its rule can share a file."""
+"""Marks for code that kernels call.
+
+Marking imports no Numba, so a method's settings and its rule can share a file.
+"""
 
 import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, overload
 
-# Kernels drain these before they compile.
-new_functions: list[tuple[Callable[..., Any], dict[str, Any]]] = []
-new_methods: list[Callable[..., Any]] = []
+type Function = Callable[..., Any]
+
+# Everything marked so far. Numba is told of what is new before it compiles a kernel.
+marked_functions: list[tuple[Function, dict[str, object]]] = []
+marked_methods: list[Function] = []
 
 
 @overload
-def inline[F: Callable[..., Any]](function: F, /) -> F: ...
+def inline[F: Function](function: F, /) -> F: ...
 @overload
-def inline[F: Callable[..., Any]](**options: Any) -> Callable[[F], F]: ...
-def inline(function: Any = None, /, **options: Any) -> Any:
+def inline[F: Function](**options: object) -> Callable[[F], F]: ...
+def inline(function: Function | None = None, /, **options: object) -> Function:
     """Let kernels call a function that allocates nothing. It stays callable as plain Python."""
     if function is None:
         return functools.partial(inline, **options)
-    new_functions.append((function, options))
+    marked_functions.append((function, options))
     return function
 
 
 def compiled[T: type](cls: T) -> T:
-    """Let kernels call the public methods of a ``NamedTuple``. The tuple's class picks the method at compile time.
+    """Let kernels call the public methods of a ``NamedTuple``.
 
-    Methods of one name take the same number of arguments in every class.
+    The tuple's class picks the method at compile time. Methods of one name take the same number of
+    arguments in every class.
     """
-    new_methods.extend(
-        item for name, item in vars(cls).items() if inspect.isfunction(item) and name[0] != "_"
-    )
+    for name, member in vars(cls).items():
+        if inspect.isfunction(member) and not name.startswith("_"):
+            marked_methods.append(member)
     return cls

@@ -40,20 +40,26 @@ def read(batch: Batch) -> BatchResult:
 
 
 def course_of(
-    config: RunConfig, clock: AnyArray, curves: Curves, *, with_curves: bool
+    config: RunConfig, clock: AnyArray, curves: Curves, *, with_curves: bool, spent: bool = False
 ) -> LearningCurves:
-    """Return the counts of some runs in the user's units and, ``with_curves``, their episodes."""
+    """Return the counts of some runs in the user's units and, ``with_curves``, their episodes.
+
+    If the runs are ``spent``, the result may take over the memory of their curves.
+    """
     sign = config.source.sign
     reached = clock["checkpoint"][0]
+    totals = np.array(curves.totals[:, :reached], copy=None if spent else True)
+    if sign != 1:
+        totals[..., 2] *= sign  # the reward
     returns = lengths = np.empty((len(clock), 0))
     if with_curves:
-        returns = means(curves.returns, clock, sign)
-        lengths = means(curves.lengths, clock)
+        returns = means(curves.returns, clock, sign, spent=spent)
+        lengths = means(curves.lengths, clock, spent=spent)
     return LearningCurves(
         steps=clock["steps"].copy(),
         episodes=clock["episodes"].copy(),
         cut=clock["cut"].copy(),
-        totals=curves.totals[:, :reached] * (1, 1, sign),
+        totals=totals,
         returns=returns,
         lengths=lengths,
         episodes_per_point=int(clock["width"].max()),

@@ -8,6 +8,7 @@ import numpy as np
 
 from tabrl._core.aliases import UserInput
 from tabrl._core.arrays import Flags, Floats
+from tabrl._core.blocks import in_blocks
 from tabrl._core.settings import Settings
 from tabrl.errors import InputError
 from tabrl.io.archive.checks import require
@@ -87,9 +88,15 @@ class Estimates:
 
     def overflowed(self) -> Flags:
         """Return (runs,) whether any number is NaN, or too large to mean anything."""
-        flat = [table.reshape(len(table), -1) for table in self.tables()]
-        is_sound = [np.einsum("re,re->r", table, table) < LARGEST_SQUARED_NORM for table in flat]
+        is_sound = [_squared_norms(table) < LARGEST_SQUARED_NORM for table in self.tables()]
         return ~np.logical_and.reduce(is_sound)
+
+
+def _squared_norms(table: Floats) -> Floats:
+    """Return (runs,) the sum of the squares of each run's numbers."""
+    flat = table.reshape(len(table), -1)
+    blocks = in_blocks(lambda runs: np.einsum("re,re->r", flat[runs], flat[runs]), flat)
+    return np.concatenate(blocks)
 
 
 class Learner(Settings):

@@ -210,7 +210,7 @@ class GuardedValues(NamedTuple):
         self.table.put(visit, value)
 
 
-def _rule_class(given: types.FunctionType) -> type[UpdateRule]:
+def _rule_class(given: types.FunctionType) -> Callable[..., UpdateRule]:
     """Return a compiled class whose update is the user's function."""
     # Numba compiles a function once, with its globals as they then are. A copy is new to it.
     function = types.FunctionType(given.__code__, given.__globals__, closure=given.__closure__)

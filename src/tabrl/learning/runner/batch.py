@@ -4,27 +4,31 @@ import functools
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tabrl._core.arrays import AnyArray
 from tabrl._core.progress import notice
+from tabrl._core.resources import total_memory
 from tabrl.errors import InputError
 from tabrl.io.archive.checks import require
 from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.runner.checkpoint import BatchState, own_arrays
 from tabrl.learning.runner.config import RunConfig
-from tabrl.learning.runner.curves import Curves, coarsen
-from tabrl.learning.runner.driver import LoopSettings, Runs, drive
+from tabrl.learning.runner.curves import Curves
+from tabrl.learning.runner.driver import LANES, LoopSettings, Runs, drive
 from tabrl.learning.runner.integrity import check_agent, check_fits, refusing_damage
 from tabrl.learning.runner.interruption import Interrupt, call_aside
 from tabrl.learning.runner.prefetch import prefetcher
 from tabrl.learning.sources.callback import CallbackError
 
-SLICE = 0.02  # seconds between returns from the driver
+SLICE = 0.02  # seconds between returns from the driver: too short for a person to notice
 MOST_GROWTH = 64  # from one slice to the next, since a short one is timed poorly
 CACHED = 2**26  # bytes of a source that can be expected to stay in the processor's cache
+BATCH_BYTES = 2**26  # of tables; larger batches cost less Python, and hold more memory at once
+BATCHES_PER_THREAD = 16  # so that all threads finish at about the same time
+MEMORY_SHARE = 0.25  # the most that batches under way may take; results need the rest
 STUCK = "Your compiled code is still in a step. Press Ctrl-C again to stop without saving."
 
 
@@ -32,10 +36,16 @@ STUCK = "Your compiled code is still in a step. Press Ctrl-C again to stop witho
 class Pace:
     """How many steps fill a slice. The batches of a job share it, to find out once."""
 
-    quota: int = 1  # one step may take seconds
+    seconds: float  # that a slice should take
+    quota: int = 1  # at first, since one step may take seconds
+
+    @classmethod
+    def for_cpu(cls) -> Self:
+        return cls(SLICE)
 
     def adapt(self, steps: int, seconds: float) -> None:
-        self.quota = max(1, int(steps * min(MOST_GROWTH, SLICE / (seconds + 1e-9))))
+        growth = min(MOST_GROWTH, self.seconds / (seconds + 1e-9))
+        self.quota = max(1, int(steps * growth))
 
 
 class Batch:
@@ -44,78 +54,101 @@ class Batch:
     def __init__(
         self,
         job: RunConfig,
-        clock: NDArray[Any],
+        clock: AnyArray,
         curves: Curves,
         tick: Callable[[], None],
         pace: Pace,
     ) -> None:
-        self.job, self.clock, self.curves, self._tick = job, clock, curves, tick
+        self.job = job
+        self.clock = clock
+        self.curves = curves
         self.world = job.source.world(clock)
-        # A lone run gains less.
-        self.interleaves = job.source.size > CACHED * (1 if job.runs > 1 else 2)
-        self._build(spare=2 * self.world.room_for_pairs + 16)
+        self._tick = tick
         self._pace = pace
+        self._build(spare=2 * self.world.room_for_pairs + 16)
+
+    @property
+    def interleaves(self) -> bool:
+        """Whether the runs take turns and prefetch. A lone run gains less from that."""
+        threshold = CACHED if self.job.runs > 1 else 2 * CACHED
+        return self.job.source.size > threshold
 
     def _build(self, spare: int) -> None:
-        self.builder = AgentBuilder(self.job, self.world, self.clock, spare)
-        self.agent = self.job.method.build(self.builder)
+        job = self.job
+        self.builder = AgentBuilder(job, self.world, self.clock, spare)
+        self.agent = job.method.build(self.builder)
         self._runs = Runs(self.agent, self.world.compiled(), self.curves, self.clock)
-        job, ahead = (
-            self.job,
-            prefetcher(self.world.first, self.builder.tables) if self.interleaves else None,
-        )
-        self._plan = LoopSettings(
-            job.checkpoints, job.by_steps, job.episode_limit, job.discount, ahead
+        ahead = prefetcher(self.world.first, self.builder.tables) if self.interleaves else None
+        self._settings = LoopSettings(
+            checkpoints=job.checkpoints,
+            by_steps=job.by_steps,
+            episode_limit=job.episode_limit,
+            discount=job.discount,
+            prefetcher=ahead,
         )
 
     def compile(self) -> None:
-        drive(self._runs, self._plan, 0, 0, 0)
+        drive(self._runs, self._settings, 0, 0, 0)
+
+    def suitable_size(self, count: int, threads: int) -> int:
+        """Return how many runs like these to put in each batch, of so many in all."""
+        bytes_per_run = self.builder.bytes_per_run + 1  # never 0
+        share = count if threads == 1 else count // (BATCHES_PER_THREAD * threads)
+        size = max(1, min(BATCH_BYTES // bytes_per_run, share))
+        if self.interleaves:  # enough runs to take turns, if memory allows
+            room = int(MEMORY_SHARE * total_memory()) // (threads * bytes_per_run)
+            size = max(size, min(LANES, count // threads, room))
+        return size
 
     def advance(self, until: int, interrupt: Interrupt | None = None) -> bool:
         """Bring every run to checkpoint number ``until``. Return False if interrupted before that.
 
         The first run always gets a step, so that there is something to show.
         """
-        clock, method, run = self.clock, self.job.method, 0
+        clock = self.clock
         interrupt = interrupt or Interrupt()
+        run = 0
         while run < len(clock):
             if interrupt.requested and clock["steps"][0]:
                 return False
             quota = self._pace.quota
             began = time.perf_counter()
-            try:
-                run = self._drive(run, until, quota, interrupt)
-            except CallbackError:
-                raise self.world.failure() from None
-            if method.continuing and (clock["episodes"] > clock["cut"]).any():
-                name = type(method).__name__
-                raise InputError(
-                    f"{name} is for tasks that never end, and an episode of this one ended. Use QLearning.",
-                )
+            run = self._drive(run, until, quota, interrupt)
+            self._check_continuing()
             if run == len(clock):
                 pass
             elif clock["crowded"][run]:
                 self._grow(run)
-            elif clock["point"][run] == self.curves.returns.shape[1]:
-                coarsen(self.curves, clock, run)
             elif clock["steps"][run] == clock["pause"][run]:
-                clock["pause"][run] = method.plan(self.agent, self.builder, run)
+                clock["pause"][run] = self.job.method.plan(self.agent, self.builder, run)
             else:
                 self._pace.adapt(quota, time.perf_counter() - began)
             self._tick()
         return True
 
     def _drive(self, run: int, until: int, quota: int, interrupt: Interrupt) -> int:
-        one_slice = functools.partial(drive, self._runs, self._plan, run, until, quota)
-        if not self.job.may_never_return:
-            return one_slice()
+        """Take one slice of steps, and return the number of the run to go on from."""
 
         def while_waiting() -> None:
             self._tick()
             if interrupt.requested:
                 notice(STUCK)
 
-        return call_aside(one_slice, while_waiting)
+        one_slice = functools.partial(drive, self._runs, self._settings, run, until, quota)
+        try:
+            if self.job.may_never_return:
+                return call_aside(one_slice, while_waiting)
+            return one_slice()
+        except CallbackError:
+            raise self.world.failure() from None
+
+    def _check_continuing(self) -> None:
+        method = self.job.method
+        if method.continuing and (self.clock["episodes"] > self.clock["cut"]).any():
+            raise InputError(
+                f"{type(method).__name__} is for tasks that never end, and an episode of this one "
+                "ended. Use QLearning."
+            )
 
     def _grow(self, run: int) -> None:
         old = list(own_arrays(self.agent))
@@ -123,24 +156,21 @@ class Batch:
         self._build(2 * self.builder.spare)
         self._fill(old)
         self.clock["crowded"] = 0
-        # The new room has not been planned for.
         if self.job.method.plans and self.job.source.discovers:
+            # The new room has not been planned for.
             self.clock["pause"][run] = self.clock["steps"][run]
 
-    def _fill(self, numbers: Iterable[NDArray[Any]]) -> None:
-        for new, old in zip(own_arrays(self.agent), numbers, strict=True):
+    def _fill(self, arrays: Iterable[AnyArray]) -> None:
+        """Copy into the agent the arrays of an earlier one, whose sizes may differ."""
+        for new, old in zip(own_arrays(self.agent), arrays, strict=True):
             shared = tuple(map(slice, np.minimum(new.shape, old.shape)))
             new[shared] = old[shared]
 
     def state(self) -> BatchState:
-        return BatchState(
-            len(self.clock),
-            self.builder.spare,
-            tuple(own_arrays(self.agent)),
-            self.world.state(),
-        )
+        arrays = tuple(own_arrays(self.agent))
+        return BatchState(len(self.clock), self.builder.spare, arrays, self.world.state())
 
-    def restore(self, state: BatchState, clock: NDArray[Any]) -> None:
+    def restore(self, state: BatchState, clock: AnyArray) -> None:
         """Go back to where some runs stopped, or raise unless it is safe to go on from there."""
         with refusing_damage():
             self.world.restore(state.world)

@@ -4,41 +4,43 @@ import functools
 import math
 import re
 import secrets
-import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from tabrl._core.aliases import UserInput
 from tabrl._core.arrays import Integers, frozen
 from tabrl._core.validation import check_count, check_number
 from tabrl.errors import InputError
 from tabrl.learning.methods.base import Learner
-from tabrl.learning.sources.base import Source
-from tabrl.learning.sources.growing import OpenSource
-from tabrl.learning.sources.log import LogSource
-from tabrl.learning.sources.mdp import ModelSource
-from tabrl.learning.sources.simulator import Simulator
+from tabrl.learning.sources.base import ReplayedLog, Source
+from tabrl.learning.sources.dispatch import as_source
 from tabrl.learning.state import NEVER
-from tabrl.model.build.old_gym import refuse_old_gym
-from tabrl.model.log import Log
-from tabrl.model.mdp import MDP
 
-EPISODE_LIMIT = 10_000  # steps, or ten for each state of a larger model
+# The default limit on an episode's steps, and its growth with a large model. A higher one cuts
+# fewer honest episodes, and lets a policy that never ends waste more of the budget.
+EPISODE_LIMIT = 10_000
+EPISODE_STEPS_PER_STATE = 10
+
+# Default budgets, which trade the time of a first try for how much it learns.
 DEFAULT_STEPS = 300_000
-REPLAYED_STEPS, FEWEST_PASSES = 3_000_000, 10
+REPLAYED_STEPS = 3_000_000  # of a log
+FEWEST_PASSES = 10  # however long the log
 
 
 @dataclass(frozen=True)
 class RunConfig:
+    """What all the runs of a job share."""
+
     source: Source
     method: Learner
     discount: float
     by_steps: bool  # whether the checkpoints count steps, or episodes
     checkpoints: Integers
     episode_limit: int
-    policy: Any  # to learn about
-    behavior: Any  # that acts
+    policy: UserInput  # to learn about, or None
+    behavior: UserInput  # the policy that acts, or None
     seed: int
     runs: int = 1
 
@@ -54,183 +56,194 @@ class RunConfig:
     @property
     def may_never_return(self) -> bool:
         """Whether the driver runs only compiled code, some of which is the user's."""
-        is_foreign = self.source.compiles_user_code or self.method.compiles_user_code
-        return is_foreign and self.source.in_threads
+        has_user_code = self.source.compiles_user_code or self.method.compiles_user_code
+        return has_user_code and self.source.in_threads
 
     @functools.cached_property
     def method_name(self) -> str:
-        return re.sub(
-            r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", " ".join(repr(self.method).split())
-        )
+        """The method's ``repr`` on one line, with plain names for any functions in it."""
+        one_line = " ".join(repr(self.method).split())
+        return re.sub(r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", one_line)
 
     @property
-    def evaluated(self) -> Any:
-        """The policy whose values are learned, unless the method looks for one."""
-        if (
-            self.policy is None
-            and isinstance(self.source, LogSource)
-            and self.method.follows_behavior()
-        ):
-            return self.source.logging_policy
+    def evaluated(self) -> UserInput:
+        """The policy whose values are learned, or None if the method looks for one."""
+        replayed = self.source.replayed
+        if self.policy is None and replayed is not None and self.method.follows_behavior():
+            return replayed.logging_policy
         return self.policy
 
     @property
     def off_policy(self) -> bool:
         """Whether another policy acts than the one being learned about."""
-        if isinstance(self.source, LogSource):
-            return self.evaluated is not self.source.logging_policy
+        replayed = self.source.replayed
+        if replayed is not None:
+            return self.evaluated is not replayed.logging_policy
         return self.behavior is not None
 
 
-def as_source(given: Any, method: Learner, discount: float | None = None) -> Source:
-    anywhere = getattr(method, "exploring_starts", False)
-    if isinstance(given, MDP):
-        if given.horizon is not None and not method.continuing:
-            raise InputError(
-                f"This model has a horizon of {given.horizon:,} steps, which a learner cannot see "
-                "in its states. Solve it, or learn from its log.",
-            )
-        return ModelSource(given, anywhere=anywhere)
-    if anywhere:
-        raise InputError(
-            "Exploring starts need a model, which can start anywhere. Use an epsilon instead."
-        )
-    if isinstance(given, Log):
-        if discount is None or method.continuing:
-            return LogSource(given, None)
-        return LogSource(given, check_number("discount", discount, 0, 1))
-    if isinstance(given, Simulator):
-        from tabrl.learning.sources.compiled import SimulatorSource
-
-        return SimulatorSource(given)
-    gymnasium: Any = sys.modules.get("gymnasium")
-    if gymnasium and isinstance(given, gymnasium.Env | gymnasium.vector.VectorEnv):
-        from tabrl.learning.sources.gymnasium import LiveSource
-
-        return LiveSource(given)
-    refuse_old_gym(given)
-    if isinstance(given, dict):
-        raise InputError("Make a model of a table P first, with MDP.from_gymnasium(P, discount=…).")
-    raise InputError(
-        f"The source must be an MDP, a Log, a Simulator or an environment from gymnasium.make, not {given!r:.80}."
-    )
+class _Budget(NamedTuple):
+    size: int
+    by_steps: bool  # or else by episodes
+    episode_limit: int
 
 
 def make_config(
-    given: Any,
+    given: UserInput,
     method: Learner,
     *,
     episodes: float | None,
     steps: float | None = None,
     max_episode_steps: float | None,
     seed: int | None,
-    policy: Any,
+    policy: UserInput,
     discount: float | None,
-    behavior: Any = None,
+    behavior: UserInput = None,
     passes: float | None = None,
-    checkpoints: Any = 1,
+    checkpoints: UserInput = 1,
 ) -> RunConfig:
-    if isinstance(given, MDP) and discount is not None and discount != given.discount:
-        given = given.with_discount(discount)
-    source = as_source(given, method, discount)
-    if (
-        discount := 1 if method.continuing else source.discount if discount is None else discount
-    ) is None:
-        raise InputError(
-            "This source has no discount of its own. Pass discount=, such as 0.99, or 1 for none."
-        )
-    if (
-        policy is None
-        and not method.controls
-        and source.model is not None
-        and source.model.pairs.counts.max() == 1
-    ):
-        policy = "uniform"  # there is no choice to make
+    """Check the arguments of ``learn``, and fill in their defaults."""
+    anywhere = method.starts_anywhere()
+    source = as_source(given, discount, continuing=method.continuing, anywhere=anywhere)
+    discount = _discount(source, method, discount)
+
+    if policy is None and not method.controls and _offers_no_choice(source):
+        policy = "uniform"
     _check_pairing(source, method, policy, behavior)
-    if isinstance(source, OpenSource):
-        policy, behavior = (
-            None if each is None else source.policy(each) for each in (policy, behavior)
-        )
+    if policy is not None:
+        policy = source.policy(policy)
+    if behavior is not None:
+        behavior = source.policy(behavior)
     if policy is not None and behavior is not None:
         source.require_coverage(policy, behavior)
-    if isinstance(source, LogSource) and method.continuing and source.dead_ends.any():
-        state = source.log.states[source.log.next_state[source.dead_ends.argmax()]]
-        raise InputError(
-            f"The log enters {state!r} but never acts there, so it has no reward per step. Drop such rows."
-        )
 
-    if isinstance(source, LogSource):
+    if source.replayed is not None:
         if any(setting is not None for setting in (episodes, steps, max_episode_steps)):
             raise InputError(
                 "A log is replayed whole. Give passes=, or nothing to learn to convergence."
             )
-        log = source.log
-        passes = (
-            max(FEWEST_PASSES, math.ceil(REPLAYED_STEPS / len(log))) if passes is None else passes
-        )
-        steps = check_count("passes", passes, high=10**9) * len(log)
-        max_episode_steps = 1 if log.first_row is None else int(np.diff(log.first_row).max())
+        budget = _replay_budget(source.replayed, passes)
     elif passes is not None:
         raise InputError("passes= replays a log. For this source give episodes= or steps=.")
-    if episodes is not None and steps is not None:
-        raise InputError("Give episodes= or steps=, not both.")
-    by_steps = episodes is None
-    if episodes is None and steps is None:
-        steps = DEFAULT_STEPS
-    budget = check_count("steps", steps) if by_steps else check_count("episodes", episodes)
-    if max_episode_steps is None:
-        max_episode_steps = (
-            NEVER
-            if method.continuing and by_steps
-            else max(EPISODE_LIMIT, 10 * source.known_states)
-        )
+    else:
+        budget = _budget(source, method, episodes, steps, max_episode_steps)
+
+    if seed is None:
+        seed = secrets.randbits(32)
     return RunConfig(
         source=source,
         method=method,
-        discount=check_number("discount", discount, 0, 1),
-        by_steps=by_steps,
-        checkpoints=_checkpoints(checkpoints, budget),
-        episode_limit=check_count("max_episode_steps", max_episode_steps),
+        discount=discount,
+        by_steps=budget.by_steps,
+        checkpoints=_checkpoints(checkpoints, budget.size),
+        episode_limit=budget.episode_limit,
         policy=policy,
         behavior=behavior,
-        seed=secrets.randbits(32) if seed is None else check_count("seed", seed, 0, 2**128),
+        seed=check_count("seed", seed, 0, 2**128),
     )
 
 
-def _checkpoints(given: Any, budget: int) -> Integers:
-    """Return rising counts that end at the budget, from such a list or from how many to space evenly."""
+def _discount(source: Source, method: Learner, given: float | None) -> float:
+    if method.continuing:
+        return 1.0
+    discount = source.discount if given is None else given
+    if discount is None:
+        raise InputError(
+            "This source has no discount of its own. Pass discount=, such as 0.99, or 1 for none."
+        )
+    return check_number("discount", discount, 0, 1)
+
+
+def _offers_no_choice(source: Source) -> bool:
+    return source.model is not None and source.model.pairs.counts.max() == 1
+
+
+def _budget(
+    source: Source,
+    method: Learner,
+    episodes: float | None,
+    steps: float | None,
+    max_episode_steps: float | None,
+) -> _Budget:
+    if episodes is not None and steps is not None:
+        raise InputError("Give episodes= or steps=, not both.")
+    by_steps = episodes is None
+    if not by_steps:
+        size = check_count("episodes", episodes)
+    elif steps is not None:
+        size = check_count("steps", steps)
+    else:
+        size = DEFAULT_STEPS
+
+    if max_episode_steps is not None:
+        episode_limit = check_count("max_episode_steps", max_episode_steps)
+    elif method.continuing and by_steps:
+        episode_limit = NEVER
+    else:
+        episode_limit = max(EPISODE_LIMIT, EPISODE_STEPS_PER_STATE * source.known_states)
+    return _Budget(size, by_steps, episode_limit)
+
+
+def _replay_budget(replayed: ReplayedLog, passes: float | None) -> _Budget:
+    log = replayed.log
+    if passes is None:
+        passes = max(FEWEST_PASSES, math.ceil(REPLAYED_STEPS / len(log)))
+    steps = check_count("passes", passes, high=10**9) * len(log)
+    longest_episode = 1 if log.first_row is None else int(np.diff(log.first_row).max())
+    return _Budget(check_count("steps", steps), by_steps=True, episode_limit=longest_episode)
+
+
+def _checkpoints(given: UserInput, budget: int) -> Integers:
+    """Return rising counts that end at the budget, from a list or from how many to space evenly."""
     if np.ndim(given) == 0:
         count = min(check_count("checkpoints", given, high=10**6), budget)
         return frozen(np.array([budget * k // count for k in range(1, count + 1)], np.int64))
-    return frozen(
-        np.unique([*(check_count("Each checkpoint", each, high=budget) for each in given), budget])
-    )
+    listed = [check_count("Each checkpoint", each, high=budget) for each in given]
+    return frozen(np.unique([*listed, budget]))
 
 
-def _check_pairing(source: Source, method: Learner, policy: Any, behavior: Any) -> None:
+def _check_pairing(source: Source, method: Learner, policy: object, behavior: object) -> None:
     """Refuse what makes no sense, and say why."""
-    name, is_log = type(method).__name__, isinstance(source, LogSource)
+    name = type(method).__name__
     if policy is not None and not method.evaluates:
-        hint = " To have a policy of yours do the acting, pass it as behavior=." * (
-            method.off_policy and not is_log
-        )
-        raise InputError(
-            f"{name} looks for a policy, so it takes no policy=. TD and Sarsa evaluate one.{hint}"
-        )
-    if policy is None and not method.controls and not is_log:
+        message = f"{name} looks for a policy, so it takes no policy=. TD and Sarsa evaluate one."
+        if method.off_policy and source.replayed is None:
+            message += " To have a policy of yours do the acting, pass it as behavior=."
+        raise InputError(message)
+    if source.replayed is not None:
+        _check_replaying(source.replayed, method, policy, behavior)
+    elif policy is None and not method.controls:
         raise InputError(
             f'{name} learns the values of a given policy. Pass policy=, such as "uniform".'
         )
-    if behavior is not None and is_log:
+    elif behavior is not None and not method.off_policy:
+        raise _on_policy_only(name, "behavior=")
+
+
+def _check_replaying(
+    replayed: ReplayedLog, method: Learner, policy: object, behavior: object
+) -> None:
+    name = type(method).__name__
+    log = replayed.log
+    if behavior is not None:
         raise InputError("A log has made its own choices, so it takes no behavior=.")
-    if not method.off_policy and (
-        behavior is not None or (is_log and (policy is not None or not method.evaluates))
-    ):
-        raise InputError(
-            f"{name} learns only about the policy that acts, and here {'the log' if is_log else 'behavior='} decides "
-            "that. Use an off-policy method, such as QLearning, ExpectedSarsa, TD or OffPolicyMonteCarlo."
-        )
-    if isinstance(source, LogSource) and method.multi_step and source.log.first_row is None:
+    evaluates_logging_policy = policy is None and method.evaluates
+    if not (method.off_policy or evaluates_logging_policy):
+        raise _on_policy_only(name, "the log")
+    if method.multi_step and log.first_row is None:
         raise InputError(
             f"{name} needs whole episodes, and this log has no episode column. Use TD or QLearning."
         )
+    if method.continuing and replayed.dead_ends.any():
+        state = log.states[log.next_state[replayed.dead_ends.argmax()]]
+        raise InputError(
+            f"The log enters {state!r} but never acts there, so it has no reward per step. Drop "
+            "such rows."
+        )
+
+
+def _on_policy_only(name: str, actor: str) -> InputError:
+    return InputError(
+        f"{name} learns only about the policy that acts, and here {actor} decides that. Use an "
+        "off-policy method, such as QLearning, ExpectedSarsa, TD or OffPolicyMonteCarlo."
+    )

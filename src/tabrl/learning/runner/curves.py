@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl._core.arrays import AnyArray, Floats
+from tabrl._core.arrays import AnyArray, Floats, Integers
+from tabrl._core.blocks import LARGE, in_blocks
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
 from tabrl.learning.state import Record
@@ -55,39 +56,62 @@ class Curves(NamedTuple):
         totals[2] = clock.reward + clock.earned
         clock.checkpoint += 1
 
+    def coarsen(self, clock: Record) -> None:
+        """Make room in full curves, by merging their points two by two."""
+        half = U(clock.point) >> U(1)
+        for point in range(half):
+            even = U(2) * point
+            odd = even + U(1)
+            # All four are read before any is written, so that they wait for memory together.
+            returns = self.returns[even] + self.returns[odd]
+            lengths = self.lengths[even] + self.lengths[odd]
+            self.returns[point] = returns
+            self.lengths[point] = lengths
+        for point in range(half, U(clock.point)):
+            self.returns[point] = 0.0
+            self.lengths[point] = 0.0
+        clock.point = half
+        clock.width *= 2
 
-def coarsen(curves: Curves, clock: AnyArray, run: int) -> None:
-    """Make room in a run's full curves, by merging their points two by two."""
-    half = clock["point"][run] // 2
-    clock["point"][run] = half
-    clock["width"][run] *= 2
-    for sums in (curves.returns[run], curves.lengths[run]):
-        sums[:half] = sums[::2] + sums[1::2]
-        sums[half:] = 0
 
+def means(sums: Floats, clocks: AnyArray, factor: float = 1.0, *, spent: bool = False) -> Floats:
+    """Turn (runs, points) sums into means, times a factor, at the width of the coarsest run.
 
-def means(sums: Floats, clocks: AnyArray, factor: float = 1.0) -> Floats:
-    """Turn (runs, points) sums into means, times a factor, at the width of the coarsest run."""
+    Past its last episode a run has NaN. Large sums that are ``spent`` are overwritten.
+    """
     episodes = clocks["episodes"]
     widths = clocks["width"]
     width = int(widths.max())
     points = -(-int(episodes.max()) // width)
-    scale = factor / width
-    result = sums[:, :points] * scale
+    in_place = spent and sums.nbytes > LARGE
+    result = sums[:, :points] if in_place else np.empty((len(sums), points))
 
-    # A finer run has its points merged.
-    for run in np.flatnonzero(widths < width):
-        starts = np.arange(0, sums.shape[1], width // widths[run])
-        merged = np.add.reduceat(sums[run], starts)[:points]
-        result[run, : len(merged)] = merged * scale
+    def convert(runs: slice) -> None:
+        _merge_points(sums[runs], width // widths[runs], factor / width, out=result[runs])
+        _mend_ends(result[runs], episodes[runs], width)
 
-    # A run's last point may hold fewer episodes than the others.
+    in_blocks(convert, sums)
+    return result
+
+
+def _merge_points(sums: Floats, counts: Integers, scale: float, out: Floats) -> None:
+    """Add up so many of each run's points at a time, and scale them. ``out`` may be ``sums``."""
+    points = out.shape[1]
+    np.multiply(sums[:, :points], scale, out=out, where=(counts == 1)[:, None])
+    for count in np.unique(counts[counts > 1]):
+        finer = np.flatnonzero(counts == count)
+        starts = np.arange(0, sums.shape[1], count)
+        merged = np.add.reduceat(sums[finer], starts, axis=1)[:, :points]
+        out[finer, : merged.shape[1]] = merged * scale  # any others are past the last episode
+
+
+def _mend_ends(means: Floats, episodes: Integers, width: int) -> None:
+    """Correct each run's last point for having fewer episodes, and put NaN in those after it."""
     full_points, left_over = np.divmod(episodes, width)
     short = np.flatnonzero(left_over)
-    result[short, full_points[short]] *= width / left_over[short]
+    means[short, full_points[short]] *= width / left_over[short]
 
-    # Past its last episode a run has NaN.
-    shared_points = -(-int(episodes.min()) // width)
-    first_episode = np.arange(shared_points, points) * width
-    np.putmask(result[:, shared_points:], first_episode >= episodes[:, None], np.nan)
-    return result
+    used = full_points + (left_over > 0)
+    shared = used.min()
+    is_unused = np.arange(shared, means.shape[1]) >= used[:, None]
+    np.copyto(means[:, shared:], np.nan, where=is_unused)

@@ -1,6 +1,9 @@
-"""The one loop that runs every rule on every source. It returns often, and resumes from the runs' clocks."""
+"""The one loop that runs every rule on every source.
 
-from typing import Any, NamedTuple
+It returns often, and resumes from the runs' clocks.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,16 +12,20 @@ from tabrl._jit.decorators import inline
 from tabrl._jit.intrinsics import of_run
 from tabrl._jit.kernel import kernel
 from tabrl._jit.primitives import U
-from tabrl.learning.methods.base import StoppingRule
+from tabrl.learning.methods.base import Agent
+from tabrl.learning.protocols import Environment, StoppingRule
 from tabrl.learning.rng import Random
 from tabrl.learning.runner.curves import Curves
-from tabrl.learning.runner.prefetch import Prefetcher
+from tabrl.learning.runner.prefetch import Prefetchable, Prefetcher
 from tabrl.learning.state import NEVER, Record
 from tabrl.learning.transition import Step
 
-LANES = 16  # runs that take turns, on a source too large for the processor's cache
-# The reward, the state entered, and whether the episode ended or was cut.
-Outcome = tuple[float, int, bool, bool]
+# Runs that take turns, on a source too large for the processor's cache. More of them overlap more
+# waits for memory, and need more of the cache themselves.
+LANES = 16
+
+# The reward, the state entered, and whether the episode terminated or was truncated.
+type Outcome = tuple[float, int, bool, bool]
 
 
 class LoopSettings(NamedTuple):
@@ -30,101 +37,130 @@ class LoopSettings(NamedTuple):
 
 
 class Runs(NamedTuple):
-    """A batch of runs."""
+    """A batch of runs or, after ``of_run``, one of them."""
 
-    agent: Any
-    source: Any
+    agent: Agent
+    source: Environment
     curves: Curves
-    clock: Any  # an array of clocks or, after `of_run`, one record
+    clock: Record  # for a batch, an array of them
 
 
 @kernel(_nrt=False)
-def drive(runs: Runs, plan: LoopSettings, begin: int, until: int, quota: int) -> int:
+def drive(runs: Runs, settings: LoopSettings, begin: int, until: int, quota: int) -> int:
     """Advance each run from ``begin`` to checkpoint ``until``.
 
-    Return early, with the number of the run to go on from, after ``quota`` steps or when a run needs Python: to grow
-    a table, to coarsen its curves, or to plan.
+    Return early, with the number of the run to go on from, after ``quota`` steps or when a run
+    needs Python: to grow a table, or to plan.
     """
-    lanes = 1 if plan.prefetcher is None else LANES
-    for low in range(begin - begin % lanes, len(runs.clock), lanes):
-        group, busy = range(U(low), U(min(low + lanes, len(runs.clock)))), lanes
+    count = len(runs.clock)
+    lanes = 1 if settings.prefetcher is None else LANES
+    for first in range(begin - begin % lanes, count, lanes):
+        group = range(U(first), U(min(first + lanes, count)))
+        busy = True
         while busy:
-            busy = 0
+            busy = False
             for number in group:
-                clock, curves = runs.clock[number], of_run(runs.curves, number)
-                if set_stops(clock, curves, plan, until, quota // lanes + 1):
-                    if (
-                        quota <= 0
-                        or clock.crowded
-                        or clock.steps == clock.pause
-                        or curves.is_full(clock)
-                    ):
+                clock = runs.clock[number]
+                curves = of_run(runs.curves, number)
+                if set_stops(clock, curves, settings, until, quota // lanes + 1):
+                    if quota <= 0 or clock.crowded or clock.steps == clock.pause:
                         return np.int64(number)  # type: ignore[return-value]
-                    busy += 1
+                    busy = True
             if busy:
-                quota -= advance(runs, group, plan, plan.prefetcher)
-    return len(runs.clock)
+                quota -= advance(runs, group, settings, settings.prefetcher)
+    return count
 
 
 @inline
 def set_stops(
-    clock: Record, curves: Curves, plan: LoopSettings, until: int, most_steps: int
+    clock: Record, curves: Curves, settings: LoopSettings, until: int, most_steps: int
 ) -> bool:
-    """Record a checkpoint that the run has reached, and say where it next stops. Return whether it goes on at all."""
-    done = clock.steps if plan.by_steps else clock.episodes
-    if clock.checkpoint <= until and done == plan.checkpoints[clock.checkpoint]:
+    """Deal with what stopped a run, and set its next stop. Return whether it goes on at all."""
+    done = clock.steps if settings.by_steps else clock.episodes
+    if clock.checkpoint <= until and done == settings.checkpoints[clock.checkpoint]:
         curves.add_checkpoint(clock)
     if clock.checkpoint > until:
         clock.stop_steps = 0
         return False
-    due = plan.checkpoints[clock.checkpoint]
-    clock.stop_steps = min(clock.steps + most_steps, clock.pause, due if plan.by_steps else NEVER)
-    clock.stop_episodes = NEVER if plan.by_steps else due
+    if curves.is_full(clock):
+        curves.coarsen(clock)
+
+    due = settings.checkpoints[clock.checkpoint]
+    due_steps = due if settings.by_steps else NEVER
+    clock.stop_steps = min(clock.steps + most_steps, clock.pause, due_steps)
+    clock.stop_episodes = NEVER if settings.by_steps else due
     return True
 
 
 @inline
-def advance(runs: Runs, group: range, plan: LoopSettings, prefetcher: Prefetcher | None) -> int:
-    """Step some runs until their clocks say stop, and return the steps taken."""
-    if prefetcher is None:
-        run = of_run(runs, group.start)
-        clock = run.clock
-        state, pair, before = clock.state, clock.pair, clock.steps
-        while clock.steps < clock.stop_steps:
-            state, pair = act(run, state, pair)
-            state, pair = update(run, plan, state, pair, run.source.take(pair, Random(clock)))
-        clock.state, clock.pair = state, pair
-        return clock.steps - before
+def advance(runs: Runs, group: range, settings: LoopSettings, prefetcher: Prefetcher | None) -> int:
+    """Step some runs until their clocks say stop, and return the steps taken.
 
-    # Each stage is taken in all runs before the next, so that they wait for memory at the same time.
-    taken, before = 0, -1
+    Numba compiles out a test for None only on an argument, so the prefetcher is passed apart.
+    """
+    if prefetcher is None:
+        return advance_alone(of_run(runs, group.start), settings)
+    return advance_in_turns(runs, group, settings, prefetcher)
+
+
+@inline
+def advance_alone(run: Runs, settings: LoopSettings) -> int:
+    clock = run.clock
+    before = clock.steps
+    # Locals stay in registers, and fields of the clock do not.
+    state = clock.state
+    pair = clock.pair
+    while clock.steps < clock.stop_steps:
+        state, pair = take_step(run, settings, state, pair)
+    clock.state = state
+    clock.pair = pair
+    return clock.steps - before
+
+
+@inline
+def advance_in_turns(
+    runs: Runs, group: range, settings: LoopSettings, prefetcher: Prefetcher
+) -> int:
+    """Take each stage of a step in all runs before the next, so they wait for memory together."""
+    source: Prefetchable = runs.source  # type: ignore[assignment]  # as it has declared a size
+    taken = 0
+    before = -1
     while taken > before:
         before = taken
         for number in group:
-            c = runs.clock[number]
-            if c.steps < c.stop_steps:
-                c.state, c.pair = act(of_run(runs, number), c.state, c.pair)
-                prefetcher.of_pair(runs.source, number, c.pair)
+            clock = runs.clock[number]
+            if clock.steps < clock.stop_steps:
+                clock.state, clock.pair = act(of_run(runs, number), clock.state, clock.pair)
+                prefetcher.of_pair(source, number, clock.pair)
         for number in group:
-            c = runs.clock[number]
-            if c.steps < c.stop_steps:
-                c.paid, c.arrival, c.terminated, c.truncated = of_run(runs.source, number).take(
-                    c.pair, Random(c)
-                )
-                prefetcher.of_state(number, c.arrival)
+            clock = runs.clock[number]
+            if clock.steps < clock.stop_steps:
+                outcome = of_run(runs.source, number).take(clock.pair, Random(clock))
+                clock.paid, clock.arrival, clock.terminated, clock.truncated = outcome
+                prefetcher.of_state(number, clock.arrival)
                 if len(group) == 1:
-                    prefetcher.of_all_pairs(runs.source, number, c.arrival)
+                    prefetcher.of_all_pairs(source, number, clock.arrival)
         for number in group:
-            c = runs.clock[number]
-            if c.steps < c.stop_steps:
-                outcome, taken = (c.paid, c.arrival, c.terminated, c.truncated), taken + 1
-                c.state, c.pair = update(of_run(runs, number), plan, c.state, c.pair, outcome)
+            clock = runs.clock[number]
+            if clock.steps < clock.stop_steps:
+                run = of_run(runs, number)
+                kept = clock.paid, clock.arrival, clock.terminated, clock.truncated
+                clock.state, clock.pair = update(run, settings, clock.state, clock.pair, kept)
+                taken += 1
     return taken
 
 
 @inline
+def take_step(run: Runs, settings: LoopSettings, state: int, pair: int) -> tuple[int, int]:
+    """Act, see the outcome, and learn from it. Return what ``update`` does."""
+    state, pair = act(run, state, pair)
+    outcome = run.source.take(pair, Random(run.clock))
+    return update(run, settings, state, pair, outcome)
+
+
+@inline
 def act(run: Runs, state: int, pair: int) -> tuple[int, int]:
-    """Return the state and the pair to take in it, at the start of an episode if the last is over."""
+    """Return the state and the pair to take in it, in a new episode if the last is over."""
     agent, source, _, clock = run
     if clock.time == 0:
         state = source.begin_episode(Random(clock))
@@ -135,30 +171,59 @@ def act(run: Runs, state: int, pair: int) -> tuple[int, int]:
 
 @inline
 def update(
-    run: Runs, plan: LoopSettings, state: int, pair: int, outcome: Outcome
+    run: Runs, settings: LoopSettings, state: int, pair: int, outcome: Outcome
 ) -> tuple[int, int]:
-    """Give the rule its step and keep count. Return the next state and, for a rule that looks ahead, its pair."""
-    (agent, _, curves, clock), (reward, arrival, terminated, cut) = run, outcome
-    rng, time = Random(clock), clock.time
-    last, discount = (
-        terminated | cut | (time + 1 == plan.episode_limit),
-        0.0 if terminated else plan.discount,
-    )
+    """Give the rule its step. Return the next state and, for a rule that looks ahead, its pair."""
+    agent, _, curves, clock = run
+    reward, arrival, terminated, truncated = outcome
+    rng = Random(clock)
+    time = clock.time
+
+    at_step_limit = time + 1 == settings.episode_limit
+    last = terminated | truncated | at_step_limit  # `|` needs no branch, unlike `or`
     last |= gives_up(agent.stopping_rule, state, time)
-    next_state, next_pair = state if terminated else arrival, pair
+
+    # A terminal state has no table entry, so the rule gets the current state and a discount of 0.
+    discount = 0.0 if terminated else settings.discount
+    next_state = state if terminated else arrival
+    next_pair = pair
     if agent.looks_ahead is not None and not terminated:
         next_pair = agent.behavior.choose(agent.table, next_state, rng)
-    transition = state, pair, reward, discount, next_state, next_pair, arrival
-    agent.rule.update(Step(*transition, terminated, last, time, clock.episodes, rng))
 
-    clock.steps, clock.time, clock.earned = clock.steps + 1, time + 1, clock.earned + reward
+    step = Step(
+        state=state,
+        pair=pair,
+        reward=reward,
+        discount=discount,
+        next_state=next_state,
+        next_pair=next_pair,
+        arrival=arrival,
+        terminated=terminated,
+        last=last,
+        time=time,
+        episode=clock.episodes,
+        rng=rng,
+    )
+    agent.rule.update(step)
+
+    clock.steps += 1
+    clock.time = time + 1
+    clock.earned += reward
     if last:
-        curves.add_episode(clock)
-        clock.episodes, clock.cut = clock.episodes + 1, clock.cut + (not terminated)
-        clock.reward, clock.earned, clock.time = clock.reward + clock.earned, 0.0, 0
-        if clock.episodes == clock.stop_episodes:
-            clock.stop_steps = 0
+        finish_episode(clock, curves, terminated)
     return arrival, next_pair
+
+
+@inline
+def finish_episode(clock: Record, curves: Curves, terminated: bool) -> None:
+    curves.add_episode(clock)
+    clock.episodes += 1
+    clock.cut += not terminated
+    clock.reward += clock.earned
+    clock.earned = 0.0
+    clock.time = 0
+    if clock.episodes == clock.stop_episodes:
+        clock.stop_steps = 0
 
 
 @inline

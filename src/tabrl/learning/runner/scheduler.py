@@ -3,17 +3,16 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tabrl._core.arrays import frozen
+from tabrl._core.arrays import AnyArray, frozen
 from tabrl._core.progress import progress
-from tabrl._core.resources import check_memory, thread_count, total_memory
+from tabrl._core.resources import check_memory, thread_count
 from tabrl._core.validation import check_count
 from tabrl.errors import InputError
 from tabrl.learning.rng import stream_starts
@@ -21,13 +20,13 @@ from tabrl.learning.runner.batch import Batch, Pace
 from tabrl.learning.runner.checkpoint import BatchState, ResumeState
 from tabrl.learning.runner.config import RunConfig
 from tabrl.learning.runner.curves import Curves, points_per_run
-from tabrl.learning.runner.driver import LANES
 from tabrl.learning.runner.integrity import check_bookmark, refusing_damage
 from tabrl.learning.runner.interruption import cancellation
 from tabrl.learning.runner.resuming import identity
 from tabrl.learning.state import NEVER, RUN_STATE
 
-BATCH_BYTES = 2**26
+RESULT_BYTES_PER_PAIR = 24  # a value in its batch and in the result, and a weight of the policy
+REPORT_INTERVAL = 0.1  # seconds between updates of the progress bar
 SMALL_JOB = 20_000  # steps or episodes in all, below which threads cost more than they save
 
 
@@ -50,7 +49,9 @@ class RunScheduler:
         earlier: ResumeState | None = None,
     ) -> None:
         """``last`` becomes the number of the checkpoint at ``stop``."""
-        stop = check_count("stop_after", job.budget if stop is None else stop, high=job.budget)
+        if stop is None:
+            stop = job.budget
+        stop = check_count("stop_after", stop, high=job.budget)
         checkpoints = job.checkpoints
         if earlier is not None:
             with refusing_damage():
@@ -64,11 +65,13 @@ class RunScheduler:
         self.runs = runs
         self.last = int(checkpoints.searchsorted(stop))
         self._earlier = earlier
-        self._pace = Pace()
+        self._pace = Pace.for_cpu()
 
         count = len(runs)
         self._points = points_per_run(count, job.budget)
-        size = count * (32 * self._points + 24 * len(checkpoints) + RUN_STATE.itemsize)
+        # Two curves and the result's copies of them, and three totals at each checkpoint.
+        numbers = 4 * self._points + 3 * len(checkpoints)
+        size = count * (8 * numbers + RUN_STATE.itemsize)
         remedy = "Use fewer runs, or tabrl.compare, which works in parts."
         check_memory(size, f"The curves of {count:,} runs", remedy)
         self.clock = self._new_clocks(runs)
@@ -80,7 +83,7 @@ class RunScheduler:
         if earlier is not None:
             self._take_over(earlier)
 
-    def _new_clocks(self, runs: range) -> NDArray[Any]:
+    def _new_clocks(self, runs: range) -> AnyArray:
         job = self.job
         clock = np.zeros(len(runs), RUN_STATE)
         clock["bits"] = stream_starts(job.seed, runs)
@@ -115,15 +118,18 @@ class RunScheduler:
     def batch(self, share: Share) -> Batch:
         """Build a batch, and bring it to where it stopped."""
         rows = share.rows
-        curves = Curves(*(array[rows] for array in self.curves))
         if self._earlier is not None:  # a world takes its seed from a clock that has not started
             self.clock[rows] = self._new_clocks(self.runs[rows])
-        batch = Batch(self.job, self.clock[rows], curves, share.tick, self._pace)
+        batch = self._new_batch(rows, share.tick)
         if self.job.may_never_return and rows.start == 0:
             batch.compile()  # here, so that no thread is left behind in the compiler
         if self._earlier is not None and share.earlier.arrays:
             batch.restore(share.earlier, self._earlier.clock[rows])
         return batch
+
+    def _new_batch(self, rows: slice, tick: Callable[[], None]) -> Batch:
+        curves = Curves(*(array[rows] for array in self.curves))
+        return Batch(self.job, self.clock[rows], curves, tick, self._pace)
 
     def run[T](
         self,
@@ -154,17 +160,15 @@ class RunScheduler:
         with progress(description) as report, job.method.compiling():
             states = self._states(threads)
             edges = pairwise(accumulate((state.runs for state in states), initial=0))
-            shares = [Share(slice(*ends), state, tick) for ends, state in zip(edges, states)]
+            shares = [
+                Share(slice(start, end), state, tick) for (start, end), state in zip(edges, states)
+            ]
             if threads == 1:
                 return list(map(work, shares))
             with ThreadPoolExecutor(threads) as pool:
                 try:
                     futures = [pool.submit(work, share) for share in shares]
-                    while (state := wait(futures, 0.1, FIRST_EXCEPTION)).not_done:
-                        for future in state.done:
-                            future.result()
-                        report(done.mean() / job.budget)
-                    return [future.result() for future in futures]
+                    return _results(futures, lambda: report(done.mean() / job.budget))
                 finally:
                     over.set()
                     pool.shutdown(cancel_futures=True)
@@ -174,25 +178,29 @@ class RunScheduler:
         if self._earlier is not None:
             return self._earlier.batches
         count = len(self.clock)
-        size = 1 if count == 1 or self.job.source.discovers else self._batch_size(threads)
+        size = 1  # a run that numbers its own states needs its own batch
+        if count > 1 and not self.job.source.discovers:
+            size = self._batch_size(threads)
         return [BatchState(min(size, count - first)) for first in range(0, count, size)]
 
     def _batch_size(self, threads: int) -> int:
         count = len(self.clock)
         probe = self.batch(Share(slice(0), BatchState(0), lambda: None))
-        check_memory(
-            count * 24 * probe.builder.pairs,
-            f"The tables of {count:,} runs",
-            "Use fewer runs.",
-        )
+        result_bytes = count * RESULT_BYTES_PER_PAIR * probe.builder.pairs
+        check_memory(result_bytes, f"The tables of {count:,} runs", "Use fewer runs.")
         probe.compile()  # here rather than in a thread, where Ctrl-C could not stop it
-        fit = BATCH_BYTES // (probe.builder.bytes_per_run + 1)
-        share = count if threads == 1 else count // (16 * threads)
-        size = max(1, min(fit, share))
-        if probe.interleaves:  # enough runs to take turns, if memory allows
-            room = total_memory() // (4 * threads * probe.builder.bytes_per_run)
-            size = max(size, min(LANES, count // threads, room))
-        return size
+        return probe.suitable_size(count, threads)
+
+
+def _results[T](futures: Sequence[Future[T]], while_waiting: Callable[[], None]) -> list[T]:
+    """Wait for all the results, or raise as soon as any fails."""
+    while True:
+        finished, unfinished = wait(futures, REPORT_INTERVAL, FIRST_EXCEPTION)
+        if not unfinished:
+            return [future.result() for future in futures]
+        for future in finished:
+            future.result()
+        while_waiting()
 
 
 def _check_goes_further(earlier: ResumeState, done: int, stop: int) -> None:

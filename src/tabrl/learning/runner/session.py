@@ -14,9 +14,8 @@ from tabrl.learning.runner.checkpoint import BatchState, FinishedBatch
 from tabrl.learning.runner.curves import Curves
 from tabrl.learning.runner.interruption import Interrupt
 from tabrl.learning.runner.scheduler import RunScheduler, Share
-from tabrl.learning.sources.base import KnownWorld
 
-Watch = Callable[[int, Learned], None]
+type Watch = Callable[[int, Learned], None]
 
 
 class BatchOutcome(NamedTuple):
@@ -37,17 +36,19 @@ class Session:
 
     def run(self, threads: int | None) -> Learned:
         scheduler = self.scheduler
-        results = scheduler.map(self._work, threads, "Learning")
-        readings, count = self._comparable(results)
+        outcomes = scheduler.map(self._work, threads, "Learning")
+        readings, count = self._comparable(outcomes)
+        # Nothing will step these runs again, so the result may take over their arrays.
         spent = not (self.resumable or self.interrupt.requested)
         curves = Curves(*(array[:count] for array in scheduler.curves))
-        course = course_of(scheduler.job, scheduler.clock[:count], curves, with_curves=True)
+        clock = scheduler.clock[:count]
+        course = course_of(scheduler.job, clock, curves, with_curves=True, spent=spent)
         runs = count if self.has_axis_of_runs else None
         result = assemble(scheduler.job, readings, course, runs, scheduler.runs.start, spent=spent)
-        interrupted = self.interrupt.requested
+        interrupted = self.interrupt.requested  # which may have changed meanwhile
         if not (self.resumable or interrupted):
             return result
-        states = [each.state or self._finished(each) for each in results]
+        states = [each.state or self._finished(each) for each in outcomes]
         return replace(result, bookmark=scheduler.bookmark(states, interrupted=interrupted))
 
     def _work(self, share: Share) -> BatchOutcome:
@@ -57,14 +58,18 @@ class Session:
             return BatchOutcome(earlier.runs, self._reading_of(earlier.finished), earlier)
         if self.interrupt.requested and not is_first:
             return BatchOutcome(earlier.runs, None, earlier)
-        batch = self.scheduler.batch(share)
+        return self._run_batch(self.scheduler.batch(share), share.rows)
+
+    def _run_batch(self, batch: Batch, rows: slice) -> BatchOutcome:
         reading = None
         if self.watch is not None:
-            reading = self._watched(batch, share.rows, self.watch)
-        if reading is None and not batch.advance(self.scheduler.last, self.interrupt):
-            return BatchOutcome(earlier.runs, read(batch) if is_first else None, batch.state())
-        state = batch.state() if self.resumable else None
-        return BatchOutcome(earlier.runs, reading or read(batch), state)
+            reading = self._watched(batch, rows, self.watch)
+        reached_end = reading is not None or batch.advance(self.scheduler.last, self.interrupt)
+        if reading is None and (reached_end or rows.start == 0):
+            reading = read(batch)
+        may_go_on = self.resumable or not reached_end
+        state = batch.state() if may_go_on else None
+        return BatchOutcome(len(batch.clock), reading, state)
 
     def _watched(self, batch: Batch, rows: slice, watch: Watch) -> BatchResult | None:
         """Show a batch at each checkpoint that all its runs pass. Return the last one's reading."""
@@ -86,37 +91,37 @@ class Session:
                 self.interrupt.requested = True
         return reading
 
-    def _comparable(self, results: Sequence[BatchOutcome]) -> tuple[list[BatchResult], int]:
+    def _comparable(self, outcomes: Sequence[BatchOutcome]) -> tuple[list[BatchResult], int]:
         """Return the readings of the first runs, as many as got equally far, and their number.
 
         Statistics over runs that had different budgets would mean nothing.
         """
         done = self.scheduler.clock[self.scheduler.job.unit]
-        level = int(np.append(done != done[0], True).argmax())
+        differs = np.append(done != done[0], True)
+        equally_far = int(differs.argmax())
         readings = []
         count = 0
-        for runs, reading, _ in results:
-            wanted = min(runs, level - count)
+        for runs, reading, _ in outcomes:
+            wanted = min(runs, equally_far - count)
             if reading is None or wanted == 0:
                 break
             readings.append(BatchResult(reading.pairs, reading.estimates.first(wanted)))
             count += wanted
         return readings, count
 
-    def _finished(self, result: BatchOutcome) -> BatchState:
-        assert result.reading is not None
-        pairs, estimates, _ = result.reading
+    def _finished(self, outcome: BatchOutcome) -> BatchState:
+        assert outcome.reading is not None
+        pairs, estimates, _ = outcome.reading
         finished = FinishedBatch(estimates)
         if self.scheduler.job.source.discovers:
             layout = replace(pairs, states=Labels(range(len(pairs.states))))
             finished = FinishedBatch(estimates, layout, tuple(pairs.states))
-        return BatchState(result.runs, finished=finished)
+        return BatchState(outcome.runs, finished=finished)
 
     def _reading_of(self, finished: FinishedBatch) -> BatchResult:
-        source = self.scheduler.job.source
-        if isinstance(source, KnownWorld):
-            return BatchResult(source.pairs(), finished.estimates)
+        shared = self.scheduler.job.source.shared_instance
+        if shared is not None:
+            return BatchResult(shared.pairs(), finished.estimates)
         assert finished.layout is not None
-        return BatchResult(
-            replace(finished.layout, states=Labels(finished.labels)), finished.estimates
-        )
+        pairs = replace(finished.layout, states=Labels(finished.labels))
+        return BatchResult(pairs, finished.estimates)

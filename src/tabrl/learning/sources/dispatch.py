@@ -1,0 +1,65 @@
+"""From what the user gave to the source that suits it."""
+
+import sys
+
+from tabrl._core.aliases import UserInput
+from tabrl._core.validation import check_number
+from tabrl.errors import InputError
+from tabrl.learning.sources.base import Source
+from tabrl.learning.sources.log import LogSource
+from tabrl.learning.sources.mdp import ModelSource
+from tabrl.learning.sources.simulator import Simulator
+from tabrl.model.build.old_gym import refuse_old_gym
+from tabrl.model.log import Log
+from tabrl.model.mdp import MDP
+
+
+def as_source(
+    given: UserInput, discount: float | None, *, continuing: bool, anywhere: bool
+) -> Source:
+    """Return the source for a model, a log, a simulator or an environment.
+
+    Args:
+        given: What the user gave.
+        discount: The user's, if there is one.
+        continuing: Whether the task is taken to go on for ever, whatever its horizon.
+        anywhere: Whether episodes must begin at random states.
+    """
+    if isinstance(given, MDP):
+        if discount is not None and discount != given.discount:
+            given = given.with_discount(discount)
+        if given.horizon is not None and not continuing:
+            raise InputError(
+                f"This model has a horizon of {given.horizon:,} steps, which a learner cannot see "
+                "in its states. Solve it, or learn from its log.",
+            )
+        return ModelSource(given, anywhere=anywhere)
+    if anywhere:
+        raise InputError(
+            "Exploring starts need a model, which can start anywhere. Use an epsilon instead."
+        )
+    if isinstance(given, Log):
+        if discount is None or continuing:
+            return LogSource(given, None)
+        return LogSource(given, check_number("discount", discount, 0, 1))
+    if isinstance(given, Simulator):
+        from tabrl.learning.sources.compiled import SimulatorSource
+
+        return SimulatorSource(given)
+    if _is_environment(given):
+        from tabrl.learning.sources.gymnasium import LiveSource
+
+        return LiveSource(given)
+    refuse_old_gym(given)
+    if isinstance(given, dict):
+        raise InputError("Make a model of a table P first, with MDP.from_gymnasium(P, discount=…).")
+    raise InputError(
+        "The source must be an MDP, a Log, a Simulator or an environment from gymnasium.make, "
+        f"not {given!r:.80}."
+    )
+
+
+def _is_environment(given: object) -> bool:
+    """Gymnasium is slow to import, and whoever has an environment has imported it."""
+    gymnasium = sys.modules.get("gymnasium")
+    return gymnasium is not None and isinstance(given, gymnasium.Env | gymnasium.vector.VectorEnv)
