@@ -16,6 +16,7 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Signature
 from numba.extending import intrinsic, lower_builtin, type_callable
+from numba.np.unsafe.ndarray import to_fixed_tuple as to_fixed_tuple  # private, so only here
 
 from tabrl._jit import primitives
 from tabrl._jit.decorators import Function

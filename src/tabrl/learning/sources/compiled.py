@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from numba import types
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from tabrl._core.aliases import UserInput, UserLabel
 from tabrl._core.arrays import AnyArray, Indices
 from tabrl._core.labels import Labels, plain
+from tabrl._jit.intrinsics import to_fixed_tuple
 from tabrl._jit.primitives import U
 from tabrl._jit.state_index import SLOTS_PER_STATE, StateIndex, refill
 from tabrl._jit.user_code import (
