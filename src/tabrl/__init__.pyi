@@ -1,4 +1,4 @@
-# The public names. Type checkers read this file, and `__init__.py` imports each name from it on first use.
+# The public names. Type checkers read this file, and `__init__.py` imports each on first use.
 
 from . import problems as problems
 from .errors import ConvergenceError as ConvergenceError, Error as Error, InputError as InputError
