@@ -15,6 +15,7 @@ SCRIPTS = (
     "qvbs",
     "hard_models",
     "tactics",
+    "large_models",
     "waiting",
     "growth",
     "log_speed",

@@ -10,7 +10,7 @@ import pytest
 
 from tabrl import MDP, InputError
 from tabrl._core import resources
-from tabrl.model.build import from_function
+from tabrl.model.build import plain_search
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's processes")
 
@@ -96,7 +96,7 @@ def small_container(monkeypatch):
 
 
 def test_a_model_that_cannot_fit_is_refused_before_it_is_explored(small_container, monkeypatch):
-    monkeypatch.setattr(from_function, "FIRST_FORECAST", 100_000)
+    monkeypatch.setattr(plain_search, "FIRST_FORECAST", 100_000)
     calls = count()
 
     def outcomes(*_):
@@ -109,7 +109,7 @@ def test_a_model_that_cannot_fit_is_refused_before_it_is_explored(small_containe
 
 
 def test_a_model_that_is_large_only_at_first_is_built(small_container, monkeypatch):
-    monkeypatch.setattr(from_function, "FIRST_FORECAST", 10_000)
+    monkeypatch.setattr(plain_search, "FIRST_FORECAST", 10_000)
 
     def outcomes(state, _):
         return [(1, 0, 1)] if state else [(1 / 30_000, state, 1) for state in range(30_000)]
@@ -127,7 +127,7 @@ def test_a_model_that_is_large_only_at_first_is_built(small_container, monkeypat
     ],
 )
 def test_endless_functions_are_refused(monkeypatch, actions, outcomes, what):
-    monkeypatch.setattr(from_function, "MOST_BRANCHES", 5000)
+    monkeypatch.setattr(plain_search, "MOST_BRANCHES", 5000)
     with pytest.raises(InputError, match=f"limit of 5,000 {what}"):
         MDP.from_function(0, actions, outcomes, discount=0.9, max_states=10)
 

@@ -18,7 +18,7 @@ class StateIndex(NamedTuple):
     keys: Integers  # (room + 1, width) the states
     slots: Indices  # a state's number plus 1, or 0 if empty
 
-    def slot_of(self, key: Integers) -> int:
+    def slot_of(self, key: Integers | tuple[int, ...]) -> int:
         """Return the slot that holds a state, or else the empty one in which it belongs."""
         width = U(len(key))
         last_slot = U(len(self.slots) - 1)

@@ -10,17 +10,24 @@ from tabrl.model.mdp import MDP
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
+MOST_LISTED = 10_000_000  # outcomes of a compact model, which take about a second to search
+
 
 def reachable_states(mdp: MDP) -> Flags:
     """Return (states,) those in which some policy may have to act, from the model's start."""
     from scipy.sparse.csgraph import breadth_first_order
 
+    rows = mdp.stored_rows
+    if mdp.is_compact:
+        if mdp.outcome_count > MOST_LISTED:  # the search that built it reached all its states
+            return mdp.pairs.live
+        rows = mdp.outcomes_of(np.arange(len(mdp.pairs)))
     origin = len(mdp.states)  # one more state, which leads to every start
     starts = np.flatnonzero(mdp.start)
-    state = np.repeat(mdp.pairs.state, np.diff(mdp.first_outcome))
-    next_state = mdp.next_state
-    if mdp.ends is not None:
-        next_state = np.where(mdp.ends, state, next_state)  # an ending leads nowhere new
+    state = np.repeat(mdp.pairs.state, rows.sizes)
+    next_state = rows.next_state
+    if rows.ends is not None:
+        next_state = np.where(rows.ends, state, next_state)  # an ending leads nowhere new
     sources = np.append(state, np.full(len(starts), origin))
     graph = _graph(origin + 1, sources, np.append(next_state, starts))
     reached = np.zeros(origin + 1, np.bool_)

@@ -3,11 +3,18 @@
 The names and the order of the fields of ``ModelArrays`` are part of the .tabrl format.
 """
 
+import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tabrl._core.arrays import Flags, Floats, Indices
+import numpy as np
+
+from tabrl._core.arrays import AnyArray, Flags, Floats, Indices
+from tabrl._core.resources import check_memory
 from tabrl.model.pairs import OverPairs, Pairs
+from tabrl.model.rows import NO_ROWS, OutcomeRows, Recomputed, joined
+
+BYTES_PER_LISTED_OUTCOME = 64  # its columns, and the temporaries of gathering them
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,6 +25,10 @@ class ModelArrays(OverPairs):
     probabilities that sum to 1, come in no set order, and may share a next state. All arrays are
     contiguous, and indices are below 2³¹. Rewards are stored to be maximised, so a model in costs
     holds them negated.
+
+    A compact model has fewer rows of outcomes than pairs, or none. With ``row``, the arrays of
+    outcomes are by row and not by pair. With ``recomputed`` they are empty. ``outcomes_of`` serves
+    every form.
     """
 
     pairs: Pairs
@@ -35,6 +46,11 @@ class ModelArrays(OverPairs):
     # The steps after which the task ends, if its log shows that. The default of solve's horizon=.
     horizon: int | None = field(default=None, compare=False)
 
+    row: Indices | None = None  # (pairs,) the row that each shares with others
+    # (pairs,) what each pays before its shared row does; None where the pair alone sets the reward.
+    own_reward: Floats | None = None
+    recomputed: Recomputed | None = None
+
     # The rest says how the model was given. It changes no transition, so it is not compared.
     # Whether the user or the environment chose the start.
     start_given: bool = field(default=False, compare=False)
@@ -44,6 +60,71 @@ class ModelArrays(OverPairs):
     time_limit: int | None = field(default=None, compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)  # sentences on how the input was read
     fitted_to: str | None = field(default=None, compare=False)  # the fingerprint of its log
+
+    @property
+    def is_compact(self) -> bool:
+        """Whether its pairs share their outcomes, or those are not stored."""
+        return self.row is not None or self.recomputed is not None
+
+    @property
+    def stored_rows(self) -> OutcomeRows:
+        """The arrays of outcomes, which are by pair unless the model is compact."""
+        return OutcomeRows(
+            self.first_outcome,
+            self.next_state,
+            self.probability,
+            self.outcome_reward,
+            self.reward_std,
+            self.ends,
+        )
+
+    @functools.cached_property
+    def row_sizes(self) -> AnyArray:
+        """(rows,) the number of outcomes in each."""
+        return self.stored_rows.sizes if self.recomputed is None else self.recomputed.sizes
+
+    @functools.cached_property
+    def outcome_count(self) -> int:
+        """The number of outcomes of all pairs, with a shared one counted for each of its pairs."""
+        sizes = self.row_sizes
+        if self.row is None:
+            return int(sizes.sum())
+        if len(sizes) and np.ptp(sizes) == 0:  # which spares a pass over the pairs
+            return int(sizes[0]) * len(self.row)
+        return int(sizes[self.row].sum())
+
+    def rows_of(self, pairs: AnyArray) -> AnyArray:
+        """Return the row of each of some pairs."""
+        return pairs if self.row is None else self.row[pairs]
+
+    def outcomes_of(self, pairs: AnyArray) -> OutcomeRows:
+        """Return the outcomes of some pairs, with rewards unless the pair alone sets them."""
+        rows = self.rows_of(pairs)
+        size = BYTES_PER_LISTED_OUTCOME * int(self.row_sizes[rows].sum())
+        check_memory(size, "Listing these outcomes", "Ask for those of one pair at a time.")
+        if self.recomputed is None:
+            found = self.stored_rows.take(rows)
+        else:
+            found = self._recompute(self.recomputed, pairs)
+        if found.reward is None or self.own_reward is None:
+            return found
+        return found._replace(reward=found.reward + np.repeat(self.own_reward[pairs], found.sizes))
+
+    def origins_of(self, pairs: AnyArray) -> tuple[AnyArray, AnyArray]:
+        """Return what names each pair's row to ``recomputed``: a state, and an action."""
+        if self.row is not None:
+            return self.row[pairs], self.pairs.action[pairs]
+        state = np.searchsorted(self.pairs.first, pairs.astype(np.uint32), "right") - 1
+        return state, self.pairs.action[pairs]
+
+    def _recompute(self, recomputed: Recomputed, pairs: AnyArray) -> OutcomeRows:
+        blocks = [block.copy() for block in recomputed.blocks(*self.origins_of(pairs))]
+        found = joined(blocks or [NO_ROWS])
+        if found.reward is not None:
+            found = found._replace(reward=self.sign * found.reward + 0.0)
+        if found.ends is not None:
+            found = found._replace(ends=found.ends | ~self.pairs.live[found.next_state])
+        return found
 
 
 class PolicyArrays(NamedTuple):

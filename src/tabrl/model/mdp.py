@@ -1,7 +1,7 @@
 """The model. Its constructors import their builders on demand, since those need Numba or polars."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
@@ -241,12 +241,15 @@ class MDP(ModelArrays, Printable, Stored):
     def from_function(
         start: UserInput,
         actions: Callable[[UserLabel], Iterable[UserLabel]],
-        outcomes: Callable[[UserLabel, UserLabel], Iterable[UserInput]],
+        outcomes: Callable[..., Iterable[UserInput]],
         *,
         discount: float,
+        after: Callable[[UserLabel, UserLabel], tuple[UserLabel, float]] | None = None,
+        compiled: bool = False,
+        store: bool = True,
         states: Iterable[UserLabel] | None = None,
         terminal: UserInput = (),
-        max_states: int = 1_000_000,
+        max_states: int | None = None,
         in_costs: bool = False,
         normalize: bool = False,
     ) -> MDP:
@@ -259,10 +262,17 @@ class MDP(ModelArrays, Printable, Stored):
                 optionally followed by ``terminated`` and ``reward_std``. A reward of −∞, or a cost
                 of +∞, makes the action illegal.
             discount: From 0 to 1.
+            after: Given a state and an action, returns ``(post_state, reward)``. ``outcomes`` then
+                takes that post-decision state alone, and pairs that share it share its outcomes.
+                Both rewards count in the same step.
+            compiled: Run the functions under Numba. States must be integers, or tuples of them.
+            store: Whether to keep the outcomes. If not, each backup calls the functions again,
+                which must be ``compiled``.
             states: States to include first, in this order, whether or not the start leads to them.
             terminal: States that end the episode. They are not explored.
-            max_states: Refuse a model with more states. Above two million, it is also the limit on
-                the actions of one state and on the outcomes of one action.
+            max_states: Refuse a model with more states. The default is a million or, if
+                ``compiled``, what memory holds. Above two million, it is also the limit on the
+                actions of one state and on the outcomes of one action.
             in_costs: ``outcomes`` yields costs to minimise.
             normalize: Rescale each pair's probabilities to sum to 1, as counts need.
 
@@ -273,10 +283,12 @@ class MDP(ModelArrays, Printable, Stored):
             InputError: A function's answer is faulty, or the model is too large. The message names
                 the state and action.
         """
-        from tabrl.model.build.from_function import Rules, from_function
+        from tabrl.model.build.from_function import SearchOptions, from_function
+        from tabrl.model.build.rules import Rules
 
         settings = ModelOptions(discount, start, terminal, in_costs=in_costs, normalize=normalize)
-        return model_of(from_function(Rules(actions, outcomes), states, max_states, settings))
+        search = SearchOptions(states, max_states, compiled, store)
+        return model_of(from_function(Rules(actions, outcomes, after), search, settings))
 
     @property
     def terminal(self) -> list[UserLabel]:
@@ -344,7 +356,7 @@ class MDP(ModelArrays, Printable, Stored):
             UnknownLabelError: There is no such state, or the action is illegal there.
         """
         pair = self.pairs.index(state, action)
-        columns = self._columns(self.first_outcome[pair], self.first_outcome[pair + 1])
+        columns = self._columns(pair, pair + 1)
         probabilities = columns["probability"].tolist()
         next_states = [self.states[s] for s in columns["next_state"].tolist()]
         rewards = columns[unit_of(self.in_costs)].tolist()
@@ -360,7 +372,7 @@ class MDP(ModelArrays, Printable, Stored):
 
         from tabrl.io.tables.labels import label_column
 
-        columns = self._columns(0, len(self.probability))
+        columns = self._columns(0, len(self.pairs))
         labelled = {name: label_column(labels, columns[name]) for name, labels in self._labels}
         return pl.DataFrame({**columns, **labelled})
 
@@ -373,9 +385,9 @@ class MDP(ModelArrays, Printable, Stored):
         Returns:
             Its sizes and settings, its first outcomes and its notes.
         """
-        outcomes = len(self.probability)
-        shown = self._columns(0, min(rows, outcomes))
-        columns = {name: column.tolist() for name, column in shown.items()}
+        outcomes = self.outcome_count
+        shown = self._columns(0, min(rows, len(self.pairs)))
+        columns = {name: column[:rows].tolist() for name, column in shown.items()}
         for name, labels in self._labels:
             columns[name] = [text_of(labels[position]) for position in columns[name]]
         title = f"Model in {unit_of(self.in_costs)}s"
@@ -408,7 +420,15 @@ class MDP(ModelArrays, Printable, Stored):
         states = len(self.states)
         pairs = len(self.pairs)
         outcomes = len(self.next_state)
-        check_offsets(self.first_outcome, "first_outcome", pairs, outcomes, least=1)
+        rows = pairs if self.row is None else len(self.first_outcome) - 1
+        require(self.recomputed is None, "the outcomes are missing")
+        check_offsets(self.first_outcome, "first_outcome", rows, outcomes, least=1)
+        if self.row is not None:
+            check_array(self.row, "row", np.uint32, pairs, high=rows - 1)
+        needs_own_reward = self.row is not None and self.outcome_reward is not None
+        require(needs_own_reward == (self.own_reward is not None), "own_reward is out of place")
+        if needs_own_reward:
+            check_array(self.own_reward, "own_reward", np.float64, pairs)
         check_array(self.next_state, "next_state", np.uint32, outcomes, high=states - 1)
         check_array(self.probability, "probability", np.float64, outcomes, low=SMALLEST_POSITIVE)
         check_array(self.reward, "reward", np.float64, pairs)
@@ -449,26 +469,25 @@ class MDP(ModelArrays, Printable, Stored):
         return [("state", self.states), ("action", self.actions), ("next_state", self.states)]
 
     def _columns(self, low: int, high: int) -> dict[str, AnyArray]:
-        """Return the table of outcomes ``low:high``, with positions in place of labels."""
-        rows = slice(low, high)
-        outcome = np.arange(low, high, dtype=np.uint32)
-        pair = np.searchsorted(self.first_outcome, outcome, "right") - 1
-        next_state = self.next_state[rows]
-        reward = self.reward[pair] if self.outcome_reward is None else self.outcome_reward[rows]
-        terminated = ~self.pairs.live[next_state] if self.ends is None else self.ends[rows]
+        """Return the table of the pairs ``low:high``, with positions in place of labels."""
+        pairs = np.arange(low, high, dtype=np.uint32)
+        is_whole = len(pairs) == len(self.pairs) and not self.is_compact
+        rows = self.stored_rows if is_whole else self.outcomes_of(pairs)
+        state = np.searchsorted(self.pairs.first, pairs, "right") - 1
+        reward = np.repeat(self.reward[pairs], rows.sizes) if rows.reward is None else rows.reward
         columns: dict[str, AnyArray] = {
-            "state": self.pairs.state[pair],
-            "action": self.pairs.action[pair],
-            "next_state": next_state,
-            "probability": self.probability[rows],
+            "state": np.repeat(state, rows.sizes),
+            "action": np.repeat(self.pairs.action[pairs], rows.sizes),
+            "next_state": rows.next_state,
+            "probability": rows.probability,
             unit_of(self.in_costs): self.sign * reward + 0.0,  # adding 0 turns −0 into 0
-            "terminated": terminated,
+            "terminated": ~self.pairs.live[rows.next_state] if rows.ends is None else rows.ends,
         }
-        if self.reward_std is not None:
-            columns["reward_std"] = self.reward_std[rows]
+        if rows.reward_std is not None:
+            columns["reward_std"] = rows.reward_std
         return columns
 
 
 def model_of(arrays: ModelArrays) -> MDP:
     """Return a builder's arrays as a model. Nothing is copied."""
-    return MDP(**vars(arrays))
+    return MDP(**{field.name: getattr(arrays, field.name) for field in fields(arrays)})

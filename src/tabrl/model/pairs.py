@@ -81,7 +81,7 @@ class Pairs:
 
     def label(self, pair: int) -> tuple[UserLabel, UserLabel]:
         """Return the state and action of a pair, as the user names them."""
-        state = int(np.searchsorted(self.first, pair, "right")) - 1
+        state = int(np.searchsorted(self.first, np.uint32(pair), "right")) - 1
         action = int(self.action[pair])
         return self.states[state], self.actions[action]
 

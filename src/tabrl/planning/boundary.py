@@ -6,23 +6,26 @@ from collections.abc import Mapping
 import numpy as np
 
 from tabrl._core.aliases import UserInput
-from tabrl._core.arrays import Floats
+from tabrl._core.arrays import Floats, frozen
 from tabrl._core.validation import check_number
 from tabrl.errors import InputError
 from tabrl.model.checks import find_state, is_series, series_items
 from tabrl.model.mdp import MDP
-from tabrl.planning.sparse import SparseMDP, sparse_mdp
+from tabrl.planning.compact import CompactMDP
+from tabrl.planning.sparse import Transitions, sparse_mdp
 
 
-def system_of(mdp: MDP, discount: float) -> SparseMDP:
+def system_of(mdp: MDP, discount: float) -> Transitions:
     """Return a model's arrays. Outcomes that end in a live state go to one extra, last state."""
     first = mdp.pairs.first
+    if mdp.ends is not None:
+        first = np.append(first, first[-1])
+    if mdp.is_compact:
+        return CompactMDP(mdp, frozen(first), mdp.reward, discount)
     next_state = mdp.next_state
     if mdp.ends is not None:
-        next_state = np.where(
-            mdp.ends & mdp.pairs.live[next_state], np.uint32(len(first) - 1), next_state
-        )
-        first = np.append(first, first[-1])
+        is_moved = mdp.ends & mdp.pairs.live[next_state]
+        next_state = np.where(is_moved, np.uint32(len(mdp.states)), next_state)
     return sparse_mdp(first, mdp.first_outcome, next_state, mdp.probability, mdp.reward, discount)
 
 
@@ -32,7 +35,7 @@ def in_units(mdp: MDP, values: Floats) -> Floats:
     return 0.0 - values if mdp.in_costs else values
 
 
-def state_values(name: str, given: UserInput, mdp: MDP, system: SparseMDP) -> Floats:
+def state_values(name: str, given: UserInput, mdp: MDP, system: Transitions) -> Floats:
     """Turn a number, a vector or a mapping from states (0 for the rest) into values to maximise."""
     values = np.zeros(system.size)
     n = len(mdp.states)

@@ -131,8 +131,7 @@ class _Attempt:
 
     def _find_tightest(self) -> None:
         """Hold the residual above what the proof's own backups lose to rounding."""
-        widest = int(np.diff(self.system.first_outcome).max())
-        self.tightest = balanced_error(widest, self.system.roundings)
+        self.tightest = balanced_error(self.system.widest, self.system.roundings)
         if any(self.problem.smoothing):
             self.tightest += smoothing_error(int(self.system.counts.max()))
         self.relative = max(self.relative, self.tightest)

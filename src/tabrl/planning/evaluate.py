@@ -17,7 +17,7 @@ from tabrl.planning.boundary import state_values
 from tabrl.planning.methods.base import ExactMethod
 from tabrl.planning.request import Request, check_model, checked_criterion, checked_problem
 from tabrl.planning.results import Evaluation, StepPolicy, Values
-from tabrl.planning.sparse import SparseMDP
+from tabrl.planning.sparse import SparseMDP, Transitions
 
 
 def evaluate(
@@ -96,7 +96,7 @@ def evaluate(
     return Evaluation.of_answer(request, answer, policies[0], [None] * len(answer.history))
 
 
-def warm_values(given: UserInput, mdp: MDP, system: SparseMDP) -> Floats:
+def warm_values(given: UserInput, mdp: MDP, system: Transitions) -> Floats:
     """Return the values to start from, given some or an earlier result."""
     if isinstance(given, Values):
         given = np.where(np.isfinite(given.values), given.values, 0.0)

@@ -32,7 +32,7 @@ def columns_of(
     """Return a row for each state and action taken. Action values to maximise add the runner-up."""
     pairs = policy.pairs
     terminal = np.flatnonzero(~pairs.live)
-    state = np.append(pairs.state[policy.taken], terminal)
+    state = np.concatenate([pairs.state[policy.taken], terminal], dtype=np.int64)
     order = np.argsort(state, kind="stable")
     state = state[order]
     pair = np.append(policy.taken, np.full(len(terminal), -1))[order]

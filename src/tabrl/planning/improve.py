@@ -44,10 +44,11 @@ def improve_greedily(
     pairs = mdp.pairs
     weights = as_policy(evaluation.policy).weights
     tied = evaluation.is_greedy
-    system = evaluation.criterion.system(mdp)
-    choice = np.full(system.size, NONE, np.uint32)
+    transitions = evaluation.criterion.system(mdp)
+    choice = np.full(transitions.size, NONE, np.uint32)
     choice[: len(mdp.states)] = pairs.first_best(np.where(tied, weights, -1), NONE)
     if mdp.discount == 1 and not average:
+        system = transitions.stored()
         ending = attractor(system, ~system.live, chosen_pairs(system, choice), choice)
         ending = attractor(system, ending, tied, choice)
         worthless = system.padded(np.abs(evaluation.values) - evaluation.error_bounds) <= 0

@@ -9,11 +9,12 @@ from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, StoredOperator
 from tabrl.planning.methods.base import ExactMethod
-from tabrl.planning.sparse import SparseMDP
+from tabrl.planning.sparse import Transitions
 from tabrl.planning.tactics import Effort
 
 # People read the values of a small model digit by digit, and these digits are nearly free.
 POLISH = 1e-4
+MODEST = 300  # times the size of a small model; by default about 100 MB of outcomes
 STATES_PER_SMALL_OUTCOME = 1 / 15  # so that by default a model of 2,000 states is polished too
 
 
@@ -24,10 +25,15 @@ class Problem(NamedTuple):
     effort: Effort
     keeps_history: bool = False
 
-    def is_small(self, system: SparseMDP) -> bool:
-        return len(system.next_state) <= self.effort.tuning.small
+    def is_small(self, system: Transitions) -> bool:
+        return system.outcomes <= self.effort.tuning.small
 
-    def aim(self, system: SparseMDP) -> float:
+    def may_store(self, system: Transitions) -> bool:
+        """Return whether a model is written out, or is of a size at which that costs little."""
+        is_modest = system.outcomes <= MODEST * self.effort.tuning.small
+        return system.is_stored or is_modest or any(self.smoothing)
+
+    def aim(self, system: Transitions) -> float:
         """Return the relative error to aim for, which is ``tol`` or less."""
         has_few_states = system.size <= STATES_PER_SMALL_OUTCOME * self.effort.tuning.small
         return self.tol * POLISH if self.is_small(system) or has_few_states else self.tol
@@ -46,12 +52,16 @@ class Answer(NamedTuple):
         return self._replace(plan=change(self.plan), history=tuple(map(change, self.history)))
 
 
-def nothing_to_solve(system: SparseMDP, problem: Problem) -> Answer:
+def nothing_to_solve(system: Transitions, problem: Problem) -> Answer:
     """Return the answer for a model in which every state is terminal."""
     zeros = np.zeros(system.size)
-    plan = StoredOperator(system, problem.smoothing, problem.effort).plan(zeros)
+    plan = StoredOperator(system.stored(), problem.smoothing, problem.effort).plan(zeros)
     return Answer(plan, zeros, (Plan(zeros),) if problem.keeps_history else ())
 
 
 class OutOfReach(Exception):
     """Rounding stands in the way of a proof. Only the caller knows the user's tolerance."""
+
+
+class NeedsGraph(Exception):
+    """The answer depends on which states lead to which, and the outcomes are not stored."""

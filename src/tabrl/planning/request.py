@@ -18,8 +18,8 @@ from tabrl.planning.criteria.loops import Unbounded
 from tabrl.planning.criteria.total import solve_total
 from tabrl.planning.methods.base import ExactMethod
 from tabrl.planning.methods.settings import METHODS, Adaptive
-from tabrl.planning.problem import Answer, OutOfReach, Problem
-from tabrl.planning.sparse import SparseMDP
+from tabrl.planning.problem import Answer, NeedsGraph, OutOfReach, Problem
+from tabrl.planning.sparse import Transitions
 from tabrl.planning.tactics import Effort
 
 LONGEST_HORIZON = 10_000_000
@@ -36,7 +36,7 @@ class Request:
     problem: Problem
     is_fixed: bool
 
-    def answer(self, system: SparseMDP, start: Plan | None) -> Answer:
+    def answer(self, system: Transitions, start: Plan | None) -> Answer:
         """Solve by a criterion that has no horizon."""
         try:
             if system.discount < 1:
@@ -44,7 +44,11 @@ class Request:
             warm = None if start is None else start.values
             if self.criterion.average:
                 return solve_average(system, self.problem, warm)
-            answer = solve_total(system, self.problem, warm)
+            if system.is_recomputed:
+                raise NeedsGraph
+            answer = solve_total(system.stored(), self.problem, warm)
+        except NeedsGraph:
+            raise self._needs_graph() from None
         except Unbounded as loop:
             raise self._no_total(self._describe_loop(loop)) from None
         except OutOfReach:
@@ -91,6 +95,18 @@ class Request:
         return InputError(
             f"{cause}, so at discount 1 the total {what} has no finite value. "
             f"Use a discount below 1, a horizon, or average {what} (average=True)."
+        )
+
+    def _needs_graph(self) -> InputError:
+        cause = "Total reward at discount 1 needs the model's loops to be found"
+        if self.criterion.average:
+            cause = (
+                "The bounds on the average do not close, as happens if it is 0 or differs between "
+                "states. The model's loops must then be found"
+            )
+        return InputError(
+            f"{cause}, which store=False does not allow. Build the model without that, or use a "
+            "discount below 1 or a horizon."
         )
 
     def _out_of_reach(self) -> ConvergenceError:

@@ -18,7 +18,6 @@ from tabrl.model.mdp import MDP
 from tabrl.model.policy import Policy
 from tabrl.planning import formatting
 from tabrl.planning.analysis import occupancy, remarks
-from tabrl.planning.bellman.operator import action_values
 from tabrl.planning.boundary import in_units
 from tabrl.planning.bounds.ties import action_value_errors
 from tabrl.planning.criteria.criterion import Criterion
@@ -336,7 +335,7 @@ class Values(Printable, Stored):
         system = self.criterion.system(mdp)
         ahead = system.padded(mdp.sign * self._values_at(step + 1))
         bounds = system.padded(self.error_bounds)
-        q = action_values(system, ahead)
+        q = system.action_values(ahead)
         if self.gain is None and self.step_values is None:
             return Bounded(q, action_value_errors(system, ahead, bounds))
         if self.gain is None:
@@ -345,7 +344,7 @@ class Values(Printable, Stored):
         gain = system.padded(mdp.sign * self.gain)
         own_gain = gain[mdp.pairs.state]
         gain_change = system.with_rewards(-own_gain)
-        change = action_values(gain_change, gain)
+        change = gain_change.action_values(gain)
         change_error = bounds[mdp.pairs.state] + action_value_errors(gain_change, gain, bounds)
         keeps_gain = np.abs(change) <= change_error
         errors = action_value_errors(system, ahead, bounds + UNPROVEN * np.abs(ahead))

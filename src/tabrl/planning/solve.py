@@ -17,7 +17,7 @@ from tabrl.planning.evaluate import evaluate, warm_values
 from tabrl.planning.methods.base import ExactMethod
 from tabrl.planning.request import Request, check_model, checked_criterion, checked_problem
 from tabrl.planning.results import Solution, StepPolicy, Values
-from tabrl.planning.sparse import NONE, SparseMDP
+from tabrl.planning.sparse import NONE, Transitions
 
 
 def solve(
@@ -96,7 +96,7 @@ def solve(
 
 
 def _start(
-    request: Request, system: SparseMDP, given: UserInput
+    request: Request, system: Transitions, given: UserInput
 ) -> tuple[Plan | None, Policy | None]:
     """Return the plan to start from, and the policy that it came from, if any."""
     if given is None:

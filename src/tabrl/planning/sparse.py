@@ -1,11 +1,11 @@
 """The bare arrays on which the solvers work: a model, and the chain that a policy makes of it."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tabrl._core.arrays import Flags, Floats, Indices, frozen, offsets_of
+from tabrl._core.arrays import AnyArray, Flags, Floats, Indices, frozen, offsets_of
 from tabrl._jit.decorators import inline
 from tabrl._jit.kernel import kernel
 from tabrl._jit.primitives import U, prefetch, span, within
@@ -15,6 +15,56 @@ AHEAD = 8  # states whose rows are fetched early; about one memory latency of wo
 LINE = 8  # floats in a cache line
 EMPTY = frozen(np.empty(0))
 loop = kernel(_nrt=False, fastmath={"contract"})  # a kernel that allocates nothing
+
+
+class Transitions(Protocol):
+    """A model without labels, whose outcomes are stored for each pair, shared or recomputed."""
+
+    @property
+    def first(self) -> Indices: ...
+    @property
+    def reward(self) -> Floats: ...
+    @property
+    def discount(self) -> float: ...
+    @property
+    def reward_error(self) -> Floats: ...
+    @property
+    def roundings(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def live(self) -> Flags: ...
+    @property
+    def counts(self) -> Indices: ...
+
+    @property
+    def outcomes(self) -> int:
+        """How many there would be if each pair's were written out."""
+
+    @property
+    def widest(self) -> int:
+        """The most outcomes of any pair."""
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether each pair's outcomes are written out already."""
+
+    @property
+    def is_recomputed(self) -> bool:
+        """Whether the user asked that they should not be kept at all."""
+
+    def padded(self, table: Floats) -> Floats: ...
+    def with_rewards(self, reward: Floats) -> Self: ...
+    def with_discount(self, discount: float) -> Self: ...
+
+    def action_values(self, values: Floats) -> Floats:
+        """Return (pairs,) ``r + γ P V``."""
+
+    def stored(self) -> SparseMDP:
+        """Return the model written out, or raise if that cannot fit."""
+
+    def supporting(self, weights: AnyArray) -> tuple[SparseMDP, AnyArray]:
+        """Return a model with at least the pairs that have weight, and its pairs' weights."""
 
 
 class SparseMDP(NamedTuple):
@@ -58,6 +108,36 @@ class SparseMDP(NamedTuple):
     @property
     def has_choice(self) -> bool:
         return len(self.reward) > int(np.count_nonzero(self.live))
+
+    @property
+    def outcomes(self) -> int:
+        return len(self.next_state)
+
+    @property
+    def widest(self) -> int:
+        return int(np.diff(self.first_outcome).max(initial=0))
+
+    @property
+    def is_stored(self) -> bool:
+        return True
+
+    @property
+    def is_recomputed(self) -> bool:
+        return False
+
+    def stored(self) -> SparseMDP:
+        return self
+
+    def supporting(self, weights: AnyArray) -> tuple[SparseMDP, AnyArray]:
+        return self, weights
+
+    def with_discount(self, discount: float) -> SparseMDP:
+        return self._replace(discount=discount)
+
+    def action_values(self, values: Floats) -> Floats:
+        q = np.empty(len(self.reward))
+        _look_ahead(self, values, q)
+        return q
 
     def padded(self, table: Floats) -> Floats:
         """Extend a table over a model's states with 0 for the states that were added to it."""
@@ -148,8 +228,9 @@ def followed(system: SparseMDP, choice: Indices) -> MarkovRewardProcess:
     return chain
 
 
-def mixed(system: SparseMDP, weights: Floats) -> MarkovRewardProcess:
+def mixed(transitions: Transitions, weights: Floats) -> MarkovRewardProcess:
     """Return the chain of a policy that has these (pairs,) probabilities."""
+    system, weights = transitions.supporting(weights)
     chain = blank_chain(system.size, len(system.next_state), system.discount)
     mix(system, frozen(weights), chain, np.empty(system.size, np.uint32))
     return chain
@@ -196,7 +277,7 @@ def stopped(chain: MarkovRewardProcess, states: Flags) -> MarkovRewardProcess:
     )
 
 
-def chosen_pairs(system: SparseMDP, choice: Indices) -> Flags:
+def chosen_pairs(system: Transitions, choice: Indices) -> Flags:
     """Return (pairs,) whether each pair is its state's choice."""
     pairs = np.zeros(len(system.reward), np.bool_)
     pairs[choice[choice != NONE]] = True
@@ -297,6 +378,17 @@ def balanced(rows: RewardedRows, row: int, s: int, values: Floats) -> tuple[floa
         outflow = 1 - rows.discount + rows.discount * leaving  # summed, so that nothing cancels
         return value / outflow, magnitude / outflow
     return value, magnitude
+
+
+@inline
+def action_value(system: SparseMDP, pair: int, values: Floats) -> float:
+    return system.reward[pair] + system.discount * expected(system, pair, values)
+
+
+@loop
+def _look_ahead(system: SparseMDP, values: Floats, q: Floats) -> None:
+    for pair in range(U(len(q))):
+        q[pair] = action_value(system, pair, values)
 
 
 @loop

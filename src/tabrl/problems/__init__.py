@@ -20,6 +20,8 @@ CATALOGUE = {
     "two-coins": "Pick one of two fair coins",
     "car-rental": "Move cars overnight between two rental lots",
     "access-control": "Admit customers to servers for the best average reward",
+    "lost-sales": "Order stock that takes long to arrive, for the least average cost",
+    "savings": "A household saves against a persistent income",
     "random-walk": "A five-state walk, for prediction",
     "random-walk-19": "A nineteen-state walk, for multi-step prediction",
     "infinite-variance": "One state that defeats ordinary importance sampling",

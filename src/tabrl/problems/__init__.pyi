@@ -16,6 +16,7 @@ from .grids import (
     noisy_grid as noisy_grid,
     windy_gridworld as windy_gridworld,
 )
+from .large import lost_sales as lost_sales, savings as savings
 from .maps import gridworld as gridworld
 from .operations import access_control as access_control, car_rental as car_rental
 

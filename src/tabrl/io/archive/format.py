@@ -87,6 +87,13 @@ def _all_plain(values: list[object]) -> bool:
     return set(map(type, values)).issubset(_PLAIN)
 
 
+@runtime_checkable
+class Unsavable(Protocol):
+    """A part of a result that no file can hold, and that can say why."""
+
+    why_unsavable: str
+
+
 class _Packer:
     """Turns values into JSON, and writes their arrays to the archive."""
 
@@ -123,6 +130,8 @@ class _Packer:
         if isinstance(value, Labels):
             return {"kind": "labels", "items": self.pack(value.items), "parts": list(value.parts)}
         tag = tag_of(type(value))
+        if isinstance(value, Unsavable):
+            raise InputError(value.why_unsavable)
         if tag is None:
             raise InputError(
                 f"A .tabrl file cannot hold {value!r:.80}, of type {type(value).__name__}. Labels "

@@ -10,9 +10,11 @@ from tabrl._core.resources import check_memory
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U, prefetch
 from tabrl.errors import InputError
+from tabrl.learning.protocols import Environment
 from tabrl.learning.rng import Random
 from tabrl.learning.sources.alias import alias_table, draw_side
 from tabrl.learning.sources.base import KnownWorld
+from tabrl.learning.sources.compact import recomputing, sharing
 from tabrl.model.mdp import MDP
 
 # Only one of the slots fetched is drawn, so fetching more would crowd the cache for little.
@@ -86,15 +88,25 @@ class ModelSource(KnownWorld):
         self.sign = mdp.sign
         self.discount = mdp.discount
         self.notes = mdp.notes
+        if mdp.recomputed is None:
+            rows = self._sampler(mdp, anywhere)
+        else:
+            weights = mdp.pairs.live if anywhere else mdp.start * mdp.pairs.live
+            rows = recomputing(mdp.recomputed, mdp, _start_table(weights))
+        self._environment = sharing(rows, mdp)
+
+    def _sampler(self, mdp: MDP, anywhere: bool) -> Environment:
         if mdp not in _samplers:
             _samplers[mdp] = _sampler_of(mdp)
-        self._sampler = _samplers[mdp]
+        sampler = _samplers[mdp]
+        if not mdp.is_compact:
+            self.size = sampler.sides.nbytes
         if anywhere:
-            self._sampler = self._sampler._replace(starts=_start_table(mdp.pairs.live))
-        self.size = self._sampler.sides.nbytes
+            return sampler._replace(starts=_start_table(mdp.pairs.live))
+        return sampler
 
-    def compiled(self) -> Sampler:
-        return self._sampler
+    def compiled(self) -> Environment:
+        return self._environment
 
 
 class _Outcomes(NamedTuple):
@@ -129,7 +141,9 @@ def _outcomes_of(mdp: MDP) -> _Outcomes:
     ends = ~mdp.pairs.live[mdp.next_state] if mdp.ends is None else mdp.ends
     code = 2 * mdp.next_state + ends
     reward = mdp.outcome_reward
-    if reward is None:
+    if reward is None and mdp.row is not None:
+        reward = np.zeros(len(code))  # each pair pays its own
+    elif reward is None:
         reward = np.repeat(mdp.reward, np.diff(mdp.first_outcome))
     return _Outcomes(mdp.first_outcome, mdp.probability, code, reward, mdp.reward_std)
 

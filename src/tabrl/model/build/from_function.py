@@ -1,86 +1,121 @@
-"""Models from two functions, explored outward from the start."""
+"""Models from functions, explored outward from the start."""
 
-import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain, islice
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from tabrl._core.aliases import Label, UserInput, UserLabel
-from tabrl._core.arrays import AnyArray, Flags, Floats, Integers
-from tabrl._core.labels import Labels, plain
-from tabrl._core.resources import check_memory, memory_for, within_memory
-from tabrl._core.validation import check_count, check_number
+from tabrl._core.labels import plain
+from tabrl._core.resources import within_memory
+from tabrl._core.validation import check_choice, check_count, check_number
 from tabrl.errors import InputError, listing
+from tabrl.model.build.agreement import check_agreement
 from tabrl.model.build.assembly import TOO_LARGE, assemble
+from tabrl.model.build.compact import CompactDraft, assemble_compact, plain_draft
+from tabrl.model.build.compiled_search import CompiledSearch
+from tabrl.model.build.copying import MOST_ITEMS
 from tabrl.model.build.draft import Draft
 from tabrl.model.build.options import ModelOptions
+from tabrl.model.build.plain_search import PlainSearch, hashable
+from tabrl.model.build.rules import Rules
+from tabrl.model.build.sharing import SharingSearch
 from tabrl.model.checks import flagged, is_series, is_single, series_items
 from tabrl.model.data import ModelArrays
 
-FORM = "(probability, next_state, reward), then optionally terminated and reward_std"
-# Outcomes held as Python objects before they become arrays. More take memory, and fewer take calls.
-BATCH = 4000
-# Actions of a state, or outcomes of an action. An endless generator gets there in a second.
-MOST_BRANCHES = 2_000_000
-BYTES_PER_OUTCOME = 80  # at the peak of building
-
-# A forecast of the whole model's size refuses one that cannot fit before it is all explored. Each
-# may call the user's functions again, so they are spaced out.
-FIRST_FORECAST = 1_000_000  # outcomes; the next comes at each doubling
-LONGEST_FORECAST_GAP = 8  # in multiples of that
-SAMPLED_STATES = 16
-FORECAST_QUANTILE = 0.25  # of the sampled states' outcomes; low, so as to refuse none that fit
-
-_FLOATS = (float, np.floating)
+MOST_PLAIN_STATES = 1_000_000  # by default; a runaway search gets there in a few seconds
 
 
-class Rules(NamedTuple):
-    """The user's functions, as ``MDP.from_function`` describes them."""
+class SearchOptions(NamedTuple):
+    """How to explore, as ``MDP.from_function`` describes it."""
 
-    actions: Callable[[UserLabel], Iterable[UserLabel]]
-    outcomes: Callable[[UserLabel, UserLabel], Iterable[UserInput]]
-
-    def ending_in(self, terminal: set[Label]) -> Rules:
-        """Return rules that give some states no actions."""
-        if not terminal:
-            return self
-        actions = self.actions
-        return self._replace(actions=lambda s: () if plain(s) in terminal else actions(s))
+    states: Iterable[UserLabel] | None = None
+    max_states: int | None = None
+    compiled: bool = False
+    store: bool = True
 
 
 @within_memory("This model", TOO_LARGE)
-def from_function(
-    rules: Rules, states: Iterable[UserLabel] | None, max_states: int, options: ModelOptions
-) -> ModelArrays:
+def from_function(rules: Rules, search: SearchOptions, options: ModelOptions) -> ModelArrays:
     """See ``MDP.from_function``."""
-    check_number("discount", options.discount, 0, 1)  # before the search, which may be long
-    for name, function in rules._asdict().items():
-        if not callable(function):
-            raise InputError(f"{name} must be a function, not {function!r}.")
+    _check(rules, search, options)
     start = options.start
     if is_series(start):
         start = series_items("start", start)
+    starts = [] if search.states is None else list(search.states)
+    if isinstance(start, Mapping):
+        starts += start
+    else:
+        starts.append(start)
+        start = {hashable(start): 1.0}
+    options = options._replace(start=start)
     named = _terminal_labels(options.terminal)
     terminal = set(named)
     if isinstance(options.terminal, tuple) and named:  # it may also be one state with several parts
         terminal.add(tuple(named))
 
-    max_states = check_count("max_states", max_states)
-    search = _Search(rules.ending_in(terminal), max_states, options.worst_reward)
-    listed = () if states is None else states
-    starts = start if isinstance(start, Mapping) else [start]
-    for state in chain(listed, starts):
-        search.number(state)
-    search.run()
-    draft, live = search.draft()
-
-    if terminal and not any(state in search.numbers for state in terminal):
+    if search.compiled:
+        draft = _compiled_draft(rules, starts, terminal, search, options)
+    else:
+        max_states = search.max_states or MOST_PLAIN_STATES
+        draft = _plain_draft(rules.ending_in(terminal), starts, int(max_states), options)
+    if terminal and not any(state in draft.states for state in terminal):
         raise InputError(f"terminal names {listing(named)}, but the start leads to no such state.")
-    if not isinstance(start, Mapping):
-        start = np.bincount([search.number(start)], minlength=len(live))
-    return assemble(draft, options._replace(start=start, terminal=~live))
+    model = _assembled(draft, options)
+    if search.compiled:
+        check_agreement(model, rules.in_python())
+    return model
+
+
+def _check(rules: Rules, search: SearchOptions, options: ModelOptions) -> None:
+    """Check what can be checked before the search, which may be long."""
+    check_number("discount", options.discount, 0, 1)
+    for name, function in rules._asdict().items():
+        if not (callable(function) or (name == "after" and function is None)):
+            raise InputError(f"{name} must be a function, not {function!r}.")
+    if search.max_states is not None:
+        check_count("max_states", search.max_states)
+    check_choice("compiled", search.compiled, (False, True))
+    check_choice("store", search.store, (False, True))
+    if not (search.store or search.compiled):
+        raise InputError(
+            "store=False calls outcomes() again in every backup, so it needs compiled=True."
+        )
+
+
+def _plain_draft(
+    rules: Rules, starts: list[UserLabel], max_states: int, options: ModelOptions
+) -> Draft | CompactDraft:
+    if rules.after is None:
+        return PlainSearch(rules, max_states, options.worst_reward).explored_from(starts)
+    return SharingSearch(rules, max_states, options).compact_draft(starts)
+
+
+def _compiled_draft(
+    rules: Rules,
+    starts: list[UserLabel],
+    terminal: set[Label],
+    search: SearchOptions,
+    options: ModelOptions,
+) -> Draft | CompactDraft:
+    def replay(state: Label) -> None:
+        own_options = options._replace(start={state: 1.0})
+        own_rules = rules.in_python().only_in(state)
+        _assembled(_plain_draft(own_rules, [state], MOST_PLAIN_STATES, own_options), own_options)
+
+    found = CompiledSearch(rules, list(map(plain, starts)), terminal, options, search.store, replay)
+    found.run(int(search.max_states or MOST_ITEMS))
+    if search.store and rules.after is None:
+        return plain_draft(found.draft(), options)
+    return found.draft()
+
+
+def _assembled(draft: Draft | CompactDraft, options: ModelOptions) -> ModelArrays:
+    if isinstance(draft, CompactDraft):
+        return assemble_compact(draft, options)
+    has_no_actions = np.ones(len(draft.states), np.bool_)
+    has_no_actions[draft.state] = False
+    return assemble(draft, options._replace(terminal=has_no_actions))
 
 
 def _terminal_labels(terminal: UserInput) -> list[Label]:
@@ -94,275 +129,3 @@ def _terminal_labels(terminal: UserInput) -> list[Label]:
     if is_single(terminal):
         return [terminal]
     return list(map(plain, terminal))
-
-
-class _Batch(NamedTuple):
-    next_state: AnyArray
-    probability: Floats
-    reward: Floats
-
-
-class _Search:
-    """A breadth-first search that numbers states as it meets them, and records every outcome."""
-
-    def __init__(self, rules: Rules, max_states: int, worst: float) -> None:
-        self.rules = rules
-        self.max_states = max_states
-        self.most_branches = max(max_states, MOST_BRANCHES)
-        self.worst = worst  # the reward that makes an action illegal
-        self.forecast_at = FIRST_FORECAST
-
-        self.states: list[UserLabel] = []  # as the user's functions gave them, and get them back
-        self.numbers: dict[Label, int] = {}
-        self.settled = 0  # the states that were known before the newest action
-        # States that an ending enters. They are numbered from −1 down, and not explored.
-        self.endings: dict[Label, int] = {}
-
-        self.first = [0]  # of each state's pairs
-        self.actions: list[UserLabel] = []  # of each pair
-        self.first_outcome = [0]  # of each pair
-
-        self.batches: list[_Batch] = []
-        self.stored = 0  # the outcomes in those; the newer ones are in the next three lists
-        self.next_states: list[int] = []
-        self.probabilities: list[UserInput] = []
-        self.rewards: list[UserInput] = []
-        self.reward_stds: dict[int, UserInput] = {}  # by outcome, where one is given
-
-    def number(self, state: UserLabel) -> int:
-        """Return the position of a state. A new one is listed, to be explored in its turn."""
-        try:
-            number = self.numbers.setdefault(state, len(self.states))
-        except TypeError:
-            number = self.numbers.setdefault(_hashable(state), len(self.states))
-        if number == len(self.states):
-            self.states.append(state)
-            if number >= self.max_states:
-                newest = listing(map(plain, self.states[-3:]))
-                raise InputError(
-                    f"The model has more than max_states={self.max_states:,} states. The newest "
-                    f"are {newest}. If some part of the state grows without end, cap it. "
-                    "Otherwise raise max_states, or learn from a tabrl.Simulator."
-                )
-        return number
-
-    def run(self) -> None:
-        """Explore every state.
-
-        The user's functions should set the pace. So the loop is one piece, reads only local names,
-        and calls nothing of its own for a routine outcome.
-        """
-        actions, outcomes = self.rules
-        most_branches = self.most_branches
-        known_number = self.numbers.get
-        endings = self.endings
-        pair_actions = self.actions
-        first_outcome = self.first_outcome
-        next_states = self.next_states
-        probabilities = self.probabilities
-        rewards = self.rewards
-        stored = 0
-        is_routine = True  # the newest action has met no new state, and skipped no outcome
-        self.settled = len(self.states)
-
-        for state in self.states:  # which grow meanwhile
-            legal = actions(state)
-            for action in legal if type(legal) is list else self._listed(state, legal):
-                given = outcomes(state, action)
-                try:
-                    remaining = iter(given)
-                except TypeError:
-                    raise _fault(state, action, f"returned {given!r}, but must yield") from None
-                for outcome in islice(remaining, most_branches):
-                    try:
-                        if len(outcome) == 3:
-                            p, successor, reward = outcome
-                            ends = False
-                        elif len(outcome) == 4:
-                            p, successor, reward, ends = outcome
-                        else:
-                            p, successor, reward, ends, std = outcome
-                            self.reward_stds[stored + len(rewards)] = std if p != 0 else 0
-                        if p == 0:
-                            is_routine = False
-                            continue
-                        if ends and ends != 1:
-                            raise TypeError
-                    except TypeError, ValueError:
-                        raise _fault(state, action, f"gave {outcome!r}, not") from None
-                    number: int | None
-                    try:
-                        if ends:
-                            number = endings.setdefault(successor, ~len(endings))
-                        else:
-                            number = known_number(successor)
-                    except TypeError:  # a list or an array
-                        number = self._number_ending(successor) if ends else None
-                    if number is None:
-                        number = self.number(successor)
-                        is_routine = False
-                    next_states.append(number)
-                    probabilities.append(p)
-                    rewards.append(reward)
-                pair_actions.append(action)
-                first_outcome.append(stored + len(rewards))
-                if not is_routine or len(rewards) > BATCH:
-                    self._settle(state, action, remaining)
-                    stored = self.stored
-                    is_routine = True
-            self.first.append(len(pair_actions))
-        self._store()
-
-    def draft(self) -> tuple[Draft, Flags]:
-        """Return what was found, and whether each state has actions."""
-        next_state, probability, reward = map(np.concatenate, zip(*self.batches))
-        self.batches.clear()
-        ends = next_state < 0
-        entered = [self.numbers.setdefault(state, len(self.numbers)) for state in self.endings]
-        next_state[ends] = np.array(entered, np.int32)[~next_state[ends]]
-
-        counts = np.zeros(len(self.numbers), np.int64)  # of each state's actions
-        counts[: len(self.states)] = np.diff(self.first)
-        actions, action = _numbered(self.actions)
-        offsets = np.fromiter(self.first_outcome, np.int64, len(self.first_outcome))
-        draft = Draft(
-            Labels.of(self.numbers),
-            actions,
-            state=np.repeat(np.arange(len(counts)), counts),
-            action=action,
-            begin=offsets[:-1],
-            end=offsets[1:],
-            next_state=next_state,
-            probability=probability,
-            outcome_reward=reward,
-            reward_std=self._reward_std(),
-            ends=ends if self.endings else None,
-            if_empty="Make outcomes() yield something, or leave the action out of actions().",
-        )
-        return draft, counts > 0
-
-    def _number_ending(self, state: UserLabel) -> int:
-        return self.endings.setdefault(_hashable(state), ~len(self.endings))
-
-    def _listed(self, state: UserLabel, legal: UserInput) -> list[UserLabel]:
-        if isinstance(legal, str) or not hasattr(legal, "__iter__"):
-            raise InputError(
-                f"actions({state!r}) returned {legal!r}, but must return a list, empty at an "
-                "ending."
-            )
-        listed = list(islice(legal, self.most_branches + 1))
-        if len(listed) > self.most_branches:
-            raise self._endless(f"actions({state!r}) gives", "actions")
-        return listed
-
-    def _settle(self, state: UserLabel, action: UserLabel, remaining: Iterator[UserInput]) -> None:
-        """Do what the newest action needs if it was not routine, or has filled a batch."""
-        for _ in remaining:
-            raise self._endless(f"outcomes({state!r}, {action!r}) yields", "outcomes")
-        if len(self.states) > self.settled:
-            # The states that only an illegal action enters may be nonsense, and never end.
-            first_row = self.first_outcome[-2] - self.stored
-            for reward in self.rewards[first_row:]:
-                if isinstance(reward, _FLOATS) and reward == self.worst:
-                    self._forget_new_states(first_row)
-                    break
-            self.settled = len(self.states)
-        if len(self.rewards) > BATCH:
-            self._store()
-            if self.stored > self.forecast_at:
-                self._forecast()
-
-    def _endless(self, call: str, what: str) -> InputError:
-        return InputError(
-            f"{call} more than the limit of {self.most_branches:,} {what}. If they go on without "
-            "end, stop at a cap, and give an endless distribution's remaining probability to the "
-            "last outcome. Otherwise raise max_states."
-        )
-
-    def _forget_new_states(self, first_row: int) -> None:
-        while len(self.states) > self.settled:
-            self.states.pop()
-            self.numbers.popitem()
-        self.next_states[first_row:] = [0] * (len(self.next_states) - first_row)
-
-    def _store(self) -> None:
-        """Move the newest outcomes from lists to arrays."""
-        batch = _Batch(
-            np.fromiter(self.next_states, np.int32, len(self.next_states)),
-            self._floats("probability", self.probabilities),
-            self._floats("reward", self.rewards),
-        )
-        self.batches.append(batch)
-        self.stored += len(self.rewards)
-        self.next_states.clear()
-        self.probabilities.clear()
-        self.rewards.clear()
-
-    def _forecast(self) -> None:
-        """Refuse the model if the states found so far cannot fit, going by a sample of them."""
-        self.forecast_at = self.stored + min(self.stored, LONGEST_FORECAST_GAP * FIRST_FORECAST)
-        explored = len(self.first)
-        waiting = len(self.states) - explored
-        size = BYTES_PER_OUTCOME * self.stored
-        if_all_alike = size * len(self.states) / explored
-        if waiting >= SAMPLED_STATES and if_all_alike > memory_for(if_all_alike):
-            sample = self.states[explored :: waiting // SAMPLED_STATES]
-            counts = [self._count_outcomes(state) for state in sample]
-            size += BYTES_PER_OUTCOME * waiting * int(np.quantile(counts, FORECAST_QUANTILE))
-        check_memory(size, f"This model, of {len(self.states):,} states so far,", TOO_LARGE)
-
-    def _count_outcomes(self, state: UserLabel) -> int:
-        actions, outcomes = self.rules
-        each = chain.from_iterable(outcomes(state, action) for action in actions(state))
-        return sum(outcome[0] != 0 for outcome in islice(each, FIRST_FORECAST // SAMPLED_STATES))
-
-    def _reward_std(self) -> Floats | None:
-        if not self.reward_stds:
-            return None
-        # A last outcome of probability 0 is skipped, and leaves an entry past the end.
-        reward_std = np.zeros(self.stored + 1)
-        outcomes = list(self.reward_stds)
-        values = list(self.reward_stds.values())
-        reward_std[outcomes] = self._floats("reward_std", values, outcomes)
-        return reward_std[:-1]
-
-    def _floats(
-        self, name: str, column: list[UserInput], outcomes: list[int] | None = None
-    ) -> Floats:
-        """Return a column as an array. It belongs to some ``outcomes``, or else to the newest."""
-        try:
-            return np.fromiter(column, np.float64, len(column))
-        except TypeError, ValueError:
-            row = next(i for i, value in enumerate(column) if not isinstance(value, numbers.Real))
-            outcome = self.stored + row if outcomes is None else outcomes[row]
-            pair = int(np.searchsorted(self.first_outcome, outcome, "right")) - 1
-            state = self.states[int(np.searchsorted(self.first, pair, "right")) - 1]
-            what = f"gave the {name} {column[row]!r}, which is not a number. It must yield"
-            raise _fault(state, self.actions[pair], what) from None
-
-
-def _fault(state: UserLabel, action: UserLabel, what: str) -> InputError:
-    """Say ``what`` a call of ``outcomes`` did, and end with the form that it should have had."""
-    return InputError(f"outcomes({state!r}, {action!r}) {what} {FORM}.")
-
-
-def _numbered(given: list[UserLabel]) -> tuple[Labels, Integers]:
-    """Return the distinct labels among some, in order of appearance, and the position of each."""
-    try:
-        distinct = dict.fromkeys(given)
-    except TypeError:
-        given = list(map(_hashable, given))
-        distinct = dict.fromkeys(given)
-    position = {label: i for i, label in enumerate(distinct)}
-    return Labels.of(distinct), np.fromiter(map(position.__getitem__, given), np.int64, len(given))
-
-
-def _hashable(given: UserLabel) -> Label:
-    label = plain(given)
-    try:
-        hash(label)
-    except TypeError:
-        raise InputError(
-            f"{given!r} cannot be a label. Use a hashable value, such as a tuple."
-        ) from None
-    return label

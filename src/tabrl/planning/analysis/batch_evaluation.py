@@ -19,7 +19,7 @@ from tabrl.planning.graph.scc import (
     first_components,
 )
 from tabrl.planning.linear.gth import blank_matrix, solve_component
-from tabrl.planning.sparse import MarkovRewardProcess, SparseMDP, blank_chain, loop, mix
+from tabrl.planning.sparse import MarkovRewardProcess, SparseMDP, blank_chain, loop, mix, mixed
 
 LARGEST_COMPONENT = 256  # states; a larger one is quicker through the sparse solvers, calls and all
 MOST_WORK = 2e7  # outcomes in the policies of one compiled call, so that Ctrl-C is heard
@@ -56,9 +56,22 @@ def score_policies(mdp: MDP, weights: Floats, *, average: bool = False) -> Start
         )
     system = system_of(mdp, 1.0 if average else mdp.discount)
     start = system.padded(mdp.start)
+    scores = StartValues(np.empty(len(weights)), np.empty(len(weights), np.bool_))
+    if system.is_stored:
+        _score_all(system.stored(), weights, start, average, scores)
+    else:
+        for row, policy in enumerate(weights):
+            chain = mixed(system, policy)
+            scores.values[row], scores.endless[row] = start_score(chain, start, average)
+    values = np.where(np.isnan(scores.values), -np.inf, scores.values)
+    return StartValues(mdp.sign * values + 0.0, scores.endless)
+
+
+def _score_all(
+    system: SparseMDP, weights: Floats, start: Floats, average: bool, scores: StartValues
+) -> None:
     room = _workspace(system)
     count = len(weights)
-    scores = StartValues(np.empty(count), np.empty(count, np.bool_))
     batch = int(MOST_WORK / (len(system.next_state) + system.size * len(room.matrix))) + 1
     row = 0
     while row < count:
@@ -69,8 +82,6 @@ def score_policies(mdp: MDP, weights: Floats, *, average: bool = False) -> Start
         if row < end:
             scores.values[row], scores.endless[row] = start_score(room.chain, start, average)
             row += 1
-    values = np.where(np.isnan(scores.values), -np.inf, scores.values)
-    return StartValues(mdp.sign * values + 0.0, scores.endless)
 
 
 def _workspace(system: SparseMDP) -> Workspace:

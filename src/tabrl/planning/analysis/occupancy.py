@@ -11,13 +11,13 @@ from tabrl.planning.graph.reachability import reaches
 from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
 from tabrl.planning.linear.gth import CANCELLED
 from tabrl.planning.linear.matrices import matrix_of
-from tabrl.planning.sparse import MarkovRewardProcess, SparseMDP, mixed, stopped
+from tabrl.planning.sparse import MarkovRewardProcess, Transitions, mixed, stopped
 
 WeightsAt = Callable[[int], Floats]  # step → (pairs,) the probabilities of the policy at that step
 
 
 def visits(
-    system: SparseMDP, start: Floats, weights_at: WeightsAt, horizon: int | None, average: bool
+    system: Transitions, start: Floats, weights_at: WeightsAt, horizon: int | None, average: bool
 ) -> Floats:
     """Return (states,) Σ γᵗ Pr(S_t = s), or for average reward the mean of Pr(S_t = s)."""
     if horizon:
@@ -45,9 +45,11 @@ def visits(
     return total
 
 
-def ending(system: SparseMDP, weights_at: WeightsAt, horizon: int | None) -> tuple[Floats, Floats]:
+def ending(
+    system: Transitions, weights_at: WeightsAt, horizon: int | None
+) -> tuple[Floats, Floats]:
     """Return (states,) the chance that the episode ends, and its expected steps, undiscounted."""
-    system = system._replace(discount=1.0)
+    system = system.with_discount(1.0)
     live = system.live.astype(np.float64)
     zeros = np.zeros(system.size)
     if horizon:
@@ -89,7 +91,7 @@ def start_score(chain: MarkovRewardProcess, start: Floats, average: bool) -> tup
 
 
 def _chains(
-    system: SparseMDP, weights_at: WeightsAt, steps: Iterable[int]
+    system: Transitions, weights_at: WeightsAt, steps: Iterable[int]
 ) -> Iterator[MarkovRewardProcess]:
     """Yield the chain of each step, which is the same object while the policy is."""
     last = chain = None

@@ -7,8 +7,9 @@ import numpy as np
 from tabrl._core.arrays import Flags, Floats
 from tabrl.errors import listing
 from tabrl.model.mdp import MDP
+from tabrl.planning.bellman.compact import operator_of
 from tabrl.planning.bellman.kernels import PolicySmoothing
-from tabrl.planning.bellman.operator import StoredOperator, swept
+from tabrl.planning.bellman.operator import swept
 from tabrl.planning.boundary import system_of
 from tabrl.planning.graph.scc import components_of, digraph_of
 from tabrl.planning.sparse import mixed
@@ -27,11 +28,11 @@ class TimeLimited(NamedTuple):
 
 def within_time_limit(mdp: MDP, weights: Floats) -> TimeLimited | None:
     """Return what a policy earns within the time limit and, if that is quick, what any can."""
-    if mdp.time_limit is None or mdp.time_limit * (len(mdp.next_state) + 10_000) > MOST_WORK:
+    if mdp.time_limit is None or mdp.time_limit * (mdp.outcome_count + 10_000) > MOST_WORK:
         return None
     system = system_of(mdp, mdp.discount)
     chain = mixed(system, weights)
-    operator = StoredOperator(system, PolicySmoothing(), Effort())
+    operator = operator_of(system, PolicySmoothing(), Effort())
     earned = best = np.zeros(system.size)
     for _ in range(mdp.time_limit):
         earned = swept(chain, earned)

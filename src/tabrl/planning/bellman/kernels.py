@@ -6,14 +6,15 @@ from typing import NamedTuple
 from tabrl._core.arrays import Floats, Indices
 from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U, within
+from tabrl.planning.bellman.look_ahead import LookAhead
 from tabrl.planning.rounding import look_ahead_error
 from tabrl.planning.sparse import (
     NONE,
     MarkovRewardProcess,
     SparseMDP,
+    action_value,
     expected,
     loop,
-    prefetch_choice,
 )
 
 
@@ -28,11 +29,6 @@ class PolicySmoothing(NamedTuple):
 # smoothing, the largest mean |q|), and how many choices it switched. A kernel must not return a
 # named tuple: making one runs Python code, and Numba crashes if Ctrl-C interrupts that.
 Changes = tuple[float, float, float, int]
-
-
-@inline
-def action_value(system: SparseMDP, pair: int, values: Floats) -> float:
-    return system.reward[pair] + system.discount * expected(system, pair, values)
 
 
 @loop
@@ -74,35 +70,30 @@ def drift_on(
 
 @loop
 def backup(
-    system: SparseMDP,
+    first: Indices,
+    discount: float,
+    ahead: LookAhead,
     values: Floats,
     out: Floats,
     choice: Indices,
-    ceiling: Floats,
-    drift: float,
     unit: float,
     begin: int,
     end: int,
 ) -> Changes:
-    """Set ``out(s) = max_a q(s,a)``, and switch each choice that loses by more than rounding.
-
-    For every pair ``q ≤ ceiling + drift``, so one that cannot beat the best so far is skipped.
-    """
+    """Set ``out(s) = max_a q(s,a)``, and switch each choice that loses by more than rounding."""
     low = math.inf
     high = -math.inf
     size = 0.0
     switched = 0
     for s in range(U(begin), U(end)):
-        prefetch_choice(system, choice, s)
+        ahead.prepare_for(choice, s)
         kept = winner = U(choice[s])
-        best = system.discount * values[s]
+        best = discount * values[s]
         if kept != NONE:
-            best = held = action_value(system, kept, values)
-            ceiling[kept] = held - drift
-            for pair in within(system.first, s):
-                if ceiling[pair] + drift > best and pair != kept:
-                    q = action_value(system, pair, values)
-                    ceiling[pair] = q - drift
+            best = held = ahead.q_of(kept, values)
+            for pair in within(first, s):
+                if ahead.may_exceed(pair, best) and pair != kept:
+                    q = ahead.q_of(pair, values)
                     if q > best:
                         best = q
                         winner = pair
@@ -194,10 +185,3 @@ def sweep(
         high = max(high, value - values[s])
         out[s] = value
     return low, high
-
-
-@loop
-def look_ahead(system: SparseMDP, values: Floats, q: Floats) -> None:
-    """Set ``q = r + γ P V`` for every pair."""
-    for pair in range(U(len(q))):
-        q[pair] = action_value(system, pair, values)

@@ -15,11 +15,13 @@ from tabrl.errors import ConvergenceError
 from tabrl.planning.bellman import kernels
 from tabrl.planning.bellman.in_place import sweep_in_order
 from tabrl.planning.bellman.kernels import Changes, PolicySmoothing
+from tabrl.planning.bellman.look_ahead import OverStoredRows
 from tabrl.planning.rounding import Tolerance, smoothing_error
 from tabrl.planning.sparse import (
     NONE,
     MarkovRewardProcess,
     SparseMDP,
+    Transitions,
     blank_chain,
     chosen_pairs,
     count_followed,
@@ -74,9 +76,11 @@ class Backup(NamedTuple):
 class BellmanOperator(Protocol):
     """The operator T. It remembers the policy that was greedy in its last backup."""
 
-    system: SparseMDP
     smoothing: PolicySmoothing
     choice: Indices  # (states,) the greedy pair, which a method may replace
+
+    @property
+    def system(self) -> Transitions: ...
 
     @property
     def group(self) -> Indices | None:
@@ -168,22 +172,9 @@ class StoredOperator:
             self.system, self.unit, self._drift, values, self._last
         )
         out = np.empty(len(values))
-        lows, highs, sizes, switches = zip(*self._back_up(values, out))
-        if self.has_terminal:
-            lows += (0.0,)
-            highs += (0.0,)
-        rounding = self.unit * (size + max(sizes))
-        if not math.isfinite(rounding):
-            raise overflow()
-        return Backup(
-            values=out,
-            low=min(lows),
-            high=max(highs),
-            size=max(sizes),
-            switched=sum(switches),
-            rounding=rounding,
-            slack=rounding + self._reward_error,
-        )
+        changes = self._back_up(values, out)
+        backup = summed_up(out, changes, size, self.unit, has_terminal=self.has_terminal)
+        return backup._replace(slack=backup.rounding + self._reward_error)
 
     def _back_up(self, values: Floats, out: Floats) -> list[Changes]:
         system = self.system
@@ -201,8 +192,16 @@ class StoredOperator:
             )
         if not self._eliminates:
             self._ceiling[:] = math.inf
+        ahead = OverStoredRows(system, self._ceiling, self._drift)
         return run(
-            kernels.backup, system, values, out, self.choice, self._ceiling, self._drift, self.unit
+            kernels.backup,
+            system.first,
+            system.discount,
+            ahead,
+            values,
+            out,
+            self.choice,
+            self.unit,
         )
 
     def apply_in_place(self, values: Floats, backup: Backup) -> Floats:
@@ -248,6 +247,28 @@ class StoredOperator:
         return Plan(values, self.choice.copy(), weights)
 
 
+def summed_up(
+    out: Floats, changes: list[Changes], size: float, unit: float, *, has_terminal: bool
+) -> Backup:
+    """Return the backup that some ranges of states made, of values no larger than ``size``."""
+    lows, highs, sizes, switches = zip(*changes)
+    if has_terminal:
+        lows += (0.0,)
+        highs += (0.0,)
+    rounding = unit * (size + max(sizes))
+    if not math.isfinite(rounding):
+        raise overflow()
+    return Backup(
+        values=out,
+        low=min(lows),
+        high=max(highs),
+        size=max(sizes),
+        switched=sum(switches),
+        rounding=rounding,
+        slack=rounding,
+    )
+
+
 def overflow() -> ConvergenceError:
     return ConvergenceError("The values overflow. Give the rewards in larger units.")
 
@@ -281,8 +302,9 @@ def chain_under(system: SparseMDP, plan: Plan, temperature: float = 0.0) -> Mark
     return followed(system, plan.chosen)
 
 
-def system_under(system: SparseMDP, weights: Floats, temperature: float) -> SparseMDP:
+def system_under(transitions: Transitions, weights: Floats, temperature: float) -> SparseMDP:
     """Return the model whose only actions are a policy's mixtures, with their rounding errors."""
+    system, weights = transitions.supporting(weights)
     taken = weights > 0
     counts = np.bincount(system.owner[taken], minlength=system.size)
     if counts.max() <= 1:
@@ -292,7 +314,6 @@ def system_under(system: SparseMDP, weights: Floats, temperature: float) -> Spar
         return sums_by(system.owner, weights * table, system.size)[counts > 0]
 
     most = int(counts.max())
-    widest = int(np.diff(system.first_outcome).max())
     model = without_choice(smoothed_chain(system, weights, temperature))
     size = mean(np.abs(system.reward) + temperature * _surprise(weights))
     size += temperature * (counts[counts > 0] > 1)
@@ -300,19 +321,12 @@ def system_under(system: SparseMDP, weights: Floats, temperature: float) -> Spar
     if len(system.reward_error):
         error += mean(system.reward_error)
     # A probability is a sum of up to `most` products, each of which may itself sum a row's repeats.
-    roundings = system.roundings + (most + 1) * (widest + 2)
+    roundings = system.roundings + (most + 1) * (system.widest + 2)
     return model.with_rewards(model.reward, error, size)._replace(roundings=roundings)
 
 
 def _surprise(weights: Floats) -> Floats:
     return -np.log(np.where(weights > 0, weights, 1))
-
-
-def action_values(system: SparseMDP, values: Floats) -> Floats:
-    """Return (pairs,) ``r + γ P V``."""
-    q = np.empty(len(system.reward))
-    kernels.look_ahead(system, values, q)
-    return q
 
 
 def swept(chain: MarkovRewardProcess, values: Floats) -> Floats:

@@ -11,7 +11,7 @@ from tabrl._core.arrays import Floats, Indices
 from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U
 from tabrl.planning.rounding import UNIT_ROUNDOFF
-from tabrl.planning.sparse import NONE, SparseMDP, loop
+from tabrl.planning.sparse import NONE, loop
 
 AIM = 0.8  # of the tolerance, which leaves the rest for rounding
 # Where one state's scale is less than this share of another's, a bound for each is quicker.
@@ -27,7 +27,8 @@ class UniformBound(NamedTuple):
 
 @loop
 def macqueen(
-    system: SparseMDP,
+    reward: Floats,
+    discount: float,
     choice: Indices,
     backed_up: Floats,
     low: float,
@@ -39,20 +40,20 @@ def macqueen(
 
     If some state's scale is too small for it to serve, it aims at ``tol`` of the largest value.
     """
-    horizon = 1 / (1 - system.discount)
-    shift = system.discount * horizon * (low + high) / 2
+    horizon = 1 / (1 - discount)
+    shift = discount * horizon * (low + high) / 2
     # The upper end errs by the slack at every step, and the greedy policy's end by twice that.
     in_backups = 3 * slack * horizon
     in_shift = 8 * UNIT_ROUNDOFF * abs(shift)  # five operations make it, and one adds it
-    error = system.discount * horizon * (high - low) + in_backups + in_shift
-    least, largest = _scales(system, choice, backed_up, shift)
+    error = discount * horizon * (high - low) + in_backups + in_shift
+    least, largest = _scales(reward, choice, backed_up, shift)
     scale = least if least >= UNEVEN * largest else largest
     return shift, error, least - error, AIM * tol * scale / horizon
 
 
 @inline
 def _scales(
-    system: SparseMDP, choice: Indices, backed_up: Floats, shift: float
+    reward: Floats, choice: Indices, backed_up: Floats, shift: float
 ) -> tuple[float, float]:
     """A state's scale is at least the size of its value, and of its first reward."""
     least = math.inf
@@ -62,5 +63,5 @@ def _scales(
             size = abs(backed_up[s] + shift)
             largest = max(largest, size)
             if size < least:
-                least = min(least, max(size, abs(system.reward[choice[s]])))
+                least = min(least, max(size, abs(reward[choice[s]])))
     return min(least, largest), largest

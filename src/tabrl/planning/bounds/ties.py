@@ -3,20 +3,19 @@
 import numpy as np
 
 from tabrl._core.arrays import Floats
-from tabrl.planning.bellman.operator import action_values
 from tabrl.planning.bounds.backups import Bracket
 from tabrl.planning.rounding import look_ahead_error
-from tabrl.planning.sparse import SparseMDP
+from tabrl.planning.sparse import Transitions
 
 
-def action_value_errors(system: SparseMDP, values: Floats, bounds: Floats) -> Floats:
+def action_value_errors(system: Transitions, values: Floats, bounds: Floats) -> Floats:
     """Return (pairs,) bounds on the errors of the action values, given those of the values."""
-    unit = look_ahead_error(int(np.diff(system.first_outcome).max(initial=0)), system.roundings)
+    unit = look_ahead_error(system.widest, system.roundings)
     sizes = np.where(np.isfinite(values), np.abs(values), 0.0)
-    return action_values(system.with_rewards(unit * np.abs(system.reward)), bounds + unit * sizes)
+    return system.with_rewards(unit * np.abs(system.reward)).action_values(bounds + unit * sizes)
 
 
-def action_value_bounds(system: SparseMDP, values: Floats, bounds: Floats) -> Bracket:
-    q = action_values(system, values)
+def action_value_bounds(system: Transitions, values: Floats, bounds: Floats) -> Bracket:
+    q = system.action_values(values)
     errors = action_value_errors(system, values, bounds)
     return Bracket(q - errors, q + errors)

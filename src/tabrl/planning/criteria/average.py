@@ -17,16 +17,29 @@ from tabrl.planning.graph.reachability import all_pairs
 from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
 from tabrl.planning.linear.solve import values_of
 from tabrl.planning.methods.settings import Adaptive
-from tabrl.planning.problem import Answer, OutOfReach, Problem
+from tabrl.planning.problem import Answer, NeedsGraph, OutOfReach, Problem
 from tabrl.planning.rounding import UNIT_ROUNDOFF, Tolerance
-from tabrl.planning.sparse import NONE, SparseMDP, mixed, owners_of
+from tabrl.planning.sparse import NONE, SparseMDP, Transitions, mixed, owners_of
 
 INNER_SHARE = 1 / 8  # of the tolerance, for the gains among which the outer problem chooses
 LEVEL = 1e6  # times the gain's scale; shifting relative values by more would blur their differences
 
 
-def solve_average(system: SparseMDP, problem: Problem, warm: Floats | None) -> Answer:
+def solve_average(system: Transitions, problem: Problem, warm: Floats | None) -> Answer:
     """Solve a model of discount 1 for the reward per step. A terminal state earns 0 for ever."""
+    if not system.is_stored and system.live.all():
+        # Odoni's bounds hold whatever the graph is, and on most models they close.
+        one_group = np.zeros(system.size, np.uint32)
+        start = Plan(np.zeros(system.size) if warm is None else warm)
+        gains = iterate_gains(system, one_group, problem, start)
+        if gains.satisfy(functools.partial(_is_within, problem.tol)):
+            return _answer(gains.spread(system, one_group), one_group)
+    if system.is_recomputed:
+        raise NeedsGraph
+    return _solve_by_graph(system.stored(), problem, warm)
+
+
+def _solve_by_graph(system: SparseMDP, problem: Problem, warm: Floats | None) -> Answer:
     graph = digraph_of(system)
     components = components_of(graph)
     one_group = np.zeros(system.size, np.uint32)
@@ -71,8 +84,10 @@ def _answer(gains: GainBounds, group: Indices) -> Answer:
 
 def _from_first_state(gains: GainBounds, group: Indices) -> Floats:
     """Return relative values that are 0 in each group's first state, unless it lies far out."""
-    _, first, position = np.unique(group, return_index=True, return_inverse=True)
-    level = gains.plan.values[first[position]]
+    level = gains.plan.values[:1]
+    if group.any():
+        _, first, position = np.unique(group, return_index=True, return_inverse=True)
+        level = gains.plan.values[first[position]]
     return gains.plan.values - level * (np.abs(level) <= LEVEL * gains.scale)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tabrl.model.mdp import MDP
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.boundary import system_of
-from tabrl.planning.sparse import SparseMDP
+from tabrl.planning.sparse import Transitions
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Criterion:
     def smoothing(self) -> PolicySmoothing:
         return PolicySmoothing(self.epsilon, self.temperature)
 
-    def system(self, mdp: MDP) -> SparseMDP:
+    def system(self, mdp: MDP) -> Transitions:
         return system_of(mdp, 1.0 if self.average else mdp.discount)
 
     def describe(self, mdp: MDP) -> str:

@@ -1,39 +1,41 @@
 """Discounted reward. The method iterates on the whole model, and one bound may then serve."""
 
 from tabrl._core.arrays import Floats
-from tabrl.planning.bellman.operator import Backup, BellmanOperator, Plan, StoredOperator
+from tabrl.planning.bellman.compact import operator_of
+from tabrl.planning.bellman.operator import Backup, BellmanOperator, Plan
 from tabrl.planning.bounds.macqueen import UniformBound, macqueen
-from tabrl.planning.certify import certified
-from tabrl.planning.graph.scc import components_of, digraph_of
 from tabrl.planning.iterate import iterate
 from tabrl.planning.methods.one_call import solve_in_one_call
 from tabrl.planning.problem import Answer, Problem, nothing_to_solve
+from tabrl.planning.rivals import certified_against_rivals
 from tabrl.planning.rounding import ROUNDING_FLOOR, Tolerance
-from tabrl.planning.sparse import NONE, SparseMDP
+from tabrl.planning.sparse import NONE, Transitions
 from tabrl.planning.tactics import Tactic
 
 
-def solve_discounted(system: SparseMDP, problem: Problem, start: Plan) -> Answer:
+def solve_discounted(system: Transitions, problem: Problem, start: Plan) -> Answer:
     """Solve a model whose discount is below 1."""
     if not len(system.reward):
         return nothing_to_solve(system, problem)
+    if problem.is_small(system):
+        system = system.stored()
     history = problem.new_history()
     is_plain = history is None and not any(problem.smoothing)
     if is_plain and problem.is_small(system) and problem.effort.uses(Tactic.ONE_CALL):
-        plan, bound, backups = solve_in_one_call(system, start.values, problem.aim(system))
+        plan, bound, backups = solve_in_one_call(system.stored(), start.values, problem.aim(system))
         problem.effort.iterations += backups
     else:
         plan, bound = _iterate(system, problem, start, history)
     if bound is not None and bound.error <= problem.tol * bound.least_scale:
         return Answer(plan, bound.error * (plan.chosen != NONE), tuple(history or ()))
-    answer = certified(system, problem, components_of(digraph_of(system)), plan)
+    answer = certified_against_rivals(system, problem, plan)
     return answer._replace(history=(*history, answer.plan) if history else ())
 
 
 def _iterate(
-    system: SparseMDP, problem: Problem, start: Plan, history: list[Plan] | None
+    system: Transitions, problem: Problem, start: Plan, history: list[Plan] | None
 ) -> tuple[Plan, UniformBound | None]:
-    operator = StoredOperator(system, problem.smoothing, problem.effort, start.choice)
+    operator = operator_of(system, problem.smoothing, problem.effort, start.choice)
     solver = problem.method.start(operator, problem.effort)
     goal = UniformGoal(operator, problem.aim(system))
     values = solver.first_values(start.values)
@@ -59,7 +61,8 @@ class UniformGoal:
         operator = self.operator
         self.bound = UniformBound._make(
             macqueen(
-                operator.system,
+                operator.system.reward,
+                operator.system.discount,
                 operator.choice,
                 backup.values,
                 backup.low,

@@ -7,17 +7,18 @@ import numpy as np
 
 from tabrl._core.arrays import Floats
 from tabrl._core.progress import progress
-from tabrl.planning.bellman.operator import Plan, StoredOperator, swept
+from tabrl.planning.bellman.compact import operator_of
+from tabrl.planning.bellman.operator import Plan, swept
 from tabrl.planning.bellman.shift import shifted
 from tabrl.planning.bounds.backups import Bracket, one_step, outward_backup
 from tabrl.planning.bounds.bracket import FORGIVEN, NEAR_UNDERFLOW
 from tabrl.planning.bounds.scale import absolute_chain, rival_floor
 from tabrl.planning.problem import OutOfReach, Problem
 from tabrl.planning.rounding import UNIT_ROUNDOFF
-from tabrl.planning.sparse import SparseMDP
+from tabrl.planning.sparse import SparseMDP, Transitions
 
 # Step → its model, which is the same object while it does not change.
-SystemAt = Callable[[int], SparseMDP]
+SystemAt = Callable[[int], Transitions]
 
 
 class Induction(NamedTuple):
@@ -39,13 +40,14 @@ def backward_induction(
     plans: list[Plan] = []
     absolute = relative = 0.0
     signs = _signs(final)
-    operator = None
+    operator = last_system = None
     with progress("Solving") as report:
         for step in reversed(range(horizon)):
             system = system_at(step)
-            is_new = operator is None or system is not operator.system
+            is_new = system is not last_system
+            last_system = system
             if operator is None or is_new:
-                operator = StoredOperator(system, problem.smoothing, problem.effort)
+                operator = operator_of(system, problem.smoothing, problem.effort)
                 signs |= _signs(system.reward)
                 if problem.smoothing.temperature or len(system.reward_error):
                     signs = {-1, 1}
@@ -67,7 +69,8 @@ def backward_induction(
     if len(signs) < 2:  # nothing cancels, so each value errs in proportion to itself
         bounds = np.minimum(bounds, 2 * relative * sizes)
     if not (bounds <= problem.tol * sizes).all():
-        bounds = _bounds_by_state(system_at, Induction(values, plans, bounds), problem)
+        stored = _stored(system_at)
+        bounds = _bounds_by_state(stored, Induction(values, plans, bounds), problem)
     if ((sizes > 0) & (sizes < NEAR_UNDERFLOW)).any():
         bounds = bounds + FORGIVEN
     return Induction(values, plans, bounds)
@@ -77,7 +80,22 @@ def _signs(numbers: Floats) -> set[int]:
     return {sign for sign in (-1, 1) if (sign * numbers > 0).any()}
 
 
-def _bounds_by_state(system_at: SystemAt, induction: Induction, problem: Problem) -> Floats:
+def _stored(system_at: SystemAt) -> Callable[[int], SparseMDP]:
+    """Return each step's model written out, which is done again only when it changes."""
+    latest: list[tuple[Transitions, SparseMDP]] = []
+
+    def stored_at(step: int) -> SparseMDP:
+        system = system_at(step)
+        if not latest or latest[0][0] is not system:
+            latest[:] = [(system, system.stored())]
+        return latest[0][1]
+
+    return stored_at
+
+
+def _bounds_by_state(
+    system_at: Callable[[int], SparseMDP], induction: Induction, problem: Problem
+) -> Floats:
     """Carry an interval back through the steps, and if it is too wide, one for the remainder."""
     values = induction.values
     steps = range(len(induction.plans))[::-1]

@@ -13,7 +13,8 @@ import numpy as np
 
 from tabrl._core.arrays import Floats, Indices
 from tabrl.errors import ConvergenceError
-from tabrl.planning.bellman.operator import Backup, Plan, StoredOperator
+from tabrl.planning.bellman.compact import operator_of
+from tabrl.planning.bellman.operator import Backup, Plan
 from tabrl.planning.bellman.relative import RelativeOperator
 from tabrl.planning.bellman.shift import shifted
 from tabrl.planning.bounds.macqueen import UNEVEN
@@ -25,7 +26,7 @@ from tabrl.planning.iterate import iterate
 from tabrl.planning.methods.settings import Adaptive
 from tabrl.planning.problem import Problem
 from tabrl.planning.rounding import ROUNDING_FLOOR, Tolerance
-from tabrl.planning.sparse import SparseMDP
+from tabrl.planning.sparse import SparseMDP, Transitions
 
 REFINEMENTS = 3  # as in `certify.py`
 IDLE_ANCHORS = 4  # moves of the anchor that may fail to halve the bounds
@@ -51,7 +52,7 @@ class GainBounds(NamedTuple):
     def satisfy(self, judge: Judge) -> bool:
         return judge(self.low, self.high, self.scale)
 
-    def spread(self, system: SparseMDP, group: Indices) -> GainBounds:
+    def spread(self, system: Transitions, group: Indices) -> GainBounds:
         live = system.live
         return self._replace(
             low=self.low[group] * live, high=self.high[group] * live, scale=self.scale[group] * live
@@ -100,9 +101,9 @@ def narrowed(
     return best._replace(history=first.history)
 
 
-def iterate_gains(system: SparseMDP, group: Indices, problem: Problem, start: Plan) -> GainBounds:
+def iterate_gains(system: Transitions, group: Indices, problem: Problem, start: Plan) -> GainBounds:
     """Run the method on the relative values. The bounds hold for any model, and close on most."""
-    plain = StoredOperator(system, problem.smoothing, problem.effort, start.choice)
+    plain = operator_of(system, problem.smoothing, problem.effort, start.choice)
     operator = RelativeOperator(plain, group, problem.method.longest_horizon)
     solver = problem.method.start(operator, problem.effort)
     goal = OdoniGoal(operator, problem.aim(system))

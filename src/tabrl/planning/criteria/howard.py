@@ -165,5 +165,6 @@ class Howard:
         return closed_states(graph, components_of(graph))
 
     def _tightest(self, system: SparseMDP) -> float:
-        widest = int(np.diff(system.first_outcome).max())
-        return balanced_error(widest, system.roundings) + smoothing_error(int(system.counts.max()))
+        return balanced_error(system.widest, system.roundings) + smoothing_error(
+            int(system.counts.max())
+        )

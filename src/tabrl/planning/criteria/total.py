@@ -4,7 +4,7 @@ import numpy as np
 
 from tabrl._core.arrays import Flags, Floats, Indices
 from tabrl.planning.bellman.kernels import PolicySmoothing
-from tabrl.planning.bellman.operator import Plan, action_values, system_under, weights_of
+from tabrl.planning.bellman.operator import Plan, system_under, weights_of
 from tabrl.planning.bounds.scale import scales
 from tabrl.planning.bounds.ties import action_value_bounds
 from tabrl.planning.criteria.loops import Loops, Unbounded, refuse_unless_other_loops_lose
@@ -54,7 +54,7 @@ def solve_total(system: SparseMDP, problem: Problem, warm: Floats | None) -> Ans
 
 def _solve_without(dead: Flags, system: SparseMDP, problem: Problem, warm: Floats | None) -> Answer:
     """Solve the states that can keep clear of the dead ends. A dead end takes its best reward."""
-    risk = action_values(system.with_rewards(np.zeros(len(system.reward))), dead.astype(np.float64))
+    risk = system.with_rewards(np.zeros(len(system.reward))).action_values(dead.astype(np.float64))
     owner = system.owner
     rest = restricted(system, (risk == 0) & ~dead[owner])
     by_reward = np.lexsort((-system.reward, owner))

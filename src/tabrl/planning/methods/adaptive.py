@@ -33,6 +33,7 @@ def on_whole_model(operator: BellmanOperator, effort: Effort) -> Solver:
     most_solves = math.inf
     if (
         operator.group is None
+        and system.is_stored
         and not any(operator.smoothing)
         and effort.allows(Tactic.TOPOLOGICAL_ORDER)
     ):
@@ -81,7 +82,7 @@ class InexactPolicyIteration:
             return backup.values
         self.last_span = backup.span
         chain = self.operator.chain()
-        cost = chain.outcomes / len(self.operator.system.next_state)  # of a sweep, beside a backup
+        cost = chain.outcomes / self.operator.system.outcomes  # of a sweep, beside a backup
         share = min(FORCING if self.is_sweeping else FORCING / 3, cost)
         tolerance = self.forcing.tolerance(backup, needed, share)
         better = self._sweep(chain, backup.values, max(tolerance.absolute, backup.rounding))
@@ -135,7 +136,9 @@ class InexactPolicyIteration:
         values = guess.copy()
         ends = self.solver.solve(chain, values, tolerance)
         if chain.discount == 1:
-            if not ends and make_proper(self.operator.system, self.operator.choice, self.proper):
+            if not ends and make_proper(
+                self.operator.system.stored(), self.operator.choice, self.proper
+            ):
                 self.repairs_left -= 1
                 values = guess.copy()
                 ends = self.solver.solve(self.operator.chain(), values, tolerance)
@@ -144,8 +147,10 @@ class InexactPolicyIteration:
 
     def _steer(self, values: Floats, backup: Backup) -> bool:
         """Steer states that have seen no reward at the rest, if many. Return whether it did."""
-        system = self.operator.system
-        if any(self.operator.smoothing) or not system.has_choice:
+        if not self.front.can_steer:
+            return False
+        system = self.operator.system.stored()
+        if not system.has_choice:
             return False
         flat = (self.operator.choice != NONE) & (values <= values.min() + 4 * backup.slack)
         if not (len(flat) / 4 < flat.sum() < len(flat) and self.effort.uses(Tactic.ATTRACTOR)):
@@ -155,7 +160,7 @@ class InexactPolicyIteration:
 
     def _shortcut(self, values: Floats, backed_up: Floats, tolerance: Tolerance) -> Floats:
         """Return the values of the policy in which each state below a front heads for it."""
-        system = self.operator.system
+        system = self.operator.system.stored()
         choice = self.operator.choice
         greedy = choice.copy()
         at_front = backed_up[np.argmax(backed_up - values)]
@@ -189,7 +194,7 @@ class Front:
 
     def __init__(self, operator: BellmanOperator) -> None:
         system = operator.system
-        self.can_steer = not any(operator.smoothing)
+        self.can_steer = system.is_stored and not any(operator.smoothing)
         # A shortcut reads every pair.
         self.patience = CREEPING_ITERATIONS + len(system.reward) // (16 * system.size)
         self.halved_at = math.inf  # the residual when it was last halved

@@ -11,7 +11,8 @@ from tabrl.planning.waiting import interruptible
 
 class Program(Evaluations):
     def first_values(self, values: Floats) -> Floats:
-        found = solve_lp(self.operator.system, self.operator.smoothing.epsilon, self.operator.group)
+        operator = self.operator
+        found = solve_lp(operator.system.stored(), operator.smoothing.epsilon, operator.group)
         return values if found is None else found
 
 

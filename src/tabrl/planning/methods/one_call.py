@@ -6,6 +6,7 @@ import numpy as np
 
 from tabrl._core.arrays import Floats, Indices
 from tabrl.planning.bellman import kernels
+from tabrl.planning.bellman.look_ahead import OverStoredRows
 from tabrl.planning.bellman.operator import Plan, overflow
 from tabrl.planning.bounds.macqueen import UniformBound, macqueen
 from tabrl.planning.rounding import ROUNDING_FLOOR
@@ -62,15 +63,16 @@ def _iterate(
     backups = 0
     while True:
         drift, size = kernels.drift_on(system, unit, drift, values, last)
+        ahead = OverStoredRows(system, ceiling, drift)
         low, high, out_size, switched = kernels.backup(
-            system, values, out, choice, ceiling, drift, unit, zero, n
+            system.first, system.discount, ahead, values, out, choice, unit, zero, n
         )
         backups += 1
         if has_terminal:
             low = min(low, 0.0)
             high = max(high, 0.0)
         slack = unit * (size + out_size) + reward_error
-        bound = macqueen(system, choice, out, low, high, slack, tol)
+        bound = macqueen(system.reward, system.discount, choice, out, low, high, slack, tol)
         shift, _, _, needed = bound
         needed = max(needed, ROUNDING_FLOOR * slack)
         is_met = high - low <= needed

@@ -45,7 +45,7 @@ class Evaluations(TextbookSolver):
     def improve(self, values: Floats, backup: Backup, needed: Tolerance) -> Floats:
         chain = self.operator.chain()
         if chain.discount == 1 and not _ends(chain):
-            make_proper(self.operator.system, self.operator.choice)
+            make_proper(self.operator.system.stored(), self.operator.choice)
             self.has_stalled = True  # only rounding can have made an endless policy look better
             return values
         better = backup.values

@@ -1,0 +1,115 @@
+"""The user's states and actions as keys, which are tuples of 64-bit integers, and back.
+
+These work only in compiled code, where the types of their arguments pick what they do.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic, overload
+from numba.np.unsafe.ndarray import to_fixed_tuple
+
+type Key = tuple[int, ...]
+type Value = Any  # one of the user's states, actions or outcomes
+type NumbaType = Any
+
+_INLINED = {"forceinline": True}
+
+
+def is_integer(kind: NumbaType) -> bool:
+    return isinstance(kind, types.Integer | types.Boolean)
+
+
+def is_number(kind: NumbaType) -> bool:
+    return is_integer(kind) or isinstance(kind, types.Float)
+
+
+def example_of(kind: NumbaType) -> int | Key | None:
+    """Return a value like those of a type, if that is an integer or a tuple of them."""
+    if is_integer(kind):
+        return 0
+    if isinstance(kind, types.BaseTuple) and len(kind) and all(map(is_integer, kind)):
+        return (0,) * len(kind)
+    return None
+
+
+def key_of(value: Value) -> Key:
+    """Return the key of an integer, a tuple of them, a float or a text."""
+    raise NotImplementedError
+
+
+def item_like(example: Value, table: Value, row: int) -> Value:
+    """Return a row of a table as a value of the example's type."""
+    raise NotImplementedError
+
+
+def arguments_of(state: Value, action: Value) -> tuple[Value, ...]:
+    """Return the arguments of ``outcomes``. A post-decision state has None for an action."""
+    raise NotImplementedError
+
+
+def whole_outcome(outcome: Value) -> tuple[float, Value, float, bool, float]:
+    """Return an outcome's probability, next state, reward, ending and reward_std."""
+    raise NotImplementedError
+
+
+@intrinsic
+def _widened(typing: Any, parts: NumbaType) -> Any:
+    key = types.UniTuple(types.int64, len(parts))
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.cast(builder, arguments[0], parts, key)
+
+    return key(parts), build
+
+
+@overload(key_of, jit_options=_INLINED, strict=False)
+def _key_of(value: NumbaType) -> Any:
+    if isinstance(value, types.BaseTuple):
+        return lambda value: _widened(value)
+    if isinstance(value, types.Float):
+        return lambda value: (np.float64(value + 0.0).view(np.int64),)
+    if is_integer(value):
+        return lambda value: (np.int64(value),)
+    return lambda value: (hash(value),)
+
+
+@overload(item_like, jit_options=_INLINED, strict=False)
+def _item_like(example: NumbaType, table: NumbaType, row: NumbaType) -> Any:
+    if isinstance(example, types.BaseTuple):
+        width = len(example)
+        return lambda example, table, row: to_fixed_tuple(table[row], width)
+    if isinstance(example, types.NoneType):
+        return lambda example, table, row: None
+    if is_number(example):
+        return lambda example, table, row: table[row, 0]
+    return lambda example, table, row: str(table[row, 0])
+
+
+@overload(arguments_of, jit_options=_INLINED, strict=False)
+def _arguments_of(state: NumbaType, action: NumbaType) -> Any:
+    if isinstance(action, types.NoneType):
+        return lambda state, action: (state,)
+    return lambda state, action: (state, action)
+
+
+@overload(whole_outcome, jit_options=_INLINED, strict=False)
+def _whole_outcome(outcome: NumbaType) -> Any:
+    if len(outcome) == 3:
+        return lambda outcome: (float(outcome[0]), outcome[1], float(outcome[2]), False, 0.0)
+    if len(outcome) == 4:
+        return lambda outcome: (
+            float(outcome[0]),
+            outcome[1],
+            float(outcome[2]),
+            bool(outcome[3]),
+            0.0,
+        )
+    return lambda outcome: (
+        float(outcome[0]),
+        outcome[1],
+        float(outcome[2]),
+        bool(outcome[3]),
+        float(outcome[4]),
+    )
