@@ -12,7 +12,7 @@ from tabrl import MDP, problems
 from tabrl.offline.evidence import EstimateOptions, Evidence
 from tabrl.offline.interval import ErrorBudget
 from tabrl.offline.judge import Judge
-from tabrl.offline.search import Search
+from tabrl.offline.search import PolicySearch
 from tabrl.offline.valuation import value_by_fold
 
 EVEN = np.full((1, 2), 0.5)
@@ -135,7 +135,7 @@ def test_the_interval_fails_without_the_shared_fits_of_a_policy():
         }
         log = tabrl.Log.from_table(pl.DataFrame(rows), one_step=True)
         evidence = Evidence.of(log, None, EstimateOptions(1.0, None, 0.95, None))
-        search = Search.of(evidence, min_visits=1)
+        search = PolicySearch.of(evidence, min_visits=1)
         others = (evidence.folds.total - own for own in evidence.folds.counts)
         greedy = [np.eye(2)[[(rest.reward / rest.visits).argmax()]] for rest in others]
         valuation = value_by_fold(evidence, list(map(search.target, greedy)))

@@ -9,7 +9,7 @@ from tabrl._core.arrays import Flags, Floats
 from tabrl.offline.chains import Chain
 from tabrl.offline.doubly_robust import LIGHT_SHRINKAGE
 from tabrl.offline.empirical_bayes import Posterior, Sample
-from tabrl.offline.empirical_model import LEAK, EmpiricalModel, ratio
+from tabrl.offline.empirical_model import LEAK, ShrunkModel, ratio
 
 # An action gives up CAUTION · b* · log(b* / b) standard deviations, where b* is the probability of
 # the logging policy's favourite: the surer that policy was, the more it takes to overrule it. On
@@ -43,7 +43,7 @@ class Planner:
     def policy_iteration(self, state_visits: Floats) -> Proposal:
         """Plan for a task without a horizon, given the log's (states,) visits."""
         pairs = self.sample.counts.pairs
-        plain = EmpiricalModel.of(self.sample.counts, self.discount)
+        plain = ShrunkModel.of(self.sample.counts, self.discount)
         model = replace(plain, shrinkage=LIGHT_SHRINKAGE, leak=LEAK)
         unseen = np.round(1 - pairs.total(self.logged), 12).clip(min=0) * pairs.live
         weights = self.logged
@@ -116,7 +116,7 @@ class Planner:
 
 
 def _believed_chain(
-    model: EmpiricalModel,
+    model: ShrunkModel,
     beliefs: Posterior,
     weights: Floats,
     unseen: Floats,

@@ -26,7 +26,7 @@ from tabrl.offline.valuation import LoggedValue, Valuation
 
 
 @dataclass(frozen=True)
-class Contrast:
+class ScoreContrast:
     """A value, or a difference of two, with what its error is made of."""
 
     per_unit: Floats  # (units,)
@@ -35,13 +35,13 @@ class Contrast:
     unsupported: Floats  # the discounted visits of each unknown or excluded pair
 
     @classmethod
-    def of(cls, one: Valuation) -> Contrast:
+    def of(cls, one: Valuation) -> ScoreContrast:
         unsupported = one.visits_of(one.unsupported.unknown + one.unsupported.excluded)
         scores = one.scores
         return cls(scores.per_unit, scores.in_sample, scores.weight, unsupported)
 
-    def minus(self, other: Contrast) -> Contrast:
-        return Contrast(
+    def minus(self, other: ScoreContrast) -> ScoreContrast:
+        return ScoreContrast(
             self.per_unit - other.per_unit,
             self.in_sample - other.in_sample,
             self.weight - other.weight,
@@ -73,7 +73,7 @@ class Comparison:
 
     @functools.cached_property
     def of_value(self) -> ErrorBudget:
-        budget = self._sampling(Contrast.of(self.policy))
+        budget = self._sampling(ScoreContrast.of(self.policy))
         return self._allowing(budget, self.policy.excluded, self.policy.unknown)
 
     @property
@@ -118,13 +118,13 @@ class Comparison:
         return excluded.typical - margin / excluded.at_most(self.evidence.quantile)
 
     @functools.cached_property
-    def _gain(self) -> Contrast:
-        new = Contrast.of(self.policy)
+    def _gain(self) -> ScoreContrast:
+        new = ScoreContrast.of(self.policy)
         if self.baseline is not None:
-            return new.minus(Contrast.of(self.baseline))
+            return new.minus(ScoreContrast.of(self.baseline))
         even = np.full(1, new.weight.mean())  # the logging policy leans on all rows alike
         logged = self.logged
-        return new.minus(Contrast(logged.per_unit, logged.in_sample, even, np.empty(0)))
+        return new.minus(ScoreContrast(logged.per_unit, logged.in_sample, even, np.empty(0)))
 
     @functools.cached_property
     def _noise(self) -> Noise:
@@ -146,7 +146,7 @@ class Comparison:
         # What could take from the rival's value could add to the gain.
         return self._allowing(budget.negated(), Exposure(), self.policy.unknown)
 
-    def _sampling(self, contrast: Contrast) -> ErrorBudget:
+    def _sampling(self, contrast: ScoreContrast) -> ErrorBudget:
         """Return the error that sampling calls for."""
         noise = self._noise
         sampling = variance_of_mean(contrast.per_unit)

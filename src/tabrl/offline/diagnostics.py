@@ -9,29 +9,29 @@ from tabrl.offline.evidence import Evidence, in_units
 from tabrl.offline.importance_sampling import LOG_HEAVIEST, shares, unnormalised
 from tabrl.offline.interval import Interval
 from tabrl.offline.policies import Target
-from tabrl.offline.summaries import NamedPairs, Support, Weights
+from tabrl.offline.summaries import NamedPairs, Support, WeightSummary
 from tabrl.offline.valuation import Valuation
 
 POINTS = 200  # on the curve of weights
 NAMED = 1000  # unsupported pairs and states that a result keeps by name
 
 
-def episode_weights(log_weight: Floats) -> Weights:
+def episode_weights(log_weight: Floats) -> WeightSummary:
     summary = _summary(unnormalised(log_weight), shares(log_weight))
     return replace(summary, capped=bool(log_weight.max() > LOG_HEAVIEST))
 
 
-def step_weights(weight: Floats) -> Weights:
+def step_weights(weight: Floats) -> WeightSummary:
     return _summary(weight, weight / (weight.sum() or 1.0))
 
 
-def _summary(weight: Floats, share: Floats) -> Weights:
+def _summary(weight: Floats, share: Floats) -> WeightSummary:
     heaviest = np.unique(np.geomspace(1, len(share), POINTS).round().astype(np.int64))
     effective = 1 / float(share @ share) if share.any() else 0.0
     share.sort()
     carried = share[::-1].cumsum()[heaviest - 1]
     mean = float(weight.mean())
-    return Weights(len(weight), effective, mean, float(weight.max()), heaviest, carried)
+    return WeightSummary(len(weight), effective, mean, float(weight.max()), heaviest, carried)
 
 
 def support(

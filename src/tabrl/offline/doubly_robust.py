@@ -21,7 +21,7 @@ from tabrl._core.resources import in_threads
 from tabrl._jit.kernel import kernel
 from tabrl.errors import InputError
 from tabrl.model.log import Log
-from tabrl.offline.empirical_model import LEAK, EmpiricalModel, ratio
+from tabrl.offline.empirical_model import LEAK, ShrunkModel, ratio
 from tabrl.offline.folds import THREADED, Folds
 
 # Visits' worth of the state's pooled outcomes in each pair, for V and Q. Chosen on ICU-Sepsis and
@@ -36,7 +36,7 @@ ATTESTED = 20  # rows that must stay in a loop before it counts as endless
 class Fit:
     """A policy in the model of all rows, lightly shrunk."""
 
-    model: EmpiricalModel
+    model: ShrunkModel
     visits: Floats  # (states,) d
     values: Floats  # (states,)
     lost: Flags  # (states,) the log does not show how the policy goes on from here
@@ -82,7 +82,7 @@ def score(
     fold_values = np.zeros((len(folds.members), len(log.states)))
     first_state = pairs.state[log.pair[folds.first_row[:-1]]]
 
-    def score_units(units: Integers, model: EmpiricalModel, values: Floats) -> None:
+    def score_units(units: Integers, model: ShrunkModel, values: Floats) -> None:
         q = values[pairs.state] if rho is None else model.backup(values)[0]
         if folds.start_is_sampled:
             opening[units] = values[first_state[units]]
@@ -137,7 +137,7 @@ def imbalance(folds: Folds, fit: Fit, scores: Scores, weights: Floats) -> float:
     return added
 
 
-def _without_each_fold(folds: Folds, fit: Fit) -> list[EmpiricalModel]:
+def _without_each_fold(folds: Folds, fit: Fit) -> list[ShrunkModel]:
     return [replace(fit.model, counts=counts, shrinkage=SHRINKAGE) for counts in folds.others]
 
 
@@ -184,7 +184,7 @@ def _weigh_residuals(
 
 
 def _fit(folds: Folds, weights: Floats, unseen: Floats) -> Fit:
-    model = EmpiricalModel.of(folds.total, folds.discount)
+    model = ShrunkModel.of(folds.total, folds.discount)
     lost = model.stuck
     if folds.discount == 1:
         model, lost = _with_loops_settled(folds, model, weights, unseen)
@@ -197,10 +197,10 @@ def _fit(folds: Folds, weights: Floats, unseen: Floats) -> Fit:
 
 def _with_loops_settled(
     folds: Folds,
-    model: EmpiricalModel,
+    model: ShrunkModel,
     weights: Floats,
     unseen: Floats,
-) -> tuple[EmpiricalModel, Flags]:
+) -> tuple[ShrunkModel, Flags]:
     """Stop the model in loops with no logged way out, and return those that are in doubt.
 
     A well-attested loop is taken at its word: it is worth 0 if it pays nothing, and otherwise the

@@ -63,7 +63,7 @@ class TransitionCounts:
 
 
 @dataclass(frozen=True)
-class EmpiricalModel:
+class ShrunkModel:
     """Counts read as a model.
 
     Each pair is blended with ``shrinkage`` visits' worth of its state's pooled outcomes, so an

@@ -24,7 +24,7 @@ from tabrl.offline.interval import Interval, shows_only_fees
 from tabrl.offline.policies import Target, read_steps
 from tabrl.offline.support import possible_values
 
-type Column = NDArray[np.number | np.bool_]  # (rows,)
+type Feature = NDArray[np.number | np.bool_]  # (rows,)
 
 
 @dataclass(frozen=True)
@@ -174,12 +174,13 @@ def acts_by_step(log: Log) -> bool:
 
 
 def _acts_by_the_past(log: Log) -> bool:
-    of_row: list[Column] = [log.pairs.state[log.pair], log.pairs.action[log.pair], log.reward]
+    pairs = log.pairs
+    of_row: list[Feature] = [pairs.state[log.pair], pairs.action[log.pair], log.reward]
     previous = [np.roll(column, 1) * (log.step > 0) for column in of_row]
     return acts_by_step(log) or _sway_actions(log, previous)
 
 
-def _sway_actions(log: Log, features: list[Column]) -> bool:
+def _sway_actions(log: Log, features: list[Feature]) -> bool:
     state = log.pairs.state[log.pair]
     action = log.pairs.action[log.pair].astype(np.float64)
     return any(predicts(feature.astype(np.float64), action, state) for feature in features)

@@ -15,7 +15,7 @@ from tabrl.model.logs.options import LogOptions
 from tabrl.offline.evidence import EstimateOptions, Evidence
 from tabrl.offline.judge import Judge
 from tabrl.offline.results import SAME_WEIGHT, WITHOUT_MARKOV, Estimate, Improvement
-from tabrl.offline.search import Search
+from tabrl.offline.search import PolicySearch
 from tabrl.offline.valuation import value_by_fold, value_policy
 from tabrl.planning.results import StepPolicy
 
@@ -78,7 +78,7 @@ def improve(
     parts = max(round(1 / check_number("holdout", holdout, 0.05, 0.95)), 2)
     seed = check_count("seed", seed, 0)
     evidence = Evidence.of(log, behavior, options, folds=parts, seed=seed)
-    search = Search.of(evidence, check_count("min_visits", min_visits))
+    search = PolicySearch.of(evidence, check_count("min_visits", min_visits))
     return _result(search, _decide(search), log.fingerprint)
 
 
@@ -90,7 +90,7 @@ class Decision(NamedTuple):
     reason: str
 
 
-def _decide(search: Search) -> Decision:
+def _decide(search: PolicySearch) -> Decision:
     """Take the proposal if it passes both tests, part of it, or else the logged policy."""
     evidence = search.evidence
     judge = Judge(evidence)
@@ -140,7 +140,7 @@ def _is_confirmed(estimate: Estimate) -> bool:
     return gain > CONFIRMED * budget.half_width / budget.quantile
 
 
-def _result(search: Search, decision: Decision, fingerprint: str) -> Improvement:
+def _result(search: PolicySearch, decision: Decision, fingerprint: str) -> Improvement:
     evidence = search.evidence
     weights, estimate, reason = decision
     steps = tuple(replace(policy, fitted_to=fingerprint) for policy in search.steps(weights))

@@ -8,10 +8,12 @@ from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from tabrl.display.style import axes
 from tabrl.offline.interval import Interval
-from tabrl.offline.summaries import Weights
+from tabrl.offline.summaries import WeightSummary
 
 
-def plot_weights(steps: Weights, episodes: Weights | None, title: str, ax: Axes | None) -> Axes:
+def plot_weights(
+    steps: WeightSummary, episodes: WeightSummary | None, title: str, ax: Axes | None
+) -> Axes:
     """Draw the share of all weight that the heaviest part of the log carries.
 
     An early rise means little evidence.

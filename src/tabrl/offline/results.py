@@ -16,7 +16,7 @@ from tabrl.model.policy import Policy
 from tabrl.offline.behavior import BehaviorSource
 from tabrl.offline.interval import ErrorBudget, Interval, Verdict, verdict_of
 from tabrl.offline.markov import MarkovCheck
-from tabrl.offline.summaries import Support, Weights, span
+from tabrl.offline.summaries import Support, WeightSummary, span
 from tabrl.planning.results import StepPolicy
 
 if TYPE_CHECKING:
@@ -62,8 +62,8 @@ class Estimate(Printable, Stored):
     behavior: BehaviorSource  # where the behaviour probabilities came from
     episodes: int | None
     steps: int
-    step_weights: Weights  # of the headline
-    episode_weights: Weights | None  # of importance sampling
+    step_weights: WeightSummary  # of the headline
+    episode_weights: WeightSummary | None  # of importance sampling
     support: Support
     remarks: tuple[str, ...]
     horizon: int | None = None  # the number of steps that the values count

@@ -23,7 +23,7 @@ WITHHELD = 0.1
 
 
 @dataclass(frozen=True)
-class Search:
+class PolicySearch:
     """The rows that policies are fitted to.
 
     With a horizon they are pooled over its steps, unless outcomes or actions depend on the step.

@@ -14,7 +14,7 @@ SHOWN = 5  # names in a sentence
 
 
 @dataclass(frozen=True, eq=False)
-class Weights:
+class WeightSummary:
     """How evenly an estimator leans on the episodes or steps of a log."""
 
     count: int

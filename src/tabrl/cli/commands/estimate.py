@@ -15,7 +15,7 @@ from tabrl.errors import InputError
 
 if TYPE_CHECKING:
     from tabrl.offline.results import Candidates, Estimate
-    from tabrl.offline.summaries import Weights
+    from tabrl.offline.summaries import WeightSummary
 
 _PLAIN_FIELDS = (
     "value interval logged_value baseline_value difference difference_interval verdict "
@@ -103,7 +103,7 @@ def fields_of(result: "Estimate") -> dict[str, object]:
     return fields
 
 
-def _sizes(weights: "Weights | None") -> dict[str, float] | None:
+def _sizes(weights: "WeightSummary | None") -> dict[str, float] | None:
     if weights is None:
         return None
     return {

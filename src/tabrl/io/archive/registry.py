@@ -26,7 +26,7 @@ PARTS = {
     "ErrorBudget": "tabrl.offline.interval:ErrorBudget",
     "MarkovCheck": "tabrl.offline.markov:MarkovCheck",
     "Support": "tabrl.offline.summaries:Support",
-    "Weights": "tabrl.offline.summaries:Weights",
+    "Weights": "tabrl.offline.summaries:WeightSummary",
     "Trial": "tabrl.experiments.trial:Trial",
 }
 _TAGS = {address: tag for tag, address in PARTS.items()}
