@@ -1,6 +1,6 @@
 """From rules to the answer, beside programs that are written by hand for each model.
 
-Usage: python benchmarks/large_models.py [building] [lost_sales] [savings]
+Usage: python benchmarks/large_models.py [building] [lost_sales] [savings] [peers]
 
 Times leave out compiling, which has its own column. Each job with a figure for memory runs in a
 process of its own.
@@ -11,6 +11,7 @@ import resource
 from concurrent.futures import ProcessPoolExecutor
 
 import by_hand
+import large_peers
 import numpy as np
 from timing import heading, line, run_sections, timed
 
@@ -133,5 +134,17 @@ def savings():
         race("{:,} × {}".format(*size), lambda size=size: by_hand.savings(*size), *job)
 
 
+def peers():
+    """Each side compiles for each model, so here that is counted for all."""
+    heading("Lost sales beside other libraries", "Lead time|Peer|Its answer|Peer, s|tabrl, s|Lead")
+    tabrl.solve(tabrl.problems.lost_sales(lead=4), average=True)
+    for lead in 5, 6:
+        mine = timed(lambda n=lead: tabrl.solve(tabrl.problems.lost_sales(lead=n), average=True))
+        for peer in large_peers.dynaplex, large_peers.mdpax:
+            answers = []
+            theirs = timed(lambda peer=peer, n=lead, answers=answers: answers.append(peer(n)))
+            line(lead, peer.__name__, f"{answers[0]:.5f}", theirs, mine, f"{theirs / mine:.1f}×")
+
+
 if __name__ == "__main__":
-    run_sections(building, lost_sales, savings)
+    run_sections(building, lost_sales, savings, peers)

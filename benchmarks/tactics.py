@@ -1,0 +1,66 @@
+"""What each tactic of the default solver is worth: a model's time with it, and without.
+
+Usage: python benchmarks/tactics.py
+"""
+
+import hard_models
+import workloads
+from timing import best_time, heading, line
+
+import tabrl
+from tabrl.planning.tactics import Tactic
+
+AVERAGE = {"average": True}
+
+
+def family(make, *settings):
+    m = make(*settings)
+    return tabrl.MDP.from_pairs(m.s_idx, m.a_idx, m.P, m.R, discount=m.gamma)
+
+
+MODELS = {
+    "tiny": (lambda: family(workloads.tiny), {}),
+    "dense": (lambda: family(workloads.dense, 500), {}),
+    "garnet": (lambda: family(workloads.garnet, 60_000), {}),
+    "maze": (lambda: family(workloads.maze, 250), {}),
+    "mountain car": (lambda: family(workloads.mountain_car), {}),
+    "pricing": (lambda: family(workloads.pricing, 200, 100), {}),
+    "layers": (lambda: hard_models.layers(10_000), {}),
+    "lake": (lambda: hard_models.lake(30_000), {}),
+    "river, average": (lambda: hard_models.river(3000), AVERAGE),
+    "gambler": (lambda: hard_models.gambler(10_000), {}),
+    "lollipop, average": (lambda: hard_models.lollipop(10_000), AVERAGE),
+    "clusters, average": (lambda: hard_models.clusters(10_000), AVERAGE),
+    "tandem": (lambda: family(workloads.tandem, 200), {}),
+}
+NEEDED_BY = {
+    Tactic.ONE_CALL: "tiny",
+    Tactic.ACTION_ELIMINATION: "dense",
+    Tactic.POLICY_SWEEPS: "garnet",
+    Tactic.TOPOLOGICAL_ORDER: "mountain car",
+    Tactic.GAUSS_SEIDEL: "mountain car",
+    Tactic.IMPROVEMENT_SWEEPS: "maze",
+    Tactic.ATTRACTOR: "maze",
+    Tactic.SHORTCUT: "river, average",
+    Tactic.VALUE_ORDER: "maze",
+    Tactic.ORDERED_ELIMINATION: "gambler",
+    Tactic.CHAIN_SWEEPS: "maze",
+    Tactic.SPARSE_ELIMINATION: "lollipop, average",
+    Tactic.BICGSTAB: "tandem",
+    Tactic.MULTIGRID: "clusters, average",
+}
+
+
+def seconds(mdp, method, criterion):
+    return best_time(lambda: tabrl.solve(mdp, method, **criterion))
+
+
+if __name__ == "__main__":
+    heading("Tactics", "Tactic|Model|States|With it, s|Without, s|Gain")
+    for tactic in Tactic:
+        make, criterion = MODELS[NEEDED_BY[tactic]]
+        mdp = make()
+        with_it = seconds(mdp, tabrl.Adaptive(), criterion)
+        without = seconds(mdp, tabrl.Adaptive(without=tactic), criterion)
+        gain = f"{without / with_it:.1f}×"
+        line(f"`{tactic}`", NEEDED_BY[tactic], f"{len(mdp.states):,}", with_it, without, gain)
