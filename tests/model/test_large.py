@@ -171,6 +171,18 @@ def test_small_blocks_give_the_same_model(monkeypatch):
         assert other.to_frame().equals(plain.to_frame())
 
 
+def test_a_recomputed_model_ignores_later_changes_to_an_array():
+    chance = np.full(200_000, 0.5)
+
+    def flip(state, _):
+        yield chance[state], 0, 0.0
+        yield 1 - chance[state], 1, 1.0
+
+    mdp = MDP.from_function(0, one_action, flip, discount=0.5, compiled=True, store=False)
+    chance[:] = 0.25
+    assert [p for p, *_ in mdp.outcomes(0, 0)] == [0.5, 0.5]
+
+
 FAULTS = np.array([[0.5, 0.4, 1.0], [1.5, -0.5, 1.0], [0.5, 0.5, math.nan]])
 
 

@@ -1,8 +1,11 @@
 """Compiling the user's rules, and finding the types of what they give."""
 
+import inspect
+from types import CellType, FunctionType
 from typing import NamedTuple
 
 import numba
+import numpy as np
 from numba import types
 
 from tabrl._core.aliases import UserInput
@@ -61,8 +64,30 @@ def typed_rules(rules: Rules, state: int | Key) -> TypedRules:
 
 def _compiled(name: str, function: UserInput, *examples: Value) -> tuple[Function, NumbaType]:
     arguments = tuple(map(numba.typeof, examples))
-    compiled = compile_user_function(name, function, arguments, COMPILE_ADVICE, forceinline=True)
+    compiled = compile_user_function(
+        name, _with_own_arrays(function), arguments, COMPILE_ADVICE, forceinline=True
+    )
     return compiled, compiled.nopython_signatures[0].return_type
+
+
+def _with_own_arrays(given: UserInput) -> UserInput:
+    """Return a function with copies of the arrays that it names.
+
+    Numba copies only small ones, so a later change to a large one would change a model.
+    """
+    function = getattr(given, "py_func", given)
+    if not inspect.isfunction(function):
+        return given
+    named = inspect.getclosurevars(function)
+    copies = {
+        name: value.copy()
+        for name, value in {**named.globals, **named.nonlocals}.items()
+        if isinstance(value, np.ndarray)
+    }
+    cells = zip(function.__code__.co_freevars, function.__closure__ or ())
+    closure = tuple(CellType(copies[name]) if name in copies else cell for name, cell in cells)
+    scope = function.__globals__ | copies
+    return FunctionType(function.__code__, scope, None, function.__defaults__, closure)
 
 
 def _item_type(iterable: NumbaType) -> NumbaType | None:
