@@ -211,7 +211,7 @@ def test_spellings(read):
     assert list(read(accents).states) == ["s\u00e9che", "wet"]
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_another_encoding_is_named_and_then_works(read, encoding):
     content = CLEAN.replace("dry", "sèche").encode(encoding)
     with pytest.raises(InputError, match="encoding="):
@@ -265,7 +265,7 @@ def test_endings_costs_and_noise(read):
         ({"columns": {"stat": "x"}}, "Did you mean 'state'"),
         ({"name": "model.xlsx"}, "damaged"),
         ({"name": "model.parquet"}, "damaged"),
-        ({"name": "model.xls"}, "Save it as .xlsx"),
+        ({"name": "model.xlsb"}, "Save it as .xlsx"),
     ],
 )
 def test_bad_options(read, options, message):

@@ -15,6 +15,8 @@ from tabrl.errors import InputError, listing
 
 TEXT_TYPES = (pl.String, pl.Categorical, pl.Enum)
 
+CROSSED = "(cells)"  # the name of a column that was gathered from under the headers of a matrix
+
 type Mask = Flags | pl.Series  # (rows,)
 
 
@@ -32,6 +34,8 @@ class Cells:
         unit: What messages call a row.
         by_hand: Whether it is from a text file or a workbook, where spaces and spelling may stray.
         separator: That of a text file.
+        sheet: That of a workbook.
+        across: The wanted column that holds the owner's header for each cell of a ``CROSSED`` one.
     """
 
     source: str
@@ -42,13 +46,14 @@ class Cells:
     unit: str = "row"
     by_hand: bool = False
     separator: str | None = None
+    sheet: str | None = None
+    across: str | None = None
 
     def where(self, rows: ArrayLike) -> str:
         """Name one or more rows, as in "model.csv, lines 4, 5"."""
-        rows = np.unique(rows)
-        unit = f"{self.unit}s" if len(rows) > 1 else self.unit
-        lines = listing(int(self.lines[row]) for row in rows)
-        return f"{self.source}, {unit} {lines}"
+        lines = np.unique(np.asarray(self.lines)[np.asarray(rows)]).tolist()
+        unit = f"{self.unit}s" if len(lines) > 1 else self.unit
+        return f"{self.source}, {unit} {listing(lines)}"
 
     def fault(self, column: pl.Series, faulty: Mask, problem: str) -> InputError:
         """Return the error for the first cell that a mask marks."""
@@ -58,7 +63,10 @@ class Cells:
         content = "is empty" if is_empty else f"has {cell!r:.80}"
         if len(rows) > 1:
             content += f" ({len(rows) - 1:,} more like it)"
-        return InputError(f"{self.where(rows[0])}: column {column.name!r} {content}{problem}")
+        header = column.name
+        if self.across is not None and header == CROSSED:
+            header = self.columns[self.across][0][int(rows[0])]
+        return InputError(f"{self.where(rows[0])}: column {header!r} {content}{problem}")
 
     def keep(self, mask: Flags) -> Cells:
         """Return the rows that a mask marks."""

@@ -25,19 +25,23 @@ class ReadOptions(TypedDict, total=False):
 
     Attributes:
         columns: For some of tabrl's columns: a header, a list of headers for a label in parts, or
-            ``None`` to ignore it.
-        encoding: That of a text file. UTF-8 by default.
+            ``None`` to ignore it. For a table without a header, a list of its columns in order.
+        encoding: That of a text file. By default UTF-8, or what its byte-order mark says.
         sheet: That of a workbook. By default the one that has the columns.
         decimal: The decimal mark, "." or ",". By default the one that the numbers show.
         spellings: Whether to "keep" or "merge" labels such as Worn and worn. By default they are
             refused.
     """
 
-    columns: Mapping[str, UserInput] | None
+    columns: Mapping[str, UserInput] | Sequence[str | None] | None
     encoding: str | None
     sheet: str | None
     decimal: str | None
     spellings: str | None
+
+
+class MissingColumnsError(InputError):
+    """A table lacks the columns that were asked for, so it may be of another layout."""
 
 
 class Match(IntEnum):
@@ -58,6 +62,7 @@ class Column:
     kind: Literal["label", "number", "time", "flag"] = "label"
     synonyms: str = ""  # separated by spaces
     required: bool = False
+    unless: str | None = None  # a column that may stand in for a required one
 
     @functools.cached_property
     def _keys(self) -> list[str]:
@@ -113,19 +118,25 @@ class Wanted:
         columns: The columns, by name.
         renamed: The caller's header for each part of some columns. One to ignore has no parts.
         borrowed: Whether those headers were meant for another table.
+        given_header: The caller's names for all columns of a table that has no header.
         rows: False where the header is enough.
     """
 
     def __init__(
         self,
         columns: Sequence[Column],
-        renamed: Mapping[str, UserInput] | None,
+        renamed: Mapping[str, UserInput] | Sequence[str | None] | None,
         *,
         rows: bool = True,
     ) -> None:
+        self.given_header: list[str] | None = None
+        if isinstance(renamed, list | tuple) and len(renamed) > 1:
+            self.given_header = [str(name or "") for name in renamed]
+            renamed = None
         if not isinstance(renamed, Mapping | None):
             raise InputError(
-                f"columns= must be a mapping such as {{'state': 'Condition'}}, not {renamed!r}."
+                "columns= must be a mapping such as {'state': 'Condition'}, or list all columns of "
+                f"a table without a header, not {renamed!r}."
             )
         self.columns = {column.name: column for column in columns}
         entries = (renamed or {}).items()
@@ -173,13 +184,19 @@ class Wanted:
     def missing(self, header: Sequence[str]) -> list[str]:
         """Return the required columns that a header lacks."""
         found = self.candidates(header)
-        required = [name for name, column in self.columns.items() if column.required]
-        return [name for name in required if not _is_found(found[name])]
+        present = {name for name, parts in found.items() if _is_found(parts)}
+        required = [column for column in self.columns.values() if column.required]
+        return [each.name for each in required if present.isdisjoint((each.name, each.unless))]
 
     def choose[Place](
         self, headers: Iterable[tuple[Place, Sequence[str]]]
     ) -> tuple[Place | None, Sequence[str]]:
-        """Return the first (place, header) with all required columns, or else the nearest to it."""
+        """Return the first (place, header) with all required columns, or else the nearest to it.
+
+        With a ``given_header``, the place is that of the first row of data.
+        """
+        if self.given_header is not None:
+            return self._first_row(headers, self.given_header)
         nearest: tuple[Place | None, Sequence[str]] = (None, [])
         least_distance = (len(self.columns) + 1, 0)
         for place, header in headers:
@@ -195,6 +212,17 @@ class Wanted:
                 least_distance = distance
         return nearest
 
+    def _first_row[Place](
+        self, rows: Iterable[tuple[Place, Sequence[str]]], header: list[str]
+    ) -> tuple[Place | None, Sequence[str]]:
+        """Return the first row that is no title, and the header padded to its width."""
+        for place, row in rows:
+            if len(row) >= len(header) and sum(map(bool, row)) > 1:
+                return place, [*header, *[""] * (len(row) - len(header))]
+        raise InputError(
+            f"columns= lists {len(header)} columns, {listing(header, 20)}, but no row has so many."
+        )
+
     def places(self, header: Sequence[str], source: str) -> Places:
         """Find each column in a header, or say which is missing, repeated or misspelt."""
         if len(header) > MOST_COLUMNS:
@@ -203,8 +231,10 @@ class Wanted:
                 "those that are needed. If it is a matrix of probabilities, give it to "
                 "MDP.from_arrays."
             )
+        if self.given_header is not None:
+            header = self.given_header[: len(header)]
         if not any(header):
-            raise InputError(f"{source} is empty.")
+            raise MissingColumnsError(f"{source} is empty.")
         found = self.candidates(header)
         self._check_present(found, header, source)
         used = _all_positions(found)
@@ -223,12 +253,13 @@ class Wanted:
             for theirs, positions in zip(given, found[name]):
                 if not positions:
                     hint = suggestion(theirs, header)
-                    raise InputError(f"{source} has no column {theirs!r}.{hint} {shown}")
+                    raise MissingColumnsError(f"{source} has no column {theirs!r}.{hint} {shown}")
         missing = self.missing(header)
         if missing:
-            raise InputError(
+            raise MissingColumnsError(
                 f"{source} has no column for {', '.join(missing)}. {shown} Add a header that names "
-                f"them, or say which is which, as in columns={{{missing[0]!r}: 'Your header'}}."
+                f"them, or say which is which, as in columns={{{missing[0]!r}: 'Your header'}}. "
+                "If there is no header, list the columns, as in columns=['state', 'action', …]."
             )
 
 

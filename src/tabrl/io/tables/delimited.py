@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import gzip
 import io
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import webencodings
 
 from tabrl._core.arrays import Integers
 from tabrl._core.resources import check_memory
@@ -20,6 +22,7 @@ from tabrl.io.tables.columns import HEADER_ROWS, Wanted
 SEPARATORS = ",;\t|"
 LONGEST_LINE = 2**20  # bytes
 HEAD_BYTES = 2 * LONGEST_LINE  # searched for the header
+CHUNK_BYTES = 2**20  # of a compressed file, read between two checks of memory
 MEMORY_PER_BYTE = 8  # of the file: its copies, and the columns of text that are made from it
 
 
@@ -39,7 +42,6 @@ class Rows(NamedTuple):
 
 def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Cells:
     """Find the header and the separator of a text file, and read the rows below."""
-    check_memory(MEMORY_PER_BYTE * path.stat().st_size, f"Reading {path}", "Convert it to Parquet.")
     data = _utf8(path, encoding, most=None if wanted.rows else HEAD_BYTES)
     _check_lines(data, path)
     layout, header = _find_header(data[:HEAD_BYTES], wanted, path)
@@ -73,22 +75,42 @@ def read_delimited(path: Path, wanted: Wanted, encoding: str | None) -> Cells:
     )
 
 
+def _content(path: Path, most: int | None) -> bytes:
+    """Return a file's bytes, or the first of them, uncompressed."""
+    remedy = "Convert it to Parquet."
+    check_memory(MEMORY_PER_BYTE * path.stat().st_size, f"Reading {path}", remedy)
+    if path.suffix.lower() != ".gz":
+        with path.open("rb") as plain:
+            return plain.read(most)
+    chunks = []
+    with gzip.open(path) as file:
+        for chunk in iter(lambda: file.read(most or CHUNK_BYTES), b""):
+            chunks.append(chunk)
+            if most is not None:
+                break
+            check_memory(MEMORY_PER_BYTE * CHUNK_BYTES * len(chunks), f"Reading {path}", remedy)
+    return b"".join(chunks)
+
+
 def _utf8(path: Path, encoding: str | None, most: int | None) -> bytes:
-    """Return the file's text, or its first characters, in UTF-8 with one kind of line end."""
+    """Return the file's text, or its beginning, in UTF-8 with one kind of line end."""
+    data = _content(path, most)
+    errors = "ignore" if len(data) == most else "strict"  # the cut may split a character
     try:
-        with path.open(encoding=encoding or "utf-8") as file:
-            return file.read(most).removeprefix("\ufeff").encode()
+        if encoding is None:
+            text, _ = webencodings.decode(data, "utf-8", errors)
+        else:
+            text = data.decode(encoding, errors).removeprefix("\ufeff")
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        return text.encode()
     except UnicodeError as error:
-        # A part is decoded in chunks, and the error would count lines from the start of its chunk.
-        if most is not None:
-            return _utf8(path, encoding, most=None)
         line = 1
         if isinstance(error, UnicodeDecodeError):
             line += error.object.count(b"\n", 0, error.start)
         raise InputError(
             f"{path}, line {line}: the file is not {encoding or 'UTF-8'} text. Save it as CSV "
-            "UTF-8, or pass its encoding=, such as 'cp1252' (Excel in western languages) or "
-            "'utf-16' (Unicode text)."
+            "UTF-8, or pass its encoding=, such as 'cp1252' (Excel in western languages)."
         ) from None
     except LookupError, TypeError, ValueError:
         raise InputError(
@@ -113,10 +135,12 @@ def _check_lines(data: bytes, path: Path) -> None:
 def _find_header(head: bytes, wanted: Wanted, path: Path) -> tuple[Layout | None, Sequence[str]]:
     """Return the row near the top that best fits the wanted columns."""
     layout, header = wanted.choose(_possible_headers(head.decode(errors="ignore")))
+    if layout is not None and wanted.given_header is not None:
+        layout = layout._replace(header_line=layout.header_line - 1)
     looks_like_utf16 = b"\0" in head[:100]
     if looks_like_utf16 and wanted.missing(header):
         raise InputError(
-            f"{path} is not UTF-8 text. If it was saved as Unicode text, pass encoding='utf-16'."
+            f"{path} is not UTF-8 text. If it was saved as Unicode text, pass encoding='utf-16-le'."
         )
     limit = csv.field_size_limit()
     if not any(header) and any(len(line) > limit for line in head.splitlines()):

@@ -135,7 +135,7 @@ def _read_columns(
 ) -> Cells:
     """Read a table whose columns come as NumPy arrays."""
 
-    def column(j: int, convert: Converter = _labels) -> pl.Series:
+    def column(j: int, convert: Converter = label_series) -> pl.Series:
         array = values(j)
         if array.dtype.kind in "biuf":  # booleans and numbers
             native = array.astype(array.dtype.newbyteorder("="), copy=False)
@@ -146,12 +146,12 @@ def _read_columns(
 
     columns = {}
     for name, positions in wanted.places(header, FRAME).items():
-        convert = _labels if wanted.holds_labels(name) else mixed_column
+        convert = label_series if wanted.holds_labels(name) else mixed_column
         columns[name] = [column(j, convert) for j in positions]
     return Cells(FRAME, header, columns, range(rows), column)
 
 
-def _labels(header: str, cells: list[UserInput]) -> pl.Series:
+def label_series(header: str, cells: list[UserInput]) -> pl.Series:
     """Return Python values as a column that keeps their types."""
     types = set(map(type, cells)) - {type(None)}
     if types == {int} and all(abs(cell) < 2**63 for cell in set(cells) - {None}):

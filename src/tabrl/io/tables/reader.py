@@ -2,10 +2,11 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import polars as pl
 
@@ -20,14 +21,52 @@ from tabrl.io.tables.delimited import read_delimited
 from tabrl.io.tables.frames import PARQUET_SUFFIXES, read_frame, read_parquet
 from tabrl.io.tables.table import Table
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".gz", ".zip", ".json")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+_AS_TABLE = "Save it as .xlsx, .csv or .parquet."
+_FROM_R = "In R, write a matrix for each action with write.csv, and give those to MDP.from_table."
+_FROM_NUMPY = "Open it with numpy.load, and give its arrays to MDP.from_arrays."
+_FROM_PRISM = (
+    "Its lines are state, choice, next state and probability. Write them as CSV without the first "
+    "line, and pass columns=['state', 'action', 'next_state', 'probability'] and the rewards."
+)
+_FROM_CASSANDRA = (
+    "tabrl solves models whose state is seen. If yours is, write its T: and R: entries as a table "
+    "of state, action, next_state, probability and reward."
+)
+# Formats that are not read: what each is, and the way in.
+UNREAD = {
+    ".xlsb": ("a binary Excel workbook", _AS_TABLE),
+    ".numbers": ("a Numbers document", _AS_TABLE),
+    ".zip": ("a zip archive", "Unpack it first."),
+    ".json": ("JSON", _AS_TABLE),
+    ".npz": ("a NumPy archive", _FROM_NUMPY),
+    ".npy": ("a NumPy array", _FROM_NUMPY),
+    ".mat": (
+        "a MATLAB file",
+        "Open it with scipy.io.loadmat, and give its arrays to MDP.from_arrays with "
+        "layout='action-last'.",
+    ),
+    ".rda": ("an R data file", _FROM_R),
+    ".rdata": ("an R data file", _FROM_R),
+    ".rds": ("an R data file", _FROM_R),
+    ".tra": ("a PRISM transition file", _FROM_PRISM),
+    ".pomdp": ("a POMDP in Cassandra's format", _FROM_CASSANDRA),
+    ".mdp": ("an MDP in Cassandra's format", _FROM_CASSANDRA),
+}
+_SHEET = re.compile(r"(?P<file>.+\.(xls[xm]?|ods)):(?P<sheet>[^:/\\]+)", re.IGNORECASE)
+
+
+class Sheet(NamedTuple):
+    """One sheet of a workbook, as a source."""
+
+    file: TableLike
+    name: str
 
 
 def read_table(
     source: TableLike, wanted: Sequence[Column], /, **options: Unpack[ReadOptions]
 ) -> Table:
-    """Find some columns in a file (CSV, TSV, xlsx, Parquet) or a frame, and skip its empty rows."""
+    """Find some columns in a file (text, workbook, Parquet) or a frame, and skip its empty rows."""
     known = ReadOptions.__annotations__
     for name in options:
         if name not in known:
@@ -35,7 +74,7 @@ def read_table(
             raise InputError(f"There is no option {name!r}.{hint} Tables take {listing(known)}.")
     check_choice("decimal", options.get("decimal"), (".", ",", None))
     check_choice("spellings", options.get("spellings"), ("keep", "merge", None))
-    cells = _read_cells(source, Wanted(wanted, options.get("columns")), options)
+    cells = read_cells(source, Wanted(wanted, options.get("columns")), options)
     blank = cells.blank_rows(list(cells.columns))
     return Table(cells, wanted, options).without(blank)
 
@@ -45,10 +84,32 @@ def columns_in(
 ) -> Collection[str]:
     """Return which of some columns a table has, from its header alone where the format allows."""
     header_only = Wanted(wanted, options.get("columns"), rows=False)
-    return _read_cells(source, header_only, options).columns
+    return read_cells(source, header_only, options).columns
 
 
-def _read_cells(source: TableLike, wanted: Wanted, options: ReadOptions) -> Cells:
+def split_sheet(source: TableLike, options: ReadOptions) -> tuple[TableLike, ReadOptions]:
+    """Move the sheet of a ``Sheet``, or of "book.xlsx:Sheet", into a copy of the options."""
+    if isinstance(source, Sheet):
+        return source.file, options | {"sheet": source.name}
+    match = _SHEET.fullmatch(source) if isinstance(source, str) else None
+    if match is None:
+        return source, options.copy()
+    return match["file"], options | {"sheet": match["sheet"]}
+
+
+def sheets_of(source: TableLike) -> list[str]:
+    """Return the names of a workbook's visible sheets, or none for any other source."""
+    path = as_path(source) if isinstance(source, str | os.PathLike) else None
+    if path is None or path.suffix.lower() not in WORKBOOK_SUFFIXES or not path.is_file():
+        return []
+    from tabrl.io.tables.workbook import visible_sheets
+
+    with _explaining_failures(source):
+        return visible_sheets(path)
+
+
+def read_cells(source: TableLike, wanted: Wanted, options: ReadOptions) -> Cells:
+    """Return the raw cells of the wanted columns."""
     claim_polars()
     with _explaining_failures(source):
         if isinstance(source, str | os.PathLike):
@@ -93,10 +154,9 @@ def _read_file(path: Path, wanted: Wanted, options: ReadOptions) -> Cells:
     sheet = options.get("sheet")
     if suffix == ARCHIVE_SUFFIX:
         raise InputError(f"{path} is not a table. Open it with tabrl.load.")
-    if suffix in UNREAD_SUFFIXES:
-        raise InputError(
-            f"{path} is in a format that tabrl does not read. Save it as .xlsx, .csv or .parquet."
-        )
+    if suffix in UNREAD:
+        what, way_in = UNREAD[suffix]
+        raise InputError(f"{path} is {what}, which tabrl does not read. {way_in}")
     if suffix in WORKBOOK_SUFFIXES:
         from tabrl.io.tables.workbook import read_workbook
 

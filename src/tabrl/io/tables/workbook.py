@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Workbooks of Excel and LibreOffice."""
 
 import datetime
 import re
@@ -9,7 +9,6 @@ from typing import NamedTuple, cast
 
 import polars as pl
 from python_calamine import (
-    CalamineSheet,
     CalamineWorkbook,
     CellError,
     SheetTypeEnum,
@@ -20,9 +19,10 @@ from tabrl._core.resources import check_memory
 from tabrl._core.validation import check_choice
 from tabrl.errors import InputError, listing
 from tabrl.io.tables.cells import Cells, mixed_column
-from tabrl.io.tables.columns import HEADER_ROWS, Wanted
+from tabrl.io.tables.columns import HEADER_ROWS, MissingColumnsError, Wanted
 from tabrl.io.tables.formulas import Formula, column_number, uncalculated
 
+XML_SUFFIXES = (".xlsx", ".xlsm")
 MOST_CELLS = 50_000_000  # each takes 8 bytes of a Python list, even if it is empty
 MEMORY_PER_BYTE = 10  # of the unzipped XML, for the Python objects that are made from it
 
@@ -42,10 +42,11 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
     grids, sheet_count = _read_sheets(path, sheet)
     place, header = _find_header(grids, wanted, path)
     if place is None:
-        raise InputError(f"{path} is empty.")
+        raise MissingColumnsError(f"{path} is empty.")
     source = f"{path}, sheet {place.sheet!r}" if sheet_count > 1 else str(path)
     places = wanted.places(header, source)
-    rows = grids[place.sheet][place.row + 1 :]
+    first_row = place.row + 1 if wanted.given_header is None else place.row
+    rows = grids[place.sheet][first_row:]
 
     def as_labels(j: int) -> pl.Series:
         return pl.Series(header[j], [_label(row[j]) for row in rows], pl.String)
@@ -59,9 +60,19 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
         return mixed_column(header[j], shown)
 
     columns = {name: [column(name, j) for j in positions] for name, positions in places.items()}
-    first_line = place.row + 2  # below the header, counted from 1
-    lines = range(first_line, first_line + len(rows))
-    return Cells(source, header, columns, lines, as_labels, by_hand=True)
+    lines = range(first_row + 1, first_row + 1 + len(rows))
+    return Cells(source, header, columns, lines, as_labels, by_hand=True, sheet=place.sheet)
+
+
+def visible_sheets(path: Path) -> list[str]:
+    """Return the names of the sheets that a reader of the workbook sees."""
+    with CalamineWorkbook.from_path(path) as book:
+        return _visible(book)
+
+
+def _visible(book: CalamineWorkbook) -> list[str]:
+    sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    return [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
 
 
 def _read_sheets(path: Path, sheet: str | None) -> tuple[dict[str, Grid], int]:
@@ -69,16 +80,16 @@ def _read_sheets(path: Path, sheet: str | None) -> tuple[dict[str, Grid], int]:
     with CalamineWorkbook.from_path(path) as book:
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         if sheet is None:
-            names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+            names = _visible(book)
         else:
             check_choice("sheet", sheet, [each.name for each in sheets])
             names = [sheet]
-        grids = {
-            name: _grid(book.get_sheet_by_name(name, load_merged_cells=True)) for name in names
-        }
-    for name, formulas in uncalculated(path, names).items():
-        for (i, j), formula in formulas.items():
-            _put(grids[name], i, j, formula)
+        has_merges = path.suffix.lower() != ".ods"  # calamine cannot read those of LibreOffice
+        grids = {name: _grid(book, name, has_merges) for name in names}
+    if path.suffix.lower() in XML_SUFFIXES:
+        for name, formulas in uncalculated(path, names).items():
+            for (i, j), formula in formulas.items():
+                _put(grids[name], i, j, formula)
     return grids, len(sheets)
 
 
@@ -112,10 +123,11 @@ def _check_calculated(cells: list[object], source: str) -> None:
         )
 
 
-def _grid(sheet: CalamineSheet) -> Grid:
+def _grid(book: CalamineWorkbook, name: str, has_merges: bool) -> Grid:
     """Return all cells from A1. Cells merged downwards each get the value that they show."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_merges)
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
         if top < len(rows) and left < len(rows[top]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
@@ -151,6 +163,8 @@ def _check_size(path: Path) -> None:
 
     It is read as a full rectangle, so one stray cell can make it vast.
     """
+    if path.suffix.lower() == ".xls":  # which is no zip, and holds 17 million cells at most
+        return
     with zipfile.ZipFile(path) as archive:
         size = sum(part.file_size for part in archive.infolist())
         check_memory(MEMORY_PER_BYTE * size, f"Reading {path}", "Save it as CSV.")

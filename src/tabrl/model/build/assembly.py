@@ -3,7 +3,7 @@
 1. Settle what the rewards of terminal states mean (``terminals``).
 2. Make the actions that risk the worst infinity illegal (``forbidden``).
 3. Copy and check the transitions, in two compiled passes (``copying``).
-4. Add what only some drafts have: rewards, noise and endings for single outcomes.
+4. Add what only some drafts have: rewards, noise, extras and endings for single outcomes.
 """
 
 from dataclasses import replace
@@ -153,6 +153,13 @@ def _finished(model: ModelArrays, copy: Copy) -> ModelArrays:
         require((reward_std >= 0) & (reward_std < np.inf))
         if reward_std.any():
             model = replace(model, reward_std=reward_std)
+    extras = {name: kept(column, np.float64) for name, column in draft.extras.items()}
+    if "duration" in extras:
+        require(extras["duration"] > 0)
+        if (extras["duration"] == 1).all():
+            del extras["duration"]
+    if extras:
+        model = replace(model, extras=extras)
     ends = None if draft.ends is None else kept(draft.ends, np.bool_)
     _refuse_dead_ends(model, copy, ends)
     if ends is not None:

@@ -1,6 +1,7 @@
 """A model as the user gave it, before any check."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,11 @@ import numpy as np
 from tabrl._core.arrays import AnyArray, Flags, Floats, Integers, ranges_of
 from tabrl._core.labels import Labels
 from tabrl.errors import InputError
+from tabrl.model.build.columns import NOT_MEASURES
 from tabrl.model.checks import Place, group, slack_of
 from tabrl.model.pairs import pair_keys
+
+NO_EXTRAS: Mapping[str, Floats] = MappingProxyType({})
 
 
 class Draft(NamedTuple):
@@ -38,14 +42,21 @@ class Draft(NamedTuple):
     if_empty: str = (
         "Leave the pair out if the action is illegal there, or name the state in terminal=."
     )
+    extras: Mapping[str, Floats] = NO_EXTRAS  # (rows,) each; they need outcome_reward
+
+    @property
+    def measures(self) -> dict[str, Floats]:
+        return {name: each for name, each in self.extras.items() if name not in NOT_MEASURES}
 
     def pays(self) -> Flags:
-        """Return (rows,) whether a reward can be other than 0. Empty if only pairs have rewards."""
+        """Return (rows,) whether a reward or measure may not be 0. Empty if only pairs have any."""
         if self.outcome_reward is None:
             return np.empty(0, np.bool_)
         pays: Flags = self.outcome_reward != 0
         if self.reward_std is not None:
             pays |= self.reward_std != 0
+        for measure in self.measures.values():
+            pays |= measure != 0
         return pays
 
     def rows(self, pair: int) -> Integers:
@@ -129,6 +140,7 @@ class OutcomeTable(NamedTuple):
     reward_std: Floats | None = None
     rounding: Floats | None = None  # half a unit of the last digit of each typed probability
     place: Place | None = None
+    extras: Mapping[str, Floats] = NO_EXTRAS
 
     def draft(self) -> Draft:
         """Return the rows grouped by pair."""
@@ -150,6 +162,7 @@ class OutcomeTable(NamedTuple):
             outcome_reward=self.reward[order],
             reward_std=_reordered(self.reward_std, order),
             ends=_reordered(self.ends, order),
+            extras={name: column[order] for name, column in self.extras.items()},
         )
         if self.rounding is not None:
             draft = draft._replace(slack=slack_of(self.rounding[order], offsets))

@@ -1,4 +1,4 @@
-"""Columns that a model cannot use, but without which its table would mean something else."""
+"""Unused columns without which a model's table may mean something else."""
 
 import functools
 import re
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tabrl._core.arrays import Floats
-from tabrl.errors import InputError, suggestion
+from tabrl.errors import InputError
 from tabrl.io.tables.codes import Codes, combine
 from tabrl.io.tables.table import Table
 from tabrl.model.checks import GUESSING_SLACK
@@ -60,38 +60,64 @@ class Moves:
         return bool((abs(sums - 1) <= GUESSING_SLACK).all())
 
 
-def refuse_extra_meanings(table: Table, declared: Meanings, moves: Moves) -> None:
-    """Refuse a table whose steps have durations, or whose rows hold only at some steps or cases."""
-    for meaning, header in declared.items():
-        if header is not None and header not in table.unused():
-            hint = suggestion(header, table.unused())
-            raise InputError(f"{table.name} has no column {header!r} for {meaning}.{hint}")
+def holds_steps(table: Table, state: Codes) -> bool:
+    """Whether the column ``step`` says when rows hold, and does not just repeat the state."""
+    is_blank = table.blank("step")
+    if is_blank.any():
+        return not is_blank.all()
+    [column] = table.cells.columns["step"]
+    return table.is_declared("step") or _splits(state, _codes(column))
+
+
+def refuse_undeclared_durations(table: Table, declared: Meanings) -> None:
+    """Ask about an unused column whose header may say how long a step lasts."""
+    if "duration" in declared or "duration" in table:
+        return
     for column in table.others():
-        if _means("duration", column.name, declared) and not _is_always_one(column):
+        if _means("duration", column.name) and not _is_always_one(column):
             raise InputError(
-                f"{table.name}: the column {column.name!r} says how long a step lasts, and tabrl "
-                "cannot use that: all steps of a model take the same time. Split longer steps "
-                "with states of their own, or pass columns={'duration': None} to ignore the "
-                "column and count each row as one step.",
+                f"{table.name}: the column {column.name!r} may say how long a step lasts. If so, "
+                f"head it 'duration' or pass columns={{'duration': {column.name!r}}}. To count "
+                "each row as one step, pass columns={'duration': None}."
             )
-        may_pool = "step" in declared and declared["step"] is None
-        if may_pool or column.dtype.is_nested():
+
+
+def refuse_extra_meanings(table: Table, declared: Meanings, moves: Moves) -> None:
+    """Ask about unused columns that may hold durations, or steps or cases of the rows."""
+    refuse_undeclared_durations(table, declared)
+    if "step" in declared and declared["step"] is None:
+        return
+    for column in table.others():
+        if column.dtype.is_nested():
             continue
-        is_step = _means("step", column.name, declared) and _splits(moves.state, _codes(column))
+        may_be_step = "step" not in table and _means("step", column.name)
+        is_step = may_be_step and _splits(moves.state, _codes(column))
         if is_step or (not moves.sum_to_one and _stacks_models(table, column, moves)):
             raise InputError(
                 f"{table.name}: the rows differ by the column "
-                f"{column.name or '(without a header)'!r}, and tabrl cannot use that: a model's "
-                "rows hold at every step and in every case. Keep the rows of one of its values, "
-                "make it a part of the state, or pass columns={'step': None} to ignore the column "
-                "and pool the rows.",
+                f"{column.name or '(without a header)'!r}. If it is the step of a horizon at which "
+                f"they hold, pass columns={{'step': {column.name!r}}}. Otherwise keep the rows of "
+                "one of its values, make it a part of the state, or pass columns={'step': None} to "
+                "ignore the column and pool the rows."
             )
 
 
-def _means(meaning: str, header: str, declared: Meanings) -> bool:
-    """Whether a header has a meaning, by what the user declared or else by its words."""
-    if meaning in declared:
-        return header == declared[meaning]
+def refuse_hidden_actions(table: Table, moves: Moves) -> None:
+    """Refuse to take a table for a chain, if its actions may be there under another header."""
+    if moves.sum_to_one:
+        return
+    for column in table.others():
+        codes = _codes(column) if not column.dtype.is_nested() else moves.state
+        if _splits(moves.state, codes):
+            raise InputError(
+                f"{table.name} has no column for action. If it is {column.name!r}, pass "
+                f"columns={{'action': {column.name!r}}}. If there is nothing to choose, pass "
+                "columns={'action': None}."
+            )
+
+
+def _means(meaning: str, header: str) -> bool:
+    """Whether the words of a header suggest a meaning."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)
     without_unit = re.split(r"[(\[]", spaced)[0]
     return any(_HEADERS[meaning].fullmatch(_words(form)) for form in (spaced, without_unit))

@@ -75,6 +75,9 @@ def _requirements(draft: Draft, rows: Integers, p: Floats) -> Iterator[_Requirem
     if draft.reward_std is not None:
         std = draft.reward_std[rows]
         yield _Requirement("reward_std", std, (std >= 0) & (std < np.inf), "finite and at least 0")
+    if "duration" in draft.extras:
+        duration = draft.extras["duration"][rows]
+        yield _Requirement("duration", duration, (duration > 0) | (p == 0), "above 0")
 
 
 def _row_fault(draft: Draft, pair: int, broken: _Requirement) -> InputError:

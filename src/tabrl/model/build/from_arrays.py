@@ -13,7 +13,13 @@ from tabrl.errors import InputError
 from tabrl.model.build.assembly import TOO_LARGE, assemble
 from tabrl.model.build.draft import Draft
 from tabrl.model.build.labelled import has_labels, is_sparse
-from tabrl.model.build.matching import GivenArrays, matched_arrays, matched_pairs, settle_layout
+from tabrl.model.build.matching import (
+    GivenArrays,
+    matched_arrays,
+    matched_pairs,
+    settle_layout,
+    with_next_states_last,
+)
 from tabrl.model.build.options import ModelOptions
 from tabrl.model.checks import as_numbers, as_positions, filled, terminal_flags
 from tabrl.model.data import ModelArrays
@@ -89,6 +95,7 @@ def from_pairs(
 @within_memory("This model", TOO_LARGE)
 def from_arrays(given: GivenArrays, options: ModelOptions) -> ModelArrays:
     """See ``MDP.from_arrays``."""
+    given = with_next_states_last(given)
     if has_labels(given.P):
         given = matched_arrays(given, None)
     elif has_labels(given.R) or has_labels(given.legal):

@@ -1,132 +1,216 @@
-"""A model from a table with one row per outcome."""
+"""A model from tables. Whatever their layout, they become one table with a row per outcome."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from tabrl._core.aliases import TableLike, UserInput
-from tabrl._core.arrays import Integers
+from tabrl._core.aliases import Label, TableLike, UserInput
+from tabrl._core.arrays import Flags
 from tabrl._core.labels import is_slip, text_of
 from tabrl._core.resources import within_memory
 from tabrl._core.validation import check_number
 from tabrl.errors import InputError
-from tabrl.io.tables.columns import (
-    ACTION,
-    COST,
-    NEXT_STATE,
-    PROBABILITY,
-    REWARD,
-    STATE,
-    TERMINATED,
-    Column,
-    ReadOptions,
-)
-from tabrl.io.tables.reader import read_table
-from tabrl.io.tables.table import Table
+from tabrl.io.tables.columns import Column, ReadOptions
+from tabrl.io.tables.reader import split_sheet
+from tabrl.model.build.amounts import AmountReader, Amounts, Keys, completed, given_unit
 from tabrl.model.build.assembly import TOO_LARGE, assemble
+from tabrl.model.build.columns import COLUMNS, DURATION, NAMES, NOT_MEASURES, UNITS
 from tabrl.model.build.draft import OutcomeTable
-from tabrl.model.build.extra_columns import MEANINGS, Meanings, Moves, refuse_extra_meanings
+from tabrl.model.build.extra_columns import MEANINGS, Meanings
+from tabrl.model.build.layouts import LayoutReader, Part
+from tabrl.model.build.long_table import LongTable, joined, long_table
 from tabrl.model.build.options import ModelOptions
-from tabrl.model.checks import GUESSING_SLACK, SLACK
+from tabrl.model.build.sheets import Workbook
+from tabrl.model.build.steps import assemble_steps
+from tabrl.model.checks import is_single, terminal_flags
 from tabrl.model.data import ModelArrays
 
-COLUMNS = (
-    STATE,
-    ACTION,
-    replace(NEXT_STATE, required=True),
-    replace(PROBABILITY, required=True),
-    REWARD,
-    COST,
-    TERMINATED,
-    Column("reward_std", "number", "reward_sd cost_std cost_sd std"),
-    Column("idoutcome"),  # CRAAM stacks several models in one file, and numbers them here
-)
 MOST_LABEL_PAIRS = 100_000  # compared for slips of the hand; a larger table was not typed
 
 
+class Apart(NamedTuple):
+    """The arguments of ``MDP.from_table`` for the numbers that go with the transitions."""
+
+    rewards: UserInput = None
+    costs: UserInput = None
+    measures: UserInput = None
+
+
 @within_memory("Reading this table", TOO_LARGE)
-def from_table(source: TableLike, options: ModelOptions, reading: ReadOptions) -> ModelArrays:
+def from_table(
+    source: TableLike, options: ModelOptions, reading: ReadOptions, apart: Apart | None = None
+) -> ModelArrays:
     """See ``MDP.from_table``."""
     check_number("discount", options.discount, 0, 1)  # before the reading, which may be long
-    reading = reading.copy()
+    apart = apart or Apart()
+    source, reading = split_sheet(source, reading)
     reading["columns"], declared = _split_columns(reading.get("columns"))
-    table = read_table(source, COLUMNS, **reading).filled_down("state", "action")
-    _refuse_several_models(table)
+    measures = _measures(apart.measures)
+    unit, amount = given_unit(apart.rewards, apart.costs)
+    book = Workbook(source)
+    sources = (measures | {unit: amount}) if unit else measures
+    given = {name: book.resolved(each) for name, each in sources.items() if each is not None}
 
-    unit = table.one_of("reward", "cost")
-    options = options._replace(in_costs=unit == "cost")
-    states, (state, next_state) = table.labels("state", "next_state")
-    actions, (action,) = table.labels("action")
-    probability, rounding = table.probabilities("probability", state, action, slack=SLACK)
-    moves = Moves(state, action, next_state, probability)
-    refuse_extra_meanings(table, declared, moves)
-    outcomes = OutcomeTable(
-        states,
-        actions,
-        state=state,
-        action=action,
-        next_state=next_state,
-        probability=probability,
-        reward=table.numbers(unit, infinity=options.worst_reward),
-        ends=table.flags("terminated") if "terminated" in table else None,
-        reward_std=table.numbers("reward_std", blank=0) if "reward_std" in table else None,
-        rounding=rounding,
-        place=table.where,
-    )
-    model = assemble(outcomes.draft(), options)
+    own = [Column(name, "number") for name in measures if name not in UNITS]
+    layouts = LayoutReader([*COLUMNS, *own], reading, _named(options.terminal), options.normalize)
+    parts = layouts.parts(source, lambda: book.reserved(list(measures)))
+    tables = [long_table(part, list(measures), declared, options.normalize) for part in parts]
+    rows = joined(tables, reading.get("spellings"))
 
-    if table.cells.by_hand and reading.get("spellings") != "keep":
-        _refuse_misspelt_state(table, model, model.states.positions(states)[state])
-    notes = table.notes("the model")
-    if options.normalize:
-        notes += _notes_on_rescaling(table, moves)
-    return replace(model, notes=notes + model.notes)
+    unit = unit or _own_unit(rows, parts[0], list(measures)) or book.unit(parts[0], list(measures))
+    names = [unit, *(name for name in measures if name != unit)]
+    if any(name in given or name not in rows.numbers for name in names):
+        second = reading | {"columns": None, "sheet": None}
+        rows = _with_amounts(rows, Sources(given, book, second, declared), names, options)
+    rows = rows.with_notes(book.notes(parts))
+    return _model(rows, names, options._replace(in_costs=unit == "cost"), reading)
+
+
+class Sources(NamedTuple):
+    """Where to find the amounts that the transitions lack, and how to read them."""
+
+    given: Mapping[str, UserInput]
+    book: Workbook
+    reading: ReadOptions
+    declared: Meanings
 
 
 def _split_columns(columns: UserInput) -> tuple[UserInput, Meanings]:
-    """Split ``columns=`` into the names of a model's columns, and the declared ``MEANINGS``."""
+    """Return ``columns=``, and what it declares of the ``MEANINGS``."""
     if not isinstance(columns, Mapping):
         return columns, {}
-    ours = [column.name for column in COLUMNS]
-    # A key that is followed by one of our names is a header, as in {"duration": "cost"}.
-    declared = {
-        key: header for key, header in columns.items() if key in MEANINGS and header not in ours
-    }
-    return {key: header for key, header in columns.items() if key not in declared}, declared
+    # A key that is followed by another of our names is a header, as in {"duration": "cost"}.
+    is_reversed = {key for key in MEANINGS if columns.get(key) in set(NAMES) - set(MEANINGS)}
+    plain = {key: header for key, header in columns.items() if key not in is_reversed}
+    declared = {key: header for key, header in plain.items() if key in MEANINGS}
+    return plain | {columns[key]: key for key in is_reversed}, declared
 
 
-def _refuse_several_models(table: Table) -> None:
-    if "idoutcome" not in table:
-        return
-    models = table.ids("idoutcome").max() + 1
-    if models > 1:
+def _measures(given: UserInput) -> dict[str, UserInput]:
+    """Return each measure's own source, or None if it is to be looked for."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        given = dict.fromkeys([given] if is_single(given) else given)
+    for name in given:
+        if not isinstance(name, str) or not name.strip():
+            raise InputError(f"measures= must list the headers of columns, not {name!r}.")
+        if name in NAMES and name not in UNITS:
+            raise InputError(
+                f"{name!r} is one of a model's own columns, so it cannot name a measure. Copy the "
+                "column under another header."
+            )
+    return dict(given)
+
+
+def _named(terminal: UserInput) -> list[Label]:
+    """Return the labels that ``terminal=`` lists, before the states are known."""
+    if terminal is None:
+        return []
+    return [terminal] if is_single(terminal) else list(terminal)
+
+
+def _own_unit(rows: LongTable, part: Part, measures: Sequence[str]) -> str | None:
+    """Return which of reward and cost the transitions have, other than as a measure."""
+    units = [unit for unit in UNITS if unit in rows.numbers]
+    if len(units) > 1 and not set(units) & set(measures):
         raise InputError(
-            f"{table.name} holds {models:,} models, told apart by the column "
-            f"{table.header('idoutcome')!r}. Keep the rows of one of them."
+            f"{part.table.name} has both {part.table.header('reward')!r} and "
+            f"{part.table.header('cost')!r}. Combine them, ignore one, as in "
+            "columns={'cost': None}, or name one in measures=."
         )
+    return next((unit for unit in units if unit not in measures), units[0] if units else None)
 
 
-def _notes_on_rescaling(table: Table, moves: Moves) -> tuple[str, ...]:
-    """Point out probabilities that fall short of 1, since rescaling may hide a missing row."""
-    are_counts = moves.weight.max() > 1
-    falls_short = (np.bincount(moves.pair, moves.weight) < 1 - GUESSING_SLACK)[moves.pair]
-    if are_counts or not falls_short.any():
-        return ()
-    where = table.where(np.flatnonzero(falls_short))
-    return (
-        f"Probabilities that sum to less than 1 were scaled up ({where}). If the rest is the "
-        "chance of staying put, add rows for that instead.",
+def _with_amounts(
+    rows: LongTable, sources: Sources, names: Sequence[str], options: ModelOptions
+) -> LongTable:
+    """Add the amounts that are kept apart. The first name is that of the reward or cost."""
+    for name in [*sources.given, *UNITS]:
+        is_replaced = name in sources.given or (names[0] in sources.given and name not in names)
+        if name in rows.numbers and is_replaced:
+            raise InputError(
+                f"The transitions have a column for the {name}, and another table or number is "
+                f"given too. Leave that out, or ignore the column with columns={{{name!r}: None}}."
+            )
+    # A terminal state needs no transitions, but what it pays must not be lost for lack of them.
+    is_terminal = terminal_flags(rows.states, options.terminal)
+    given_rows = len(rows.state)
+    rows = rows.with_loops(is_terminal)
+    is_loop = np.arange(len(rows.state)) >= given_rows
+    is_kept = ~is_loop
+    keys = Keys(rows.states, rows.actions, rows.positions)
+
+    for name in [*names, DURATION.name]:
+        is_optional = name == DURATION.name
+        if name in rows.numbers or (is_optional and name in sources.declared):
+            continue
+        source = sources.given[name] if name in sources.given else sources.book.sheet(name)
+        if source is None and is_optional:
+            continue
+        if source is None:
+            raise InputError(
+                f"There is no column or sheet for the measure {name!r}. Add one, or give it a "
+                f"table of its own, as in measures={{{name!r}: 'file.csv'}}."
+            )
+        taken = [name, *rows.numbers, *sources.given, *sources.declared]
+        beside = [other for other in (*names, DURATION.name) if other not in taken]
+        amounts = AmountReader(keys, name, sources.reading, beside, sources.declared).read(source)
+        amounts, pays = _for_loops(amounts, is_loop)
+        is_kept |= pays
+        amounts = completed(amounts, keys, is_optional=is_terminal[rows.state])
+        rows = rows._replace(numbers=rows.numbers | amounts.numbers).with_notes(amounts.notes)
+    return rows.only(is_kept)
+
+
+def _for_loops(amounts: Amounts, is_loop: Flags) -> tuple[Amounts, Flags]:
+    """Return the amounts, and the added loops of terminal states that they name."""
+    if "state" not in amounts.keys:
+        numbers = {name: np.where(is_loop, 0.0, each) for name, each in amounts.numbers.items()}
+        return amounts._replace(numbers=numbers), np.zeros_like(is_loop)
+    is_named = ~np.isnan(list(amounts.numbers.values())).all(axis=0)
+    return amounts, is_loop & is_named
+
+
+def _model(
+    rows: LongTable, names: Sequence[str], options: ModelOptions, reading: ReadOptions
+) -> ModelArrays:
+    """Assemble a long table. The first name is that of the reward or cost."""
+    numbers = rows.numbers
+    unit, *measures = names
+    kept = [name for name in (*NOT_MEASURES, *measures) if name in numbers]
+    outcomes = OutcomeTable(
+        rows.states,
+        rows.actions,
+        state=rows.state,
+        action=rows.action,
+        next_state=rows.next_state,
+        probability=numbers["probability"],
+        reward=numbers[unit],
+        ends=numbers["terminated"] != 0 if "terminated" in numbers else None,
+        reward_std=numbers.get("reward_std"),
+        rounding=numbers["rounding"],
+        place=rows.place,
+        extras={name: numbers[name] for name in kept},
     )
+    if "step" in numbers:
+        model = assemble_steps(outcomes, options)
+    else:
+        model = assemble(outcomes.draft(), options)
+    if rows.by_hand and reading.get("spellings") != "keep":
+        _refuse_misspelt_state(rows, model)
+    return replace(model, notes=rows.notes + model.notes)
 
 
-def _refuse_misspelt_state(table: Table, model: ModelArrays, state: Integers) -> None:
+def _refuse_misspelt_state(rows: LongTable, model: ModelArrays) -> None:
     """Refuse a state that nothing enters, if it has the missing actions of one spelt nearly alike.
 
-    A slip on all rows of an action passes every other check. ``state`` is each row's position in
-    the model, or −1 if the model has left its state out.
+    A slip on all rows of an action passes every other check.
     """
+    state = model.states.positions(rows.states)[rows.state]  # −1 if the model has left it out
     pairs = model.pairs
     entered = np.bincount(model.next_state, minlength=len(model.states)) > 0
     if model.start_given:
@@ -141,7 +225,7 @@ def _refuse_misspelt_state(table: Table, model: ModelArrays, state: Integers) ->
         for other in itertools.compress(model.states, pairs.live & entered):
             if is_slip(text, text_of(other)) and actions.isdisjoint(pairs.legal_actions(other)):
                 raise InputError(
-                    f"{table.where(np.flatnonzero(state == orphan))}: nothing leads to the state "
+                    f"{rows.place(np.flatnonzero(state == orphan))}: nothing leads to the state "
                     f"{text!r}, and {other!r} lacks its actions. Spell them alike, or pass "
                     "spellings='keep' if they are two states."
                 )

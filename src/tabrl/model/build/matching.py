@@ -15,6 +15,7 @@ from tabrl.model.build.labelled import (
     Labelled,
     has_labels,
     holds_pairs,
+    is_sparse,
     positions_of,
     read_labelled,
     share_among,
@@ -22,9 +23,10 @@ from tabrl.model.build.labelled import (
     united,
     unstacked,
 )
-from tabrl.model.checks import is_numbered
+from tabrl.model.checks import as_numbers, is_frame, is_numbered, is_single, is_xarray
 
 LAYOUTS = {"state-first": "P[state, action, next]", "action-first": "P[action, state, next]"}
+ACTION_LAST = "action-last"  # which is turned into the first of them
 
 
 class GivenArrays(NamedTuple):
@@ -38,10 +40,48 @@ class GivenArrays(NamedTuple):
     actions: Iterable[UserLabel] | None
 
 
+def with_next_states_last(given: GivenArrays) -> GivenArrays:
+    """Return the arguments in one of ``LAYOUTS``, if they are action-last or those of a chain."""
+    if given.layout == ACTION_LAST:
+        P = _last_axes_swapped("P", given.P)
+        shape = getattr(P, "shape", ())
+        if len(shape) != 3 or shape[0] != shape[2]:
+            raise InputError(
+                "layout='action-last' needs one array P[state, next, action], whose first two axes "
+                "are equally long."
+            )
+        return given._replace(P=P, R=_last_axes_swapped("R", given.R), layout="state-first")
+    if given.layout is None and _is_square(given.P):
+        R = [given.R] if _is_square(given.R) else given.R
+        return given._replace(P=[given.P], R=R, layout="action-first")
+    return given
+
+
+def _last_axes_swapped(name: str, array: UserInput) -> UserInput:
+    """Return an array of three axes with the last two exchanged, and anything else as it is."""
+    if is_xarray(array) and array.ndim == 3:
+        first, second, third = array.dims
+        return array.transpose(first, third, second)
+    if has_labels(array) or is_sparse(array):
+        return array
+    numbers = as_numbers(name, array, masked=True)
+    return numbers.swapaxes(1, 2) if numbers.ndim == 3 else numbers
+
+
+def _is_square(matrix: UserInput) -> bool:
+    """Whether an argument is one square matrix, whose rows are not labelled by pairs."""
+    if isinstance(matrix, list | tuple):
+        rows = [row for row in matrix[:1] if isinstance(row, list | tuple)]
+        return any(len(row) == len(matrix) and is_single(row[0]) for row in rows)
+    shape = getattr(matrix, "shape", ())
+    is_by_pair = is_frame(matrix) and getattr(getattr(matrix, "index", None), "nlevels", 1) > 1
+    return len(shape) == 2 and shape[0] == shape[1] and not is_by_pair
+
+
 def settle_layout(shape: tuple[int, ...], layout: str | None) -> str:
     """Return the layout of a ``P`` of this shape, or ask for it."""
     if layout is not None:
-        check_choice("layout", layout, LAYOUTS)
+        check_choice("layout", layout, [*LAYOUTS, ACTION_LAST])
     fitting = []
     if len(shape) == 3:  # a layout's place in LAYOUTS is also the axis of its states
         fitting = [name for axis, name in enumerate(LAYOUTS) if shape[axis] == shape[2]]
@@ -49,10 +89,11 @@ def settle_layout(shape: tuple[int, ...], layout: str | None) -> str:
         return layout
     if layout is None and (len(fitting) == 1 or shape == (1, 1, 1)):
         return fitting[0]
-    choices = " or ".join(f"layout={name!r} for {form}" for name, form in LAYOUTS.items())
+    forms = LAYOUTS | {ACTION_LAST: "P[state, next, action]"}
+    choices = " or ".join(f"layout={name!r} for {form}" for name, form in forms.items())
     if layout is None and fitting:
-        raise InputError(f"P has shape {shape}, which fits both layouts. Pass {choices}.")
-    tried = f"layout={layout!r}" if layout else "either layout"
+        raise InputError(f"P has shape {shape}, which fits several layouts. Pass {choices}.")
+    tried = f"layout={layout!r}" if layout else "a layout with the next state last"
     raise InputError(
         f"P has shape {shape}, which does not fit {tried}. Use {choices}, or MDP.from_pairs for "
         "one row per pair.",

@@ -5,6 +5,7 @@ import numpy as np
 from tabrl._core.arrays import Flags, Floats, Integers
 from tabrl._core.validation import check_choice
 from tabrl.errors import InputError, listing
+from tabrl.model.build.columns import NOT_MEASURES
 from tabrl.model.build.draft import Draft
 from tabrl.model.build.options import ModelOptions
 from tabrl.model.data import unit_of
@@ -32,6 +33,7 @@ def terminal_payments(draft: Draft, named: Flags, options: ModelOptions) -> Paym
         return {}
     draft.check_ranges()
     pairs = np.flatnonzero(is_named)
+    _refuse_measures(draft, pairs)
     rewards = _mean_rewards(draft, pairs)
     has_reward = ~np.isnan(rewards)
     pairs = pairs[has_reward]
@@ -95,8 +97,25 @@ def with_last_steps(draft: Draft, payments: Payments, worst: float) -> tuple[Dra
         outcome_reward=outcome_reward,
         reward_std=reward_std,
         ends=np.append(ends, np.ones(len(pairs), np.bool_)),
+        extras={
+            name: np.append(column, np.full(len(pairs), NOT_MEASURES.get(name, 0.0)))
+            for name, column in draft.extras.items()
+        },
     )
     return changed, last_step
+
+
+def _refuse_measures(draft: Draft, pairs: Integers) -> None:
+    """Refuse a measure on the pairs of terminal states, where it would not be counted."""
+    for name, measure in draft.measures.items():
+        rows, owner = draft.rows_of(pairs)
+        counts = measure[rows] != 0
+        if counts.any():
+            raise InputError(
+                f"{draft.name(int(pairs[owner[counts.argmax()]]))}: the state is named as "
+                f"terminal, yet has some {name}. Put that on the rows that enter the state, or "
+                "pass terminal_reward='ignored'."
+            )
 
 
 def _stand_out(rewards: Floats, others: Floats) -> Flags:

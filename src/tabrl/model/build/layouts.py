@@ -1,0 +1,299 @@
+"""The layouts in which people keep transitions. Each becomes long tables, of a row per outcome.
+
+A source has one part, or one for each action: the entries of a dict, or the sheets of a workbook.
+A part is long already, or wide, with a column for each next state. A matrix is a wide table with
+nothing beside it.
+"""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from tabrl._core.aliases import Label, TableLike, UserInput
+from tabrl._core.arrays import Flags, Floats
+from tabrl._core.labels import text_of
+from tabrl.errors import InputError, listing
+from tabrl.io.tables.columns import STATE, Column, MissingColumnsError, ReadOptions, Wanted
+from tabrl.io.tables.crossed import LabelMatcher, WholeTable, is_number, melted
+from tabrl.io.tables.reader import read_table, sheets_of, split_sheet
+from tabrl.io.tables.table import Table
+from tabrl.model.build.columns import UNITS
+from tabrl.model.checks import GUESSING_SLACK, is_frame
+
+LEADING_COLUMNS = 8  # among which the states of a wide table must be, margins included
+
+_ZERO = r"^\s*0*[.,]?0*\s*%?\s*$"
+_TOTAL = re.compile(r"\s*(row |column |grand )?(total|sum|check|σ)s?\s*", re.IGNORECASE)
+_LAYOUTS = " A wide table or a matrix has a column for each next state, headed by the state's name."
+
+
+class Part(NamedTuple):
+    """A long table. ``action`` is that of all its rows, if a key or a sheet's name gives one."""
+
+    table: Table
+    action: Label | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LayoutReader:
+    """Reads transitions in any layout.
+
+    Attributes:
+        columns: Those of the long table.
+        options: How to read a file.
+        terminal: The states that are named as terminal. They may have a column and no row.
+        normalize: Whether rows are rescaled, so that their sums show no fault.
+    """
+
+    columns: Sequence[Column]
+    options: ReadOptions
+    terminal: Sequence[Label] = ()
+    normalize: bool = False
+
+    def parts(self, source: TableLike, reserved: Callable[[], Sequence[str]]) -> list[Part]:
+        """Return a source's long tables. The sheets that ``reserved`` lists hold none."""
+        if holds_tables(source):
+            return [self._action(key, table) for key, table in source.items()]
+        options = self.options
+        try:
+            return [Part(_long(source, self.columns, options))]
+        except MissingColumnsError as error:
+            failure = InputError(f"{error}{_LAYOUTS}")
+        parts = []
+        sheets = [] if options.get("sheet") else sheets_of(source)
+        if len(sheets) > 1:
+            sheets = [sheet for sheet in sheets if sheet not in reserved()]
+        for sheet in sheets or [options.get("sheet")]:
+            part = self._part(source, options | {"sheet": sheet})
+            if part is not None:
+                parts.append(part)
+        if not parts:
+            raise failure
+        if len(parts) == 1:
+            return parts
+        if any("action" in part.table for part in parts):
+            names = listing(part.table.cells.sheet for part in parts)
+            raise InputError(
+                f"{source} has a model on several sheets: {names}. Choose one with sheet=."
+            )
+        return [part._replace(action=str(part.table.cells.sheet).strip()) for part in parts]
+
+    def _action(self, action: Label, source: TableLike) -> Part:
+        part = self._part(*split_sheet(source, self.options))
+        if part is None:
+            raise InputError(
+                f"The table of the action {action!r} is no matrix: it needs the states down its "
+                "first column and along its header. For numbers alone, use MDP.from_arrays."
+            )
+        if "action" in part.table:
+            raise InputError(
+                f"{part.table.name} is given for the action {action!r}, but has actions of its own "
+                f"in the column {part.table.header('action')!r}. Pass columns={{'action': None}} "
+                "to ignore them."
+            )
+        if is_frame(source):
+            named = replace(part.table.cells, source=f"The data frame of {action!r}")
+            part = part._replace(table=Table(named, part.table.wanted, part.table.options))
+        return part._replace(action=action)
+
+    def _part(self, source: TableLike, options: ReadOptions) -> Part | None:
+        """Read one table that need have no actions, or return None if it has no transitions."""
+        try:
+            return Part(_long(source, _optional(self.columns, "action"), options))
+        except MissingColumnsError:
+            pass
+        try:
+            whole = WholeTable(source, _heads_states, options)
+        except MissingColumnsError:  # it is empty
+            return None
+        state = self._state_column(whole)
+        return None if state is None else self._wide(whole, state)
+
+    def _state_column(self, whole: WholeTable) -> int | None:
+        """Return the first column whose labels head other columns."""
+        for j in range(min(len(whole.header), LEADING_COLUMNS)):
+            labels = whole.labels(j)
+            if labels.dtype.is_nested():
+                continue
+            own = LabelMatcher(labels)
+            others = [text for k, text in enumerate(whole.header) if k != j]
+            if _are_headers(own, others):
+                return j
+        return None
+
+    def _wide(self, whole: WholeTable, state: int) -> Part:
+        """Return the long table of one that has a column for each next state."""
+        header = whole.header
+        states = LabelMatcher([*self.terminal, *whole.labels(state)])
+        across = states.among(header, (j for j in range(len(header)) if j != state))
+        table = self._beside(whole, state, across)
+        across |= self._columns_without_rows(whole, table, across)
+        across = dict(sorted(across.items()))
+        _refuse_repeats(whole, across)
+
+        entries = whole.entries(across)
+        shape = (len(table), len(across))
+        is_zero = entries.str.contains(_ZERO) if _is_text(entries) else entries == 0
+        kept = ~is_zero.fill_null(True).to_numpy().reshape(shape)
+        is_empty = ~kept.any(axis=1)
+        # A terminal state goes nowhere, but what it pays must not be lost with its row.
+        pays = is_empty & self._is_paying_terminal(table)
+        certain = "1" if _is_text(entries) else 1.0
+        entries = entries.scatter(np.flatnonzero(pays) * len(across), certain)
+        kept[pays, 0] = True
+
+        long = melted(table, across, entries, kept, label="next_state", number="probability")
+        _refuse_totals(long)
+        _refuse_transposed(long, kept)
+        is_dropped = is_empty & ~pays & ~table.blank("state")
+        if not is_dropped.any():
+            return Part(long)
+        where = table.where(np.flatnonzero(is_dropped))
+        note = f"Rows without any probability were left out, as actions that are illegal: {where}."
+        return Part(long, notes=(note,))
+
+    def _beside(self, whole: WholeTable, state: int, across: Mapping[int, Label]) -> Table:
+        """Return the columns of a wide table that are not next states."""
+        crossing = ("state", "next_state", "probability", "count")
+        columns = [column for column in self.columns if column.name not in crossing]
+        renamed = Wanted(self.columns, self.options.get("columns")).renamed
+        own = {name: parts or None for name, parts in renamed.items() if name not in crossing}
+        header = ["" if j in across else text for j, text in enumerate(whole.header)]
+        header[state] = "state"
+        places = Wanted([STATE, *_optional(columns, "action")], own).places(header, whole.name)
+        return _filled_down(whole.table(self.columns, places | {"state": [state]}))
+
+    def _columns_without_rows(
+        self, whole: WholeTable, table: Table, across: Mapping[int, Label]
+    ) -> dict[int, Label]:
+        """Return the spare columns that complete the rows' sums, and so are next states too."""
+        unused = set(table.unused(r"\S"))
+        spare = {}
+        for j, header in enumerate(whole.header):
+            if header in unused and j not in across and not _TOTAL.fullmatch(header):
+                numbers = _numbers_if_any(table, whole.entries([j]))
+                if numbers is not None:
+                    spare[j] = numbers
+        if not spare:
+            return {}
+        known = _numbers_if_any(table, whole.entries(across))
+        if known is None:
+            return {}
+        sums = known.reshape(len(table), -1).sum(axis=1)
+        if _are_one(sums):
+            return {}
+        if _are_one(sums + sum(spare.values())):
+            return {j: whole.header[j] for j in spare}
+        if self.normalize:
+            header = whole.header[min(spare)]
+            raise InputError(
+                f"{whole.name}: the column {header!r} holds numbers, but no row is for such a "
+                f"state. If the episode ends there, pass terminal=[{header!r}]. Otherwise spell it "
+                "as the rows do, name it in measures=, or remove it."
+            )
+        return {}
+
+    def _is_paying_terminal(self, table: Table) -> Flags:
+        units = [unit for unit in UNITS if unit in table]
+        named = LabelMatcher(self.terminal).exact
+        [states] = table.cells.columns["state"]
+        is_named = np.array([text_of(label).strip() in named for label in states], np.bool_)
+        return is_named & ~table.cells.blank_rows(units)
+
+
+def holds_tables(source: UserInput) -> bool:
+    """Whether a source is a dict of a table for each action, as opposed to a dict of columns."""
+    if not isinstance(source, Mapping):
+        return False
+    return bool(source) and all(map(_is_table, source.values()))
+
+
+def _is_table(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) or is_frame(item)
+
+
+def _long(source: TableLike, columns: Sequence[Column], options: ReadOptions) -> Table:
+    return _filled_down(read_table(source, columns, **options))
+
+
+def _filled_down(table: Table) -> Table:
+    return table.filled_down(*(name for name in ("state", "action") if name in table))
+
+
+def _optional(columns: Sequence[Column], name: str) -> list[Column]:
+    return [replace(each, required=False) if each.name == name else each for each in columns]
+
+
+def _heads_states(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row has for headers the labels that one of its first columns lists."""
+    for j in range(min(len(row), LEADING_COLUMNS)):
+        labels = LabelMatcher(other[j] for other in below if len(other) > max(j, 1))
+        if _are_headers(labels, [*row[:j], *row[j + 1 :]]):
+            return True
+    return False
+
+
+def _are_headers(labels: LabelMatcher, header: Sequence[str]) -> bool:
+    """Whether half of some labels head a column. The rest may be slips, or notes under a table."""
+    if any(map(is_number, header)) and not any(map(is_number, labels.exact)):
+        return False  # it is a row of data
+    found = set(labels.among(header, range(len(header))).values())
+    return bool(found) and 2 * len(found) >= len(labels.exact)
+
+
+def _is_text(cells: pl.Series) -> bool:
+    return cells.dtype == pl.String
+
+
+def _numbers_if_any(table: Table, cells: pl.Series) -> Floats | None:
+    """Return raw cells as numbers, or None if they are all empty or some are not numbers."""
+    if cells.null_count() == len(cells):
+        return None
+    numbered = replace(table.cells, lines=range(len(cells)))
+    try:
+        return Table(numbered, table.wanted, table.options).numbers_in(cells, blank=0)
+    except InputError:
+        return None
+
+
+def _are_one(sums: Floats) -> bool:
+    """Whether the sums of probabilities are 1, but for those of empty rows."""
+    return bool((abs(sums[sums != 0] - 1) <= GUESSING_SLACK).all())
+
+
+def _refuse_repeats(whole: WholeTable, across: Mapping[int, Label]) -> None:
+    seen = set()
+    for label in across.values():
+        if label in seen:
+            raise InputError(
+                f"{whole.name} has several columns for the state {label!r}. Give each matrix a "
+                "sheet or a file of its own."
+            )
+        seen.add(label)
+
+
+def _refuse_totals(long: Table) -> None:
+    """Refuse a row of totals, which rescaling would take for one more state."""
+    [states] = long.cells.columns["state"]
+    if _is_text(states):
+        is_total = states.str.contains(f"(?i)^{_TOTAL.pattern}$").fill_null(False)
+        if is_total.any():
+            raise long.cells.fault(states, is_total, ". Remove the row of totals.")
+
+
+def _refuse_transposed(long: Table, kept: Flags) -> None:
+    probability = _numbers_if_any(long, long.cells.columns["probability"][0])
+    if probability is None or "action" in long:
+        return
+    row, column = np.nonzero(kept)
+    if _are_one(np.bincount(column, probability)) and not _are_one(np.bincount(row, probability)):
+        raise InputError(
+            f"{long.name}: its columns sum to 1, and its rows do not. Transpose it, so that each "
+            "row holds the moves from one state."
+        )

@@ -1,0 +1,61 @@
+"""The further columns that a model may keep for each outcome: its ``extras``.
+
+``count`` and ``duration`` are as given. Any other but ``step`` is a measure. With ``step``, a pair
+has several versions, each a run of its outcomes, and its probabilities are those of their mean.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tabrl._core.arrays import Flags, Floats, Indices, Integers
+from tabrl.errors import InputError, listing
+from tabrl.model.data import ModelArrays
+
+EVERY_OTHER = -1  # the step of rows that hold wherever their pair has none of its own
+
+
+class Versions(NamedTuple):
+    """The versions of a model's pairs, in order. Each has probabilities that sum to 1."""
+
+    pair: Integers  # (versions,)
+    step: Integers  # (versions,)
+    first_outcome: Indices  # (versions + 1,)
+    probability: Floats  # (outcomes,)
+
+    def holding(self, step: int) -> Flags:
+        """Return (versions,) whether each is its pair's at a step."""
+        is_own = self.step == step
+        has_own = np.isin(self.pair, self.pair[is_own])
+        return is_own | ((self.step == EVERY_OTHER) & ~has_own)
+
+
+def versions_of(model: ModelArrays) -> Versions:
+    """Return the versions of a model that has steps."""
+    step = model.extras["step"].astype(np.int64)
+    pair = np.repeat(np.arange(len(model.pairs)), np.diff(model.first_outcome))
+    heads = np.flatnonzero(np.append(True, (np.diff(step) != 0) | (np.diff(pair) != 0)))
+    first_outcome = np.append(heads, len(step)).astype(np.uint32)
+    totals = np.add.reduceat(model.probability, heads)
+    probability = model.probability / np.repeat(totals, np.diff(first_outcome))
+    return Versions(pair[heads], step[heads], first_outcome, probability)
+
+
+def require_plain(model: ModelArrays, who: str, *, allow_measures: bool = False) -> None:
+    """Refuse a model with features that some verb, named by ``who``, would otherwise ignore."""
+    reasons: Mapping[str, str] = {
+        "step": "rows that hold at one step only (its column 'step')",
+        "duration": "steps of different durations (its column 'duration')",
+    }
+    for name, reason in reasons.items():
+        if name in model.extras:
+            raise InputError(
+                f"{who} cannot use a model with {reason}. Use solve and evaluate, which can."
+            )
+    if model.measures and not allow_measures:
+        raise InputError(
+            f"{who} cannot total the measures {listing(model.measures)}. Read the model without "
+            "measures=, or pick one number to count with mdp.only(name). evaluate then gives every "
+            "measure of any policy."
+        )

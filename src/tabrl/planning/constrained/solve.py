@@ -1,0 +1,130 @@
+"""Find the best policy within some limits, and check it apart from the program that found it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tabrl._core.arrays import Floats
+from tabrl.errors import ConvergenceError, InputError
+from tabrl.planning.clocks import Clock
+from tabrl.planning.constrained.forms import FEASIBILITY, Flows, Form, Mixtures, Optimum
+from tabrl.planning.constrained.limits import Limit, rounded_up
+from tabrl.planning.constrained.program import Program
+from tabrl.planning.request import Request
+
+# Over all steps of a horizon. See "Limits" in docs/solving.md for the times near these sizes.
+MOST_OUTCOMES = 5_000_000
+MOST_OUTCOMES_BY_STEP = 150_000  # with step_limits
+MOST_LIMITS = 40  # other than step_limits
+PRICING_SHARE = 1 / 8  # of the tolerance, for each solve at some prices
+MET = 10 * FEASIBILITY  # a limit is taken as met if it is passed by this share of its unit
+
+
+class Limited(NamedTuple):
+    """The best policy within the limits."""
+
+    weights: list[Floats]  # for each step of a horizon, or else just one
+    prices: Floats  # (limits,) what loosening each by 1 would gain
+    bound: float  # no policy within the limits has a higher value to maximise
+
+
+def solve_limited(
+    request: Request, clock: Clock, limits: Sequence[Limit], final: Floats
+) -> Limited:
+    """Return the best policy from the start. ``final`` holds the values after a horizon."""
+    is_by_step = any(limit.step is not None for limit in limits)
+    _check_size(request, clock, limits, is_by_step)
+    tol = request.problem.tol
+    pricing = replace(request, problem=request.problem._replace(tol=PRICING_SHARE * tol))
+    program = Program(pricing, clock, limits, final)
+    form = Flows(program) if is_by_step else Mixtures(program)
+
+    optimum = form.solve(program.levels, has_objective=True)
+    if optimum is None:
+        optimum = _from_nearest(form)
+    weights, bound = form.found(optimum)
+    _check(form, optimum, weights, bound, tol)
+    return Limited(program.by_step(weights), optimum.prices, bound + program.constant)
+
+
+def _check_size(request: Request, clock: Clock, limits: Sequence[Limit], is_by_step: bool) -> None:
+    horizon = request.criterion.horizon
+    held = len(clock.system_at(0).next_state)
+    outcomes = held * (horizon or 1)
+    most = MOST_OUTCOMES_BY_STEP if is_by_step else MOST_OUTCOMES
+    if outcomes > most:
+        keyword = "step_limits" if is_by_step else "limits"
+        over = f" over its {horizon:,} steps" if horizon else ""
+        raise InputError(
+            f"{keyword}= takes models of up to {most:,} outcomes, and this one has {outcomes:,}"
+            f"{over}. Make it smaller, or put a price on the measure and add it to the "
+            f"{request.mdp.unit}."
+        )
+    if not is_by_step and len(limits) > MOST_LIMITS:
+        raise InputError(f"limits= takes up to {MOST_LIMITS} limits, not {len(limits):,}.")
+
+
+def _from_nearest(form: Form) -> Optimum:
+    """Search for a policy within the limits and go on from it, or name the nearest levels."""
+    levels = form.program.levels
+    nearest = form.solve(levels, has_objective=False)
+    optimum = None
+    if nearest is not None:
+        is_passed = nearest.excess > MET * form.units[1:]
+        if is_passed.any():
+            raise _cannot_be_met(form.program.limits, nearest.excess * is_passed)
+        room = nearest.excess + FEASIBILITY * form.units[1:] * (nearest.excess > 0)
+        optimum = form.solve(levels + room, has_objective=True)
+    if optimum is None:
+        raise ConvergenceError(
+            "The limits are within rounding error of what can just be met. Loosen them a little."
+        )
+    return optimum
+
+
+def _cannot_be_met(limits: Sequence[Limit], excess: Floats) -> InputError:
+    asked = []
+    nearest = []
+    for group in dict.fromkeys(limit.group for limit in limits):
+        rows = [i for i, limit in enumerate(limits) if limit.group == group]
+        first = limits[rows[0]]
+        more = float(excess[rows[0]])
+        if len({limits[i].level for i in rows}) > 1:
+            asked.append(f"the limits on {first.name} at each step")
+            loosened = f" loosened by {rounded_up(more):g}" if more else ""
+            nearest.append(asked[-1] + loosened)
+            continue
+        when = "" if first.step is None else " at each step"
+        asked.append(first.words(first.level) + when)
+        nearest.append(first.words(first.level + first.sense * more) + when)
+    return InputError(
+        f"No policy keeps {' and '.join(asked)}. The nearest that can be met is "
+        f"{' and '.join(nearest)}."
+    )
+
+
+def _check(form: Form, optimum: Optimum, weights: Floats, bound: float, tol: float) -> None:
+    """Refuse a policy that passes a limit, or falls short of the bound, by more than ``tol``."""
+    program = form.program
+    used = program.occupancy(weights)
+    totals = program.totals(used)
+    sizes = program.sizes(used)
+    allowed = tol * np.maximum(sizes[1:], np.abs(program.levels)) + MET * form.units[1:]
+    is_within = (totals[1:] <= program.levels + allowed).all()
+    scale = sizes[0] + optimum.prices @ sizes[1:]
+    if is_within and bound - totals[0] <= tol * scale + MET * form.units[0]:
+        return
+    criterion = program.request.criterion
+    if program.system.discount == 1 and not criterion.horizon:
+        value = program.request.mdp.sign * bound
+        raise InputError(
+            f"Within these limits the best plan, worth {value:.7g}, tosses a coin once to choose "
+            "between loops that it then never leaves. No single policy does that. Use a discount "
+            "below 1, or a horizon."
+        )
+    raise ConvergenceError(
+        f"Rounding error stands in the way of proving tol={tol:g} within these limits. Use a "
+        "larger tol."
+    )
