@@ -52,6 +52,7 @@ from .offline.results import (
     Estimate as Estimate,
     Improvement as Improvement,
 )
+from .planning.constrained.result import LimitedSolution as LimitedSolution
 from .planning.evaluate import evaluate as evaluate
 from .planning.improve import improve_greedily as improve_greedily
 from .planning.methods.settings import (

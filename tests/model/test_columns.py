@@ -43,13 +43,15 @@ def test_a_slip_in_a_probability_is_no_count(row, advice):
 
 
 @pytest.mark.parametrize("normalize", ["", "--normalize"])
-@pytest.mark.parametrize("header", ["step", "Year", "Planjahr", "scenario"])
-def test_rows_that_differ_by_step_are_refused_by_name(shell, header, normalize):
+@pytest.mark.parametrize("header", ["Year", "Planjahr", "scenario"])
+def test_rows_that_may_differ_by_step_are_asked_about(shell, header, normalize):
     model = changed("by_year.csv", ("step", header))
     for command in f"solve {model} --horizon 2", f"learn {model} --discount 0.9":
         message = shell.error(f"{command} --start ok {normalize}")
         assert f"differ by the column '{header}'" in message
         assert "normalize" not in message
+    declared = f"solve {model} --horizon 2 --start ok --columns step={header}"
+    assert shell.json(declared)["start_value"] == pytest.approx(240)
 
 
 COUNTS = [(",0.95,", ",95,"), (",0.05,", ",5,"), (",0.5,", ",50,")]
@@ -73,7 +75,6 @@ def test_an_action_of_one_step_only_is_not_taken_for_one_of_all_steps(shell, hea
 
 
 def test_rows_are_pooled_only_on_request(shell):
-    assert "--columns step=" in shell.error("solve by_year.csv --horizon 2")
     assert (
         shell.json("solve by_year.csv --horizon 2 --start ok --columns step= --normalize")[
             "start_value"
@@ -84,11 +85,11 @@ def test_rows_are_pooled_only_on_request(shell):
 
 @pytest.mark.parametrize("normalize", ["", "--normalize"])
 @pytest.mark.parametrize(
-    "header", ["duration (weeks)", "Duration", "weeks", "sojourn_time", "Dauer", "Repair time (h)"]
+    "header", ["weeks", "sojourn_time", "Dauer", "Repair time (h)"]
 )
-def test_durations_are_refused_by_name(shell, header, normalize):
+def test_what_may_be_a_duration_is_asked_about(shell, header, normalize):
     model = changed("duration.csv", ("duration (weeks)", header))
-    assert f"'{header}' says how long" in shell.error(f"solve {model} --average {normalize}")
+    assert f"'{header}' may say how long" in shell.error(f"solve {model} --average {normalize}")
 
 
 def test_a_duration_can_be_named_ignored_or_the_cost(shell):
@@ -96,9 +97,8 @@ def test_a_duration_can_be_named_ignored_or_the_cost(shell):
         shell.json("solve duration.csv --average --columns duration=")["policy"]["down"] == "patch"
     )
     model = changed("duration.csv", ("duration (weeks)", "kesto"))
-    assert "'kesto' says how long" in shell.error(
-        f"solve {model} --average --columns duration=kesto"
-    )
+    declared = shell.json(f"solve {model} --average --columns duration=kesto")
+    assert declared["policy"]["down"] == "overhaul"
     model = changed("duration.csv", ("cost,duration (weeks)", "price,duration"))
     assert MDP.from_table(model, discount=0.9, columns={"duration": "cost"}).reward.tolist() == [
         -4,
@@ -118,7 +118,7 @@ def test_columns_that_change_nothing_are_only_named(shell):
     )
     mdp = MDP.from_table(rows, discount=0.95, start="good", normalize=True)
     assert tabrl.solve(mdp).start_value == pytest.approx(867.579909)
-    assert "not used: 'duration', 'year', 'note', 'id', 'tags'." in repr(mdp)
+    assert "not used: 'year', 'note', 'id', 'tags'." in repr(mdp)
 
 
 def test_unused_columns_are_named_for_every_kind_of_table(shell):

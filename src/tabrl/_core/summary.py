@@ -27,6 +27,7 @@ class Summary:
     rows: Sequence[Sequence[object]] = ()  # the first of `total_rows`
     total_rows: int = 0
     notes: Sequence[str] = ()  # whole sentences
+    sections: Sequence[Summary] = ()  # further tables, which come before the notes
 
     def text(self) -> str:
         """Lay the summary out for a terminal."""
@@ -36,9 +37,12 @@ class Summary:
             table = [list(map(cell, row)) for row in (self.columns, *self.rows)]
             lines.append("")
             lines += _aligned(table, to_right=self._numeric_columns())
+        lines += self._rows_hidden()
+        for section in self.sections:
+            lines += ["", section.text()]
         if self.notes:
-            lines.append("")
-        return "\n".join(lines + self._footer())
+            lines += ["", *self.notes]
+        return "\n".join(lines)
 
     def html(self) -> str:
         """Lay the summary out for a notebook."""
@@ -50,17 +54,17 @@ class Summary:
             header = _html_row("th", self.columns)
             body = "".join(_html_row("td", row) for row in self.rows)
             parts.append(f"<table>{header}{body}</table>")
-        parts += [f"<p>{html.escape(line)}</p>" for line in self._footer()]
+        parts += [f"<p>{html.escape(line)}</p>" for line in self._rows_hidden()]
+        parts += [section.html() for section in self.sections]
+        parts += [f"<p>{html.escape(line)}</p>" for line in self.notes]
         return "".join(parts)
 
     def _numeric_columns(self) -> set[int]:
         return {j for row in self.rows for j, value in enumerate(row) if isinstance(value, float)}
 
-    def _footer(self) -> list[str]:
+    def _rows_hidden(self) -> list[str]:
         hidden = self.total_rows - len(self.rows)
-        if hidden > 0:
-            return [f"… and {hidden:,} more rows", *self.notes]
-        return list(self.notes)
+        return [f"… and {hidden:,} more rows"] if hidden > 0 else []
 
 
 def _html_row(tag: str, values: Iterable[object]) -> str:

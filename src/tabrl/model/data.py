@@ -15,6 +15,11 @@ from tabrl.model.pairs import OverPairs, Pairs
 from tabrl.model.rows import NO_ROWS, OutcomeRows, Recomputed, joined
 
 BYTES_PER_LISTED_OUTCOME = 64  # its columns, and the temporaries of gathering them
+EVERY_OTHER = -1  # the step of rows that hold wherever their pair has none of its own
+
+# The columns that a model keeps, other than measures, with what they hold for an outcome that is
+# added to the user's. A measure holds 0 there.
+NOT_MEASURES = {"step": EVERY_OTHER, "count": 1.0, "duration": 1.0}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +56,10 @@ class ModelArrays(OverPairs):
     own_reward: Floats | None = None
     recomputed: Recomputed | None = None
 
+    # (outcomes,) further columns by name, which `extras.py` describes. A compact model has none.
+    extras: dict[str, Floats] = field(default_factory=dict)
+    objective: str | None = None  # the measure that has taken the place of the reward or cost
+
     # The rest says how the model was given. It changes no transition, so it is not compared.
     # Whether the user or the environment chose the start.
     start_given: bool = field(default=False, compare=False)
@@ -60,6 +69,31 @@ class ModelArrays(OverPairs):
     time_limit: int | None = field(default=None, compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)  # sentences on how the input was read
     fitted_to: str | None = field(default=None, compare=False)  # the fingerprint of its log
+
+    @property
+    def unit(self) -> str:
+        """The name of what is optimised: "reward", "cost", or the ``objective``."""
+        return self.objective or unit_of(self.in_costs)
+
+    @property
+    def measures(self) -> dict[str, Floats]:
+        """(outcomes,) the amount of each measure, by name."""
+        return {name: each for name, each in self.extras.items() if name not in NOT_MEASURES}
+
+    @property
+    def counts(self) -> Floats | None:
+        """(outcomes,) how often each was observed, or None unless the model came from counts."""
+        return self.extras.get("count")
+
+    @property
+    def durations(self) -> Floats | None:
+        """(outcomes,) how long each lasts, or None if all last one unit of time."""
+        return self.extras.get("duration")
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether some rows hold at one step of a horizon only."""
+        return "step" in self.extras
 
     @property
     def is_compact(self) -> bool:

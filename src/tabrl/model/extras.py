@@ -4,16 +4,14 @@
 has several versions, each a run of its outcomes, and its probabilities are those of their mean.
 """
 
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tabrl._core.arrays import Flags, Floats, Indices, Integers
 from tabrl.errors import InputError, listing
-from tabrl.model.data import ModelArrays
-
-EVERY_OTHER = -1  # the step of rows that hold wherever their pair has none of its own
+from tabrl.model.data import EVERY_OTHER, ModelArrays
 
 
 class Versions(NamedTuple):
@@ -42,9 +40,40 @@ def versions_of(model: ModelArrays) -> Versions:
     return Versions(pair[heads], step[heads], first_outcome, probability)
 
 
-def require_plain(model: ModelArrays, who: str, *, allow_measures: bool = False) -> None:
+def means_of(first_outcome: Indices, probability: Floats, by_outcome: Floats) -> Floats:
+    """Return the mean over each row of outcomes, which is exact where they agree."""
+    heads = first_outcome[:-1].astype(np.int64)
+    lowest = np.minimum.reduceat(by_outcome, heads)
+    highest = np.maximum.reduceat(by_outcome, heads)
+    return np.clip(np.add.reduceat(probability * by_outcome, heads), lowest, highest)
+
+
+def with_objective[Model: ModelArrays](model: Model, name: str, in_costs: bool) -> Model:
+    """Return a model that optimises one of its measures, and keeps its own unit as another."""
+    if name == model.unit and in_costs == model.in_costs:
+        return model
+    if model.is_compact:
+        raise InputError("A model with after= or store=False cannot change its direction.")
+    former = model.outcome_reward
+    if former is None:
+        former = np.repeat(model.reward, np.diff(model.first_outcome))
+    extras = model.extras | {model.unit: model.sign * former + 0.0}
+    amounts = extras.pop(name)
+    outcome_reward = 0.0 - amounts if in_costs else amounts
+    return replace(
+        model,
+        reward=means_of(model.first_outcome, model.probability, outcome_reward),
+        outcome_reward=outcome_reward,
+        reward_std=None,
+        extras=extras,
+        in_costs=in_costs,
+        objective=name,
+    )
+
+
+def require_plain(model: ModelArrays, who: str) -> None:
     """Refuse a model with features that some verb, named by ``who``, would otherwise ignore."""
-    reasons: Mapping[str, str] = {
+    reasons = {
         "step": "rows that hold at one step only (its column 'step')",
         "duration": "steps of different durations (its column 'duration')",
     }
@@ -53,7 +82,7 @@ def require_plain(model: ModelArrays, who: str, *, allow_measures: bool = False)
             raise InputError(
                 f"{who} cannot use a model with {reason}. Use solve and evaluate, which can."
             )
-    if model.measures and not allow_measures:
+    if model.measures:
         raise InputError(
             f"{who} cannot total the measures {listing(model.measures)}. Read the model without "
             "measures=, or pick one number to count with mdp.only(name). evaluate then gives every "

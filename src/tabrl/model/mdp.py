@@ -11,12 +11,14 @@ from tabrl._core.arrays import AnyArray
 from tabrl._core.labels import Labels, text_of
 from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
 from tabrl._core.validation import check_number
+from tabrl.errors import InputError, listing, suggestion
 from tabrl.io.archive.checks import check_array, check_offsets, check_sums, require
 from tabrl.io.archive.saveable import Stored
 from tabrl.io.tables.columns import ReadOptions
 from tabrl.model.build.options import ModelOptions
 from tabrl.model.checks import start_vector
-from tabrl.model.data import ModelArrays, unit_of
+from tabrl.model.data import EVERY_OTHER, NOT_MEASURES, ModelArrays, unit_of
+from tabrl.model.extras import versions_of, with_objective
 
 if TYPE_CHECKING:
     import polars as pl
@@ -39,10 +41,13 @@ class MDP(ModelArrays, Printable, Stored):
         horizon: The steps after which the task ends, if the model's log shows that.
         time_limit: The steps after which the model's environment truncates an episode, if it does.
         notes: Sentences on how the input was read.
+        measures: (outcomes,) the amount of each further column that is totalled, by name.
+        counts: (outcomes,) how often each was observed, if the model came from counts or a log.
+        durations: (outcomes,) how long each lasts, if the table says.
     """
 
     def __post_init__(self) -> None:
-        for value in vars(self).values():
+        for value in *vars(self).values(), *self.extras.values():
             if isinstance(value, np.ndarray):
                 value.setflags(write=False)
 
@@ -55,21 +60,31 @@ class MDP(ModelArrays, Printable, Stored):
         terminal: UserInput = (),
         terminal_reward: str | None = None,
         normalize: bool = False,
+        rewards: UserInput = None,
+        costs: UserInput = None,
+        measures: UserInput = None,
         **options: Unpack[ReadOptions],
     ) -> MDP:
-        """Read a model from a table with one row for each outcome.
+        """Read a model from a long table, a wide table, or a matrix for each action.
 
-        The columns are ``state, action, next_state, probability``, then ``reward`` or ``cost``, and
-        optionally ``terminated`` and ``reward_std``. A cost of ``inf`` or a reward of ``-inf``
-        makes its action illegal.
+        A long table has a row for each outcome: ``state, action, next_state``, then ``probability``
+        or ``count``, then ``reward`` or ``cost``, and optionally ``terminated``, ``reward_std``,
+        ``step`` and ``duration``. A wide table has a column for each next state. A chain needs no
+        ``action``. A cost of ``inf`` or a reward of ``-inf`` makes its action illegal.
 
         Args:
-            source: A CSV, TSV, xlsx or Parquet file, or a polars or pandas frame.
+            source: A text file, a workbook, a Parquet file or a frame; or a dict of one of those
+                for each action. A workbook may have a sheet for each action, and one for costs.
             discount: From 0 to 1.
             start: As in ``from_arrays``.
             terminal: As in ``from_arrays``.
             terminal_reward: As in ``from_arrays``.
             normalize: Rescale each pair's probabilities to sum to 1, as counts need.
+            rewards: If they are kept apart: a table by state, action or next state; the name of a
+                sheet; one number; or a dict of those by action or by state.
+            costs: Likewise, in place of ``rewards``.
+            measures: The names of further columns or sheets to total, or a dict that gives each
+                its own table.
             **options: How to read the table: ``columns``, ``encoding``, ``sheet``, ``decimal`` and
                 ``spellings``.
 
@@ -79,10 +94,10 @@ class MDP(ModelArrays, Printable, Stored):
         Raises:
             InputError: The table is faulty, or can be read in two ways. The message names the line.
         """
-        from tabrl.model.build.from_table import from_table
+        from tabrl.model.build.from_table import Apart, from_table
 
         settings = ModelOptions(discount, start, terminal, terminal_reward, normalize=normalize)
-        return model_of(from_table(source, settings, options))
+        return model_of(from_table(source, settings, options, Apart(rewards, costs, measures)))
 
     @staticmethod
     def from_log(
@@ -137,13 +152,14 @@ class MDP(ModelArrays, Printable, Stored):
         Series and frames are matched by their labels.
 
         Args:
-            P: The probability of each transition, in either ``layout``.
+            P: The probability of each transition, in some ``layout``. One square matrix is a chain.
             R: Rewards per state, (states,); per pair, (states, actions) in either layout; or per
                 transition, shaped like ``P``. A reward that is −∞ or masked makes an action
                 illegal.
             discount: From 0 to 1.
-            layout: "state-first" for (states, actions, states), or "action-first" for (actions,
-                states, states). It may be left out when the shape of ``P`` settles it.
+            layout: "state-first" for (states, actions, states), "action-first" for (actions,
+                states, states), or "action-last" for (states, states, actions). The first two may
+                be left out when the shape of ``P`` settles it.
             legal: (states, actions) flags. The rows of illegal actions are ignored.
             states: Labels, in order. The default is the integers from 0.
             actions: Labels, likewise.
@@ -325,6 +341,41 @@ class MDP(ModelArrays, Printable, Stored):
         probabilities = start_vector(self.states, self.pairs.ongoing, start)
         return replace(self, start=probabilities, start_given=start is not None)
 
+    def only(self, name: str) -> MDP:
+        """Keep one number to count, for the verbs that take no measures.
+
+        Args:
+            name: That of a measure, or the model's own "cost" or "reward".
+
+        Returns:
+            A model without measures, which has that number for its cost or reward.
+
+        Raises:
+            InputError: There is no such measure.
+        """
+        self.check_measure(name, "only")
+        model = with_objective(self, name, self.in_costs)
+        extras = {key: column for key, column in model.extras.items() if key in NOT_MEASURES}
+        return replace(model, extras=extras, objective=None)
+
+    def check_measure(self, name: object, argument: str) -> None:
+        """Check a name that stands for a measure.
+
+        Args:
+            name: What the user gave.
+            argument: Where they gave it.
+
+        Raises:
+            InputError: It is neither a measure's name nor the model's own "cost" or "reward".
+        """
+        known = [self.unit, *self.measures]
+        if name not in known:
+            raise InputError(
+                f"{argument} names {name!r}, but the model counts only {listing(known, 20)}."
+                f"{suggestion(name, known)} To total another column, name it in measures= when you "
+                "read the table."
+            )
+
     def legal_actions(self, state: UserLabel) -> list[UserLabel]:
         """List the actions of a state.
 
@@ -340,13 +391,14 @@ class MDP(ModelArrays, Printable, Stored):
         return self.pairs.legal_actions(state)
 
     def outcomes(
-        self, state: UserLabel, action: UserLabel
+        self, state: UserLabel, action: UserLabel, step: int | None = None
     ) -> list[tuple[float, UserLabel, float, bool]]:
         """List what an action can bring in a state.
 
         Args:
             state: Its label.
             action: Its label.
+            step: That of a horizon, from 0. It is needed if the model's rows differ by step.
 
         Returns:
             Each outcome's ``(probability, next_state, reward, terminated)``. A model in costs gives
@@ -354,12 +406,18 @@ class MDP(ModelArrays, Printable, Stored):
 
         Raises:
             UnknownLabelError: There is no such state, or the action is illegal there.
+            InputError: The step is needed.
         """
         pair = self.pairs.index(state, action)
         columns = self._columns(pair, pair + 1)
+        if self.has_steps:
+            if step is None:
+                raise InputError("This model's rows differ by step. Say which, as in step=0.")
+            holds = columns["step"] == (step if step in columns["step"] else EVERY_OTHER)
+            columns = {name: column[holds] for name, column in columns.items()}
         probabilities = columns["probability"].tolist()
         next_states = [self.states[s] for s in columns["next_state"].tolist()]
-        rewards = columns[unit_of(self.in_costs)].tolist()
+        rewards = columns[self.unit].tolist()
         return list(zip(probabilities, next_states, rewards, columns["terminated"].tolist()))
 
     def to_frame(self) -> "pl.DataFrame":
@@ -374,7 +432,10 @@ class MDP(ModelArrays, Printable, Stored):
 
         columns = self._columns(0, len(self.pairs))
         labelled = {name: label_column(labels, columns[name]) for name, labels in self._labels}
-        return pl.DataFrame({**columns, **labelled})
+        frame = pl.DataFrame({**columns, **labelled})
+        if self.has_steps:
+            return frame.with_columns(pl.col("step").replace(EVERY_OTHER, None))
+        return frame
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         """Summarise the model, as printing it does.
@@ -390,6 +451,8 @@ class MDP(ModelArrays, Printable, Stored):
         columns = {name: column[:rows].tolist() for name, column in shown.items()}
         for name, labels in self._labels:
             columns[name] = [text_of(labels[position]) for position in columns[name]]
+        if self.has_steps:
+            columns["step"] = [None if step == EVERY_OTHER else step for step in columns["step"]]
         title = f"Model in {unit_of(self.in_costs)}s"
         table = list(zip(*columns.values()))
         return Summary(title, self._facts(), list(columns), table, outcomes, self.notes)
@@ -413,8 +476,17 @@ class MDP(ModelArrays, Printable, Stored):
         for steps in self.time_limit, self.horizon:
             require(steps is None or (type(steps) is int and steps > 0), "a limit is out of range")
         require(isinstance(self.fitted_to, str | None), "fitted_to is not text")
+        self._check_extras()
         require(isinstance(self.notes, tuple), "the notes are missing")
         require(all(isinstance(note, str) for note in self.notes), "a note is not text")
+
+    def _check_extras(self) -> None:
+        require(isinstance(self.objective, str | None), "the objective is not text")
+        require(not (self.extras and self.is_compact), "a compact model has further columns")
+        least = {"step": EVERY_OTHER, "count": SMALLEST_POSITIVE, "duration": SMALLEST_POSITIVE}
+        for name, column in self.extras.items():
+            require(isinstance(name, str), "a measure's name is not text")
+            check_array(column, name, np.float64, len(self.next_state), least.get(name, -np.inf))
 
     def _check_transitions(self) -> None:
         states = len(self.states)
@@ -457,6 +529,8 @@ class MDP(ModelArrays, Printable, Stored):
             "discount": self.discount,
             "start": start,
         }
+        if self.measures:
+            facts["measures"] = ", ".join(self.measures)
         if self.horizon is not None:
             facts["horizon"] = f"{self.horizon:,} steps"
         if self.time_limit is not None:
@@ -480,11 +554,18 @@ class MDP(ModelArrays, Printable, Stored):
             "action": np.repeat(self.pairs.action[pairs], rows.sizes),
             "next_state": rows.next_state,
             "probability": rows.probability,
-            unit_of(self.in_costs): self.sign * reward + 0.0,  # adding 0 turns −0 into 0
+            self.unit: self.sign * reward + 0.0,  # adding 0 turns −0 into 0
             "terminated": ~self.pairs.live[rows.next_state] if rows.ends is None else rows.ends,
         }
         if rows.reward_std is not None:
             columns["reward_std"] = rows.reward_std
+        if not self.extras:
+            return columns
+        outcomes = slice(self.first_outcome[low], self.first_outcome[high])
+        columns |= {name: column[outcomes] for name, column in self.extras.items()}
+        if self.has_steps:
+            columns["step"] = columns["step"].astype(np.int64)
+            columns["probability"] = versions_of(self).probability[outcomes]
         return columns
 
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from tabrl._core.arrays import Flags, Floats, Indices, Integers, offsets_of, sums_by
 from tabrl.errors import InputError
-from tabrl.model.extras import EVERY_OTHER, Versions, versions_of
+from tabrl.model.data import EVERY_OTHER
+from tabrl.model.extras import Versions, means_of, versions_of
 from tabrl.model.mdp import MDP
 from tabrl.planning.boundary import system_of
 from tabrl.planning.rounding import UNIT_ROUNDOFF
-from tabrl.planning.sparse import SparseMDP, selected, sparse_mdp
+from tabrl.planning.sparse import SparseMDP, Transitions, selected, sparse_mdp
 
 # The operations between a stored probability and its new value, other than a sum over its row.
 FOLDING_ROUNDINGS = 8
@@ -26,9 +27,13 @@ class Clock:
     Attributes:
         system: What the solvers work on. It has the model's states first.
         value_unit: What one unit of the system's values is in the model's.
+        duration: (pairs,) the time over which average reward spreads each one's reward.
+        varies: Whether the pairs that can be taken may differ between steps.
     """
 
     value_unit = 1.0
+    duration: Floats | float = 1.0
+    varies = False
 
     def __init__(self, mdp: MDP, discount: float) -> None:
         self.mdp = mdp
@@ -38,7 +43,14 @@ class Clock:
         """Return which of the system's pairs can be taken at a step."""
         return np.ones(len(self.system.reward), np.bool_)
 
-    def system_at(self, step: int) -> SparseMDP:
+    def check_horizon(self, horizon: int) -> None:
+        """Refuse a horizon that the model does not cover."""
+
+    def uniform_weights(self, step: int) -> Floats:
+        """Return the model's (pairs,) probabilities of acting at random at a step."""
+        return self.mdp.pairs.uniform_weights()
+
+    def system_at(self, step: int) -> Transitions:
         """Return the system of those pairs, which is the same object while they are the same."""
         return self.system
 
@@ -61,7 +73,7 @@ class Clock:
         return self._per_pair(self.mdp.measures[name])
 
     def _per_pair(self, by_outcome: Floats) -> Floats:
-        return _means(self.mdp.first_outcome, self.mdp.probability, by_outcome)
+        return means_of(self.mdp.first_outcome, self.mdp.probability, by_outcome)
 
 
 class DiscountedDurations(Clock):
@@ -73,10 +85,11 @@ class DiscountedDurations(Clock):
 
     def __init__(self, mdp: MDP, discount: float, durations: Floats) -> None:
         super().__init__(mdp, discount)
-        plain = self.system
+        plain = self.system.stored()
         shortest = float(durations.min())
         goes_on = discount ** (durations - shortest)
-        ending = np.add.reduceat(plain.probability * (1 - goes_on), _heads(plain.first_outcome))
+        heads = plain.first_outcome[:-1].astype(np.int64)
+        ending = np.add.reduceat(plain.probability * (1 - goes_on), heads)
         with_end = plain._replace(
             first=np.append(plain.first, plain.first[-1]),
             probability=plain.probability * goes_on,
@@ -95,10 +108,11 @@ class AverageDurations(Clock):
 
     def __init__(self, mdp: MDP, durations: Floats) -> None:
         super().__init__(mdp, 1.0)
-        plain = self.system
-        self.duration = _means(mdp.first_outcome, mdp.probability, durations)
-        self.value_unit = float(self.duration.min())
-        moves_on = self.value_unit / self.duration
+        plain = self.system.stored()
+        duration = means_of(mdp.first_outcome, mdp.probability, durations)
+        self.duration = duration
+        self.value_unit = float(duration.min())
+        moves_on = self.value_unit / duration
         sizes = np.diff(plain.first_outcome)
         slowed = plain._replace(probability=plain.probability * np.repeat(moves_on, sizes))
         system = _with_outcome(slowed, plain.owner, 1 - moves_on)
@@ -123,16 +137,18 @@ class AverageDurations(Clock):
 class Timetable(Clock):
     """Makes each version of a pair, for one step or for every other, a pair of the system."""
 
+    varies = True
+
     def __init__(self, mdp: MDP, discount: float) -> None:
         super().__init__(mdp, discount)
-        pooled = self.system
+        pooled = self.system.stored()
         self.versions: Versions = versions_of(mdp)
         first_outcome = self.versions.first_outcome
         probability = self.versions.probability
         if mdp.outcome_reward is None:
             reward = mdp.reward[self.versions.pair]
         else:
-            reward = _means(first_outcome, probability, mdp.outcome_reward)
+            reward = means_of(first_outcome, probability, mdp.outcome_reward)
         counts = np.bincount(mdp.pairs.state[self.versions.pair], minlength=pooled.size)
         system = sparse_mdp(
             offsets_of(counts), first_outcome, pooled.next_state, probability, reward, discount
@@ -160,6 +176,11 @@ class Timetable(Clock):
             )
         return weights[pair] * held
 
+    def uniform_weights(self, step: int) -> Floats:
+        pairs = self.mdp.pairs
+        available = self.model_weights(self.holding(step).astype(np.float64))
+        return available / pairs.total(available)[pairs.state]
+
     def model_weights(self, weights: Floats) -> Floats:
         return sums_by(self.versions.pair, weights, len(self.mdp.pairs))
 
@@ -182,34 +203,33 @@ class Timetable(Clock):
                 )
 
     def _select(self, step: int) -> SparseMDP:
+        system = self.system.stored()
         held = np.flatnonzero(self.holding(step)).astype(np.uint32)
-        counts = np.bincount(self.system.owner[held], minlength=self.system.size)
-        return selected(self.system, held, counts)
+        return selected(system, held, np.bincount(system.owner[held], minlength=system.size))
 
     def _per_pair(self, by_outcome: Floats) -> Floats:
-        return _means(self.versions.first_outcome, self.versions.probability, by_outcome)
+        return means_of(self.versions.first_outcome, self.versions.probability, by_outcome)
 
 
-def _heads(first_outcome: Indices) -> Integers:
-    return first_outcome[:-1].astype(np.int64)
-
-
-def _means(first_outcome: Indices, probability: Floats, by_outcome: Floats) -> Floats:
-    """Return each row's mean, which is exact where its outcomes agree."""
-    heads = _heads(first_outcome)
-    level = by_outcome[heads]
-    deviation = by_outcome - np.repeat(level, np.diff(first_outcome))
-    mean = np.add.reduceat(probability * by_outcome, heads)
-    return np.where(np.logical_or.reduceat(deviation != 0, heads), mean, level)
+def clock_of(mdp: MDP, *, average: bool) -> Clock:
+    """Return the clock of a model, under average reward or else under its own discount."""
+    discount = 1.0 if average else mdp.discount
+    if mdp.has_steps:
+        return Timetable(mdp, discount)
+    if mdp.durations is not None and average:
+        return AverageDurations(mdp, mdp.durations)
+    if mdp.durations is not None and discount < 1:
+        return DiscountedDurations(mdp, discount, mdp.durations)
+    return Clock(mdp, discount)
 
 
 def _roundings(system: SparseMDP) -> int:
-    return FOLDING_ROUNDINGS + 2 * int(np.diff(system.first_outcome).max())
+    return FOLDING_ROUNDINGS + 2 * system.widest
 
 
 def _with_outcome(system: SparseMDP, next_state: Indices, probability: Floats) -> SparseMDP:
     """Add one outcome to each pair, and drop all those that cannot happen."""
-    ends = system.first_outcome[1:]
+    ends = system.first_outcome[1:].astype(np.int64)
     all_states = np.insert(system.next_state, ends, next_state)
     all_probabilities = np.insert(system.probability, ends, probability)
     is_possible = all_probabilities > 0

@@ -14,8 +14,16 @@ from tabrl.model.policy import Policy
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, system_under
 from tabrl.planning.boundary import state_values
+from tabrl.planning.clocks import Clock
+from tabrl.planning.criteria.criterion import Criterion
 from tabrl.planning.methods.base import ExactMethod
-from tabrl.planning.request import Request, check_model, checked_criterion, checked_problem
+from tabrl.planning.request import (
+    Request,
+    check_model,
+    checked_criterion,
+    checked_problem,
+    with_checked_objective,
+)
 from tabrl.planning.results import Evaluation, StepPolicy, Values
 from tabrl.planning.sparse import SparseMDP, Transitions
 
@@ -29,6 +37,8 @@ def evaluate(
     horizon: int | None = None,
     terminal_values: UserInput = None,
     average: bool = False,
+    objective: str | None = None,
+    maximize: bool | None = None,
     epsilon: float | None = None,
     temperature: float | None = None,
     threads: int | None = None,
@@ -57,7 +67,8 @@ def evaluate(
             gains or whose rewards cancel, or if a start that was given has no finite value.
         ConvergenceError: If the tolerance cannot be proven.
     """
-    per_step = steps_of(policy, check_model(mdp).pairs)
+    mdp = with_checked_objective(check_model(mdp), objective, maximize)
+    per_step = steps_of(policy, mdp.pairs)
     if per_step and horizon is None:
         horizon = len(per_step)
     criterion = checked_criterion(
@@ -75,21 +86,20 @@ def evaluate(
     problem = checked_problem(criterion, method=method, tol=tol, threads=threads, history=history)
     # The policy's own model has no choice left to smooth.
     request = Request(mdp, criterion, problem._replace(smoothing=PolicySmoothing()), is_fixed=True)
-    policies = [
-        _explored(as_policy(one, mdp.pairs), criterion.epsilon) for one in per_step or [policy]
-    ]
-    model = criterion.system(mdp)
+    clock = request.clock
+    model = clock.system
+    policies = _policies(per_step or [policy], clock, criterion)
 
     @functools.lru_cache(maxsize=1)
     def system_of_policy(index: int) -> SparseMDP:
-        return system_under(model, policies[index].weights, criterion.temperature)
+        weights = clock.system_weights(policies[index].weights, index)
+        return system_under(model, weights, criterion.temperature)
 
     if criterion.horizon:
         final = state_values("terminal_values", terminal_values, mdp, model)
         induction = request.induction(lambda step: system_of_policy(step % len(policies)), final)
-        return Evaluation.of_induction(
-            request, induction, StepPolicy(tuple(policies)) if per_step else policies[0]
-        )
+        followed = StepPolicy(tuple(policies)) if per_step or clock.varies else policies[0]
+        return Evaluation.of_induction(request, induction, followed)
 
     start = None if warm_start is None else Plan(warm_values(warm_start, mdp, model))
     answer = request.answer(system_of_policy(0), start)
@@ -103,8 +113,20 @@ def warm_values(given: UserInput, mdp: MDP, system: Transitions) -> Floats:
     return state_values("warm_start", given, mdp, system) * system.live
 
 
-def _explored(policy: Policy, epsilon: float) -> Policy:
-    if not epsilon:
-        return policy
-    mix = (1 - epsilon) * policy.weights + epsilon * Policy.uniform(policy.pairs).weights
-    return replace(policy, choice=None, mix=mix)
+def _policies(given: list[UserInput], clock: Clock, criterion: Criterion) -> list[Policy]:
+    """Return the policy of each step, with any random actions, or one if all steps are alike."""
+    read = [as_policy(one, clock.mdp.pairs) for one in given]
+    steps = len(read)
+    if clock.varies and criterion.horizon:
+        steps = criterion.horizon
+    policies = []
+    for step in range(steps):
+        one = given[step % len(given)]
+        policy = read[step % len(read)]
+        is_uniform = isinstance(one, str) and one == "uniform"
+        epsilon = 1.0 if is_uniform and clock.varies else criterion.epsilon
+        if epsilon:
+            mix = (1 - epsilon) * policy.weights + epsilon * clock.uniform_weights(step)
+            policy = replace(policy, choice=None, mix=mix)
+        policies.append(policy)
+    return policies

@@ -1,5 +1,6 @@
 """What ``solve`` and ``evaluate`` share: their checks, and the way to each criterion."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,10 @@ from tabrl._core.arrays import Floats
 from tabrl._core.resources import check_memory
 from tabrl._core.validation import check_choice, check_count, check_number
 from tabrl.errors import ConvergenceError, InputError, listing
+from tabrl.model.extras import with_objective
 from tabrl.model.mdp import MDP
 from tabrl.planning.bellman.operator import Plan
+from tabrl.planning.clocks import Clock
 from tabrl.planning.criteria.average import solve_average
 from tabrl.planning.criteria.criterion import Criterion
 from tabrl.planning.criteria.discounted import solve_discounted
@@ -35,6 +38,13 @@ class Request:
     criterion: Criterion
     problem: Problem
     is_fixed: bool
+
+    @functools.cached_property
+    def clock(self) -> Clock:
+        clock = self.criterion.clock(self.mdp)
+        if self.criterion.horizon:
+            clock.check_horizon(self.criterion.horizon)
+        return clock
 
     def answer(self, system: Transitions, start: Plan | None) -> Answer:
         """Solve by a criterion that has no horizon."""
@@ -127,6 +137,38 @@ def check_model(mdp: object) -> MDP:
     return mdp
 
 
+def with_checked_objective(mdp: MDP, objective: str | None, maximize: bool | None) -> MDP:
+    """Return the model whose reward or cost is what the user wants optimised."""
+    if objective is None and maximize is None:
+        return mdp
+    check_choice("maximize", maximize, (None, False, True))
+    name = mdp.unit if objective is None else objective
+    mdp.check_measure(name, "objective")
+    return with_objective(mdp, name, mdp.in_costs if maximize is None else not maximize)
+
+
+def _check_time(mdp: MDP, horizon: int | None, *, is_soft_average: bool) -> None:
+    """Refuse a criterion under which a model's steps or durations would have no meaning."""
+    has_durations = mdp.durations is not None
+    if has_durations and (horizon is not None or mdp.has_steps):
+        raise InputError(
+            "A horizon counts steps, but this model's steps differ in duration, so they would "
+            "cover no set time. Use a discount or average=True, or count each row as one step with "
+            "columns={'duration': None}."
+        )
+    if mdp.has_steps and horizon is None:
+        steps = int(mdp.extras["step"].max()) + 1
+        raise InputError(
+            "This model has rows that hold at one step of a horizon (its column 'step'), so it "
+            f"needs one, such as horizon={steps}."
+        )
+    if has_durations and is_soft_average:
+        raise InputError(
+            "epsilon and temperature cannot be used for the average of a model whose steps differ "
+            "in duration. Leave them out, or use a discount."
+        )
+
+
 def checked_criterion(
     mdp: MDP,
     *,
@@ -145,6 +187,7 @@ def checked_criterion(
         )
     if horizon is None and not average:
         horizon = mdp.horizon
+    _check_time(mdp, horizon, is_soft_average=bool(average and (epsilon or temperature)))
     if horizon is None:
         if terminal_values is not None:
             raise InputError(

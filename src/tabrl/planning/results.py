@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from tabrl._core.aliases import UserLabel
-from tabrl._core.arrays import Flags, Floats
+from tabrl._core.arrays import AnyArray, Flags, Floats
+from tabrl._core.forks import claim_polars
+from tabrl._core.labels import text_of
 from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
 from tabrl.errors import InputError
 from tabrl.io.archive.checks import require
@@ -18,8 +20,10 @@ from tabrl.model.mdp import MDP
 from tabrl.model.policy import Policy
 from tabrl.planning import formatting
 from tabrl.planning.analysis import occupancy, remarks
-from tabrl.planning.boundary import in_units
+from tabrl.planning.analysis.periods import Periods, periods_of
+from tabrl.planning.boundary import in_units, system_of
 from tabrl.planning.bounds.ties import action_value_errors
+from tabrl.planning.clocks import Clock
 from tabrl.planning.criteria.criterion import Criterion
 from tabrl.planning.criteria.finite_horizon import Induction
 from tabrl.planning.formatting import Bounded, PrintedColumn
@@ -32,6 +36,9 @@ if TYPE_CHECKING:
 
 # The relative error assumed of numbers with no bound: relative values, and those of later steps.
 UNPROVEN = 1e-12
+# Shares cost about as much to find as a solve, so those of a larger model are not printed.
+MOST_STATES_WITH_SHARES = 2000
+MOST_SHARE_COLUMNS = 8  # about the width of a terminal
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,12 +118,16 @@ class Values(Printable, Stored):
     tactics: tuple[str, ...] = ()  # those of `Adaptive` that ran
 
     is_optimal: ClassVar[bool] = False
+    subject: ClassVar[str] = "Value of the policy"
 
     @classmethod
     def of_answer(
         cls, request: Request, answer: Answer, policy: Policy, seen: Sequence[Policy | None]
     ) -> Self:
         mdp = request.mdp
+        unit = request.clock.value_unit
+        if unit != 1:
+            answer = answer.mapped(lambda plan: plan._replace(values=unit * plan.values))
         return cls(
             mdp=mdp,
             criterion=request.criterion,
@@ -189,7 +200,7 @@ class Values(Printable, Stored):
     @property
     def value_name(self) -> str:
         """What tables and plots call the values."""
-        name = "cost" if self.mdp.in_costs else "value"
+        name = "value" if self.mdp.unit == "reward" else self.mdp.unit
         return f"relative {name}" if self.criterion.average else name
 
     @functools.cached_property
@@ -237,7 +248,7 @@ class Values(Printable, Stored):
         Shares are for average reward. Terminal states have no visits. At discount 1, the states
         of a loop that is reached and never left have infinity.
         """
-        system = self.criterion.system(self.mdp)
+        system = self._clock.system
         start = system.padded(self.mdp.start)
         visits = occupancy.visits(
             system, start, self._weights_at, self.criterion.horizon, self.criterion.average
@@ -245,10 +256,108 @@ class Values(Printable, Stored):
         return np.where(self.mdp.pairs.live, visits[: len(self.values)], 0.0)
 
     @functools.cached_property
-    def _ending(self) -> tuple[Floats, Floats]:
-        chances, lengths = occupancy.ending(
-            self.criterion.system(self.mdp), self._weights_at, self.criterion.horizon
+    def measures(self) -> dict[str, float]:
+        """What the policy brings from the start, of the model's own unit and of each measure.
+
+        Each is counted as ``start_value`` is, but without any terminal values.
+        """
+        mdp = self.mdp
+        if self.step_measures is not None:
+            discounting = mdp.discount ** np.arange(self.criterion.horizon or 0)
+            return {name: float(discounting @ each) for name, each in self.step_measures.items()}
+        totals = {mdp.unit: self.start_value}
+        for name in mdp.measures:
+            rates = self._weights_at(0) * self._clock.amounts(name)
+            pays = rates != 0  # an endless loop that does not pay must not meet its 0
+            totals[name] = float(self.visits[mdp.pairs.state[pays]] @ rates[pays])
+        return totals
+
+    @property
+    def step_measures(self) -> dict[str, Floats] | None:
+        """(horizon,) the undiscounted amounts of ``measures`` at each step; None without one."""
+        return self._periods.amounts if self.criterion.horizon else None
+
+    @property
+    def shares(self) -> Floats | None:
+        """The share in each state, from the start; None without a horizon or average reward.
+
+        With a horizon it is (horizon + 1, states), before each step, and a terminal state keeps
+        what has entered it. With average reward it is (states,), of the time in the long run.
+        """
+        if self.criterion.horizon:
+            return self._periods.shares
+        return self._long_run if self.criterion.average else None
+
+    @property
+    def shows_shares(self) -> bool:
+        """Whether there are ``shares``, and few enough states to report them unasked."""
+        has_shares = bool(self.criterion.horizon or self.criterion.average)
+        return has_shares and len(self.mdp.states) <= MOST_STATES_WITH_SHARES
+
+    def by_step(self) -> "pl.DataFrame":
+        """Tabulate a horizon by period.
+
+        Returns:
+            A row for each step, with ``step``, each of ``step_measures``, and each state's share
+            before it, under a header such as ``in worn``.
+
+        Raises:
+            InputError: There is no horizon.
+        """
+        import polars as pl
+
+        if not self.criterion.horizon:
+            raise InputError("Only a result with a horizon has periods. Give horizon=.")
+        claim_polars()
+        return pl.DataFrame(self._period_columns(self._periods, with_shares=True))
+
+    @functools.cached_property
+    def _clock(self) -> Clock:
+        return self.criterion.clock(self.mdp)
+
+    @functools.cached_property
+    def _long_run(self) -> Floats:
+        live = self.mdp.pairs.live
+        if live.all():
+            return self.visits
+        system = self._clock.system
+        entered = occupancy.visits(
+            system, system.padded(self.mdp.start), self._weights_at, None, False
         )
+        return np.where(live, self.visits, entered[: len(live)])
+
+    @functools.cached_property
+    def _periods(self) -> Periods:
+        return self._first_periods(self.criterion.horizon or 0)
+
+    def _first_periods(self, steps: int) -> Periods:
+        names = [self.mdp.unit, *self.mdp.measures]
+        return periods_of(self._clock, self._weights_at, steps, names)
+
+    def _period_columns(self, periods: Periods, *, with_shares: bool) -> dict[str, AnyArray]:
+        columns: dict[str, AnyArray] = {"step": np.arange(len(periods.shares) - 1)}
+        columns |= periods.amounts
+        if with_shares:
+            headers = (f"in {text_of(state)}" for state in self.mdp.states)
+            columns |= dict(zip(headers, periods.shares[:-1].T))
+        return columns
+
+    def _period_summary(self, rows: int) -> Summary:
+        horizon = self.criterion.horizon or 0
+        periods = self._first_periods(min(rows, horizon))
+        with_shares = len(self.mdp.states) <= MOST_SHARE_COLUMNS
+        columns = self._period_columns(periods, with_shares=with_shares)
+        table = list(zip(*(column.tolist() for column in columns.values())))
+        return Summary("By step, from the start", {}, list(columns), table, horizon)
+
+    @functools.cached_property
+    def _ending(self) -> tuple[Floats, Floats]:
+        horizon = self.criterion.horizon
+        if horizon:
+            chances, lengths = occupancy.ending(self._clock.system, self._weights_at, horizon)
+        else:  # steps are counted, however long they last
+            steps = system_of(self.mdp, 1.0)
+            chances, lengths = occupancy.ending(steps, lambda _: self.policy.weights, None)
         return chances[: len(self.values)], lengths[: len(self.values)]
 
     @property
@@ -290,7 +399,9 @@ class Values(Printable, Stored):
 
     def describe(self, rows: int = ROWS_SHOWN) -> Summary:
         columns = self._columns(0)
-        gain = "cost per step" if self.mdp.in_costs else "reward per step"
+        if self.criterion.average and self.shows_shares:
+            columns["share"] = PrintedColumn(self._long_run[columns["state"].data.astype(np.int64)])
+        gain = f"{self.mdp.unit} per {self.criterion.period(self.mdp)}"
         names = {
             "gain": gain,
             "cost_per_step": gain,
@@ -298,12 +409,16 @@ class Values(Printable, Stored):
             "runner_up": "runner-up",
         }
         start = gain if self.criterion.average else f"start {self.value_name}"
-        subject = "Optimal policy" if self.is_optimal else "Value of the policy"
-        first_step = ["The table is that of the first step."] if self.criterion.horizon else []
+        measures = {name: self.measures[name] for name in self.mdp.measures}
+        has_periods = self.criterion.horizon and (self.shows_shares or measures)
+        first_step = (
+            ["The table of states is that of the first step."] if self.criterion.horizon else []
+        )
         return Summary(
-            title=f"{subject}: {self.criterion.describe(self.mdp)}",
+            title=f"{self.subject}: {self.criterion.describe(self.mdp)}",
             facts={
                 start: formatting.proven_digits(self.start_value, self.start_error_bound),
+                **measures,
                 "error bound": f"{self.start_error_bound:.2g}",
                 "iterations": self.iterations,
             },
@@ -311,6 +426,7 @@ class Values(Printable, Stored):
             rows=list(zip(*(formatting.cells_of(column, rows) for column in columns.values()))),
             total_rows=len(columns["state"].data),
             notes=[*first_step, *self.notes],
+            sections=[self._period_summary(rows)] if has_periods else [],
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -327,19 +443,21 @@ class Values(Printable, Stored):
         return self.values if self.step_values is None else self.step_values[step]
 
     def _weights_at(self, step: int) -> Floats:
-        return self.policy_at(step).weights
+        """Return the policy's probabilities at a step, over the pairs of the clock's system."""
+        return self._clock.system_weights(self.policy_at(step).weights, step)
 
     def _action_values(self, step: int) -> Bounded:
         """Return (pairs,) the action values to maximise at one step, with their errors."""
         mdp = self.mdp
-        system = self.criterion.system(mdp)
+        system = self._clock.system_at(step) if self.gain is None else system_of(mdp, 1.0)
         ahead = system.padded(mdp.sign * self._values_at(step + 1))
         bounds = system.padded(self.error_bounds)
         q = system.action_values(ahead)
         if self.gain is None and self.step_values is None:
             return Bounded(q, action_value_errors(system, ahead, bounds))
         if self.gain is None:
-            return Bounded(q, action_value_errors(system, ahead, UNPROVEN * np.abs(ahead)))
+            errors = action_value_errors(system, ahead, UNPROVEN * np.abs(ahead))
+            return Bounded(self._on_model(q, step, -np.inf), self._on_model(errors, step, 0.0))
         # An action that changes the gain changes the total without limit.
         gain = system.padded(mdp.sign * self.gain)
         own_gain = gain[mdp.pairs.state]
@@ -348,7 +466,17 @@ class Values(Printable, Stored):
         change_error = bounds[mdp.pairs.state] + action_value_errors(gain_change, gain, bounds)
         keeps_gain = np.abs(change) <= change_error
         errors = action_value_errors(system, ahead, bounds + UNPROVEN * np.abs(ahead))
-        return Bounded(np.where(keeps_gain, q - own_gain, np.copysign(np.inf, change)), errors)
+        relative = q - own_gain * self._clock.duration
+        return Bounded(np.where(keeps_gain, relative, np.copysign(np.inf, change)), errors)
+
+    def _on_model(self, table: Floats, step: int, fill: float) -> Floats:
+        """Spread a table over the model's pairs, with ``fill`` at those that the step lacks."""
+        own = self._clock.model_pairs(step)
+        if own is None:
+            return table
+        spread = np.full(len(self.mdp.pairs), fill)
+        spread[own] = table
+        return spread
 
     def _columns(self, step: int) -> dict[str, PrintedColumn]:
         by_state = {"value": PrintedColumn(self._values_at(step), bounds=self.error_bounds)}
@@ -356,6 +484,8 @@ class Values(Printable, Stored):
             name = "cost_per_step" if self.mdp.in_costs else "gain"
             by_state = {name: PrintedColumn(self.gain, bounds=self.error_bounds)} | by_state
         q = self._action_values(step) if self.is_optimal else None
+        if q is not None and self._clock.varies:  # what a step lacks is no runner-up
+            q = q._replace(values=np.where(np.isinf(q.values), np.nan, q.values))
         return formatting.columns_of(self.policy_at(step), by_state, q)
 
 
@@ -364,6 +494,7 @@ class Solution(Values):
     """Optimal values and a policy. ``error_bounds`` hold for each value and the policy's loss."""
 
     is_optimal: ClassVar[bool] = True
+    subject: ClassVar[str] = "Optimal policy"
 
     def optimal_actions(self, state: UserLabel) -> tuple[UserLabel, ...]:
         """Return every action that ties for best in a state.

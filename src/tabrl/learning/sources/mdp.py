@@ -15,6 +15,7 @@ from tabrl.learning.rng import Random
 from tabrl.learning.sources.alias import alias_table, draw_side
 from tabrl.learning.sources.base import KnownWorld
 from tabrl.learning.sources.compact import recomputing, sharing
+from tabrl.model.extras import require_plain
 from tabrl.model.mdp import MDP
 
 # Only one of the slots fetched is drawn, so fetching more would crowd the cache for little.
@@ -78,6 +79,7 @@ class ModelSource(KnownWorld):
 
     def __init__(self, mdp: MDP, *, anywhere: bool = False) -> None:
         """With ``anywhere``, episodes start uniformly over the live states."""
+        require_plain(mdp, "Sampling, as in learn, rollout, collect and compare,")
         if not mdp.start[mdp.pairs.live].any():
             raise InputError(
                 "This model starts only in terminal states, so there is nothing to learn. "

@@ -23,6 +23,7 @@ from tabrl.model.build.options import ModelOptions
 from tabrl.model.build.terminals import terminal_payments, with_last_steps
 from tabrl.model.checks import start_vector, terminal_flags
 from tabrl.model.data import ModelArrays, unit_of
+from tabrl.model.extras import means_of
 from tabrl.model.pairs import Pairs
 
 TOO_LARGE = "Make it smaller, or learn from a tabrl.Simulator."
@@ -184,11 +185,9 @@ def _with_outcome_rewards(model: ModelArrays, reward: Floats) -> ModelArrays:
     """Give each pair its mean reward. The outcomes keep theirs unless the pair alone sets them."""
     heads = model.first_outcome[:-1].astype(np.int64)
     lowest = np.minimum.reduceat(reward, heads)
-    highest = np.maximum.reduceat(reward, heads)
-    if (lowest == highest).all():
+    if (lowest == np.maximum.reduceat(reward, heads)).all():
         return replace(model, reward=lowest)
-    mean = np.add.reduceat(model.probability * reward, heads)
-    mean = np.minimum(np.maximum(mean, lowest), highest)  # rounding may have taken it outside
+    mean = means_of(model.first_outcome, model.probability, reward)
     return replace(model, reward=mean, outcome_reward=reward)
 
 

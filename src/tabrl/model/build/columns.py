@@ -13,12 +13,6 @@ from tabrl.io.tables.columns import (
     Column,
 )
 
-EVERY_OTHER = -1  # the step of rows that hold wherever their pair has none of its own
-
-# The columns that a model keeps, other than measures, with what they hold for an outcome that is
-# added to the user's. A measure holds 0 there.
-NOT_MEASURES = {"step": EVERY_OTHER, "count": 1.0, "duration": 1.0}
-
 DURATION = Column("duration", "number")
 STEP = Column("step", "number")
 COLUMNS = (

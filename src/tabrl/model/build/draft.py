@@ -9,8 +9,8 @@ import numpy as np
 from tabrl._core.arrays import AnyArray, Flags, Floats, Integers, ranges_of
 from tabrl._core.labels import Labels
 from tabrl.errors import InputError
-from tabrl.model.build.columns import NOT_MEASURES
 from tabrl.model.checks import Place, group, slack_of
+from tabrl.model.data import NOT_MEASURES
 from tabrl.model.pairs import pair_keys
 
 NO_EXTRAS: Mapping[str, Floats] = MappingProxyType({})

@@ -67,4 +67,5 @@ def _frequencies(log: Log) -> OutcomeTable:
         reward=log.sign * mean,
         ends=terminated,
         reward_std=np.sqrt(variance),
+        extras={"count": count.astype(np.float64)},
     )

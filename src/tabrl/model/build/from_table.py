@@ -17,18 +17,16 @@ from tabrl.io.tables.columns import Column, ReadOptions
 from tabrl.io.tables.reader import split_sheet
 from tabrl.model.build.amounts import AmountReader, Amounts, Keys, completed, given_unit
 from tabrl.model.build.assembly import TOO_LARGE, assemble
-from tabrl.model.build.columns import COLUMNS, DURATION, NAMES, NOT_MEASURES, UNITS
+from tabrl.model.build.columns import COLUMNS, DURATION, NAMES, UNITS
 from tabrl.model.build.draft import OutcomeTable
 from tabrl.model.build.extra_columns import MEANINGS, Meanings
-from tabrl.model.build.layouts import LayoutReader, Part
-from tabrl.model.build.long_table import LongTable, joined, long_table
+from tabrl.model.build.layouts import LayoutReader
+from tabrl.model.build.long_table import MOST_LABEL_PAIRS, LongTable, joined, long_table
 from tabrl.model.build.options import ModelOptions
 from tabrl.model.build.sheets import Workbook
 from tabrl.model.build.steps import assemble_steps
 from tabrl.model.checks import is_single, terminal_flags
-from tabrl.model.data import ModelArrays
-
-MOST_LABEL_PAIRS = 100_000  # compared for slips of the hand; a larger table was not typed
+from tabrl.model.data import NOT_MEASURES, ModelArrays
 
 
 class Apart(NamedTuple):
@@ -41,11 +39,10 @@ class Apart(NamedTuple):
 
 @within_memory("Reading this table", TOO_LARGE)
 def from_table(
-    source: TableLike, options: ModelOptions, reading: ReadOptions, apart: Apart | None = None
+    source: TableLike, options: ModelOptions, reading: ReadOptions, apart: Apart
 ) -> ModelArrays:
     """See ``MDP.from_table``."""
     check_number("discount", options.discount, 0, 1)  # before the reading, which may be long
-    apart = apart or Apart()
     source, reading = split_sheet(source, reading)
     reading["columns"], declared = _split_columns(reading.get("columns"))
     measures = _measures(apart.measures)
@@ -60,7 +57,7 @@ def from_table(
     tables = [long_table(part, list(measures), declared, options.normalize) for part in parts]
     rows = joined(tables, reading.get("spellings"))
 
-    unit = unit or _own_unit(rows, parts[0], list(measures)) or book.unit(parts[0], list(measures))
+    unit = unit or _own_unit(rows, list(measures)) or book.unit(parts[0], list(measures))
     names = [unit, *(name for name in measures if name != unit)]
     if any(name in given or name not in rows.numbers for name in names):
         second = reading | {"columns": None, "sheet": None}
@@ -113,15 +110,9 @@ def _named(terminal: UserInput) -> list[Label]:
     return [terminal] if is_single(terminal) else list(terminal)
 
 
-def _own_unit(rows: LongTable, part: Part, measures: Sequence[str]) -> str | None:
+def _own_unit(rows: LongTable, measures: Sequence[str]) -> str | None:
     """Return which of reward and cost the transitions have, other than as a measure."""
     units = [unit for unit in UNITS if unit in rows.numbers]
-    if len(units) > 1 and not set(units) & set(measures):
-        raise InputError(
-            f"{part.table.name} has both {part.table.header('reward')!r} and "
-            f"{part.table.header('cost')!r}. Combine them, ignore one, as in "
-            "columns={'cost': None}, or name one in measures=."
-        )
     return next((unit for unit in units if unit not in measures), units[0] if units else None)
 
 

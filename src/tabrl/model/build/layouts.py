@@ -69,7 +69,8 @@ class LayoutReader:
         sheets = [] if options.get("sheet") else sheets_of(source)
         if len(sheets) > 1:
             sheets = [sheet for sheet in sheets if sheet not in reserved()]
-        for sheet in sheets or [options.get("sheet")]:
+        chosen: Sequence[str | None] = sheets or [options.get("sheet")]
+        for sheet in chosen:
             part = self._part(source, options | {"sheet": sheet})
             if part is not None:
                 parts.append(part)

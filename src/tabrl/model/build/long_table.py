@@ -12,7 +12,7 @@ from tabrl._core.labels import Labels, is_slip, text_of
 from tabrl.errors import InputError
 from tabrl.io.tables.codes import Codes, combine
 from tabrl.io.tables.table import Table
-from tabrl.model.build.columns import EVERY_OTHER, NOT_MEASURES, UNITS
+from tabrl.model.build.columns import UNITS
 from tabrl.model.build.extra_columns import (
     Meanings,
     Moves,
@@ -22,6 +22,7 @@ from tabrl.model.build.extra_columns import (
 )
 from tabrl.model.build.layouts import Part
 from tabrl.model.checks import GUESSING_SLACK, SLACK, Place
+from tabrl.model.data import EVERY_OTHER, NOT_MEASURES
 
 ONLY_ACTION = "continue"  # that of a chain
 FIRST_YEAR = 1000  # a step from here on is a date, unless earlier steps are there too
@@ -89,6 +90,11 @@ def long_table(
     """Convert and check the cells of one part."""
     table = part.table
     _refuse_several_models(table)
+    if all(unit in table and unit not in measures for unit in UNITS):
+        raise InputError(
+            f"{table.name} has both {table.header('reward')!r} and {table.header('cost')!r}. "
+            "Combine them, ignore one, as in columns={'cost': None}, or name one in measures=."
+        )
     states, (state, next_state) = table.labels("state", "next_state")
     if "action" in table:
         actions, (action,) = table.labels("action")

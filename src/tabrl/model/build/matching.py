@@ -44,7 +44,7 @@ def with_next_states_last(given: GivenArrays) -> GivenArrays:
     """Return the arguments in one of ``LAYOUTS``, if they are action-last or those of a chain."""
     if given.layout == ACTION_LAST:
         P = _last_axes_swapped("P", given.P)
-        shape = getattr(P, "shape", ())
+        shape: tuple[int, ...] = getattr(P, "shape", ())
         if len(shape) != 3 or shape[0] != shape[2]:
             raise InputError(
                 "layout='action-last' needs one array P[state, next, action], whose first two axes "
@@ -73,7 +73,7 @@ def _is_square(matrix: UserInput) -> bool:
     if isinstance(matrix, list | tuple):
         rows = [row for row in matrix[:1] if isinstance(row, list | tuple)]
         return any(len(row) == len(matrix) and is_single(row[0]) for row in rows)
-    shape = getattr(matrix, "shape", ())
+    shape: tuple[int, ...] = getattr(matrix, "shape", ())
     is_by_pair = is_frame(matrix) and getattr(getattr(matrix, "index", None), "nlevels", 1) > 1
     return len(shape) == 2 and shape[0] == shape[1] and not is_by_pair
 

@@ -12,10 +12,9 @@ from tabrl._core.arrays import Integers, offsets_of
 from tabrl._core.labels import Labels
 from tabrl.errors import InputError
 from tabrl.model.build.assembly import assemble
-from tabrl.model.build.columns import EVERY_OTHER
 from tabrl.model.build.draft import OutcomeTable
 from tabrl.model.build.options import ModelOptions
-from tabrl.model.data import ModelArrays
+from tabrl.model.data import EVERY_OTHER, ModelArrays
 from tabrl.model.pairs import Pairs, pair_keys
 
 

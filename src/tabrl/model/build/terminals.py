@@ -5,10 +5,9 @@ import numpy as np
 from tabrl._core.arrays import Flags, Floats, Integers
 from tabrl._core.validation import check_choice
 from tabrl.errors import InputError, listing
-from tabrl.model.build.columns import NOT_MEASURES
 from tabrl.model.build.draft import Draft
 from tabrl.model.build.options import ModelOptions
-from tabrl.model.data import unit_of
+from tabrl.model.data import NOT_MEASURES, unit_of
 
 READINGS = ("paid", "ignored")
 SAME_REWARD = 1e-9  # the relative difference that rounding may put between two means of one reward

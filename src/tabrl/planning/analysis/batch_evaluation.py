@@ -7,6 +7,7 @@ import numpy as np
 from tabrl._core.arrays import Flags, Floats, Indices, frozen
 from tabrl._jit.primitives import U, within
 from tabrl.errors import InputError
+from tabrl.model.extras import require_plain
 from tabrl.model.mdp import MDP
 from tabrl.planning.analysis.occupancy import start_score
 from tabrl.planning.boundary import system_of
@@ -49,6 +50,7 @@ def score_policies(mdp: MDP, weights: Floats, *, average: bool = False) -> Start
     reward per step, or its finite total if the loop pays nothing. Where the total has no limit it
     gets the worst infinity.
     """
+    require_plain(mdp, "Scoring learned policies")
     weights = np.ascontiguousarray(weights, np.float64)
     if weights.ndim != 2 or weights.shape[1] != len(mdp.pairs):
         raise InputError(

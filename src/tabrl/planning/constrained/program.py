@@ -17,7 +17,7 @@ from scipy import sparse
 
 from tabrl._core.arrays import Flags, Floats, Indices, Integers, offsets_of, ranges_of, sums_by
 from tabrl.planning.analysis import occupancy
-from tabrl.planning.bellman.operator import Plan, action_values, weights_of
+from tabrl.planning.bellman.operator import Plan, weights_of
 from tabrl.planning.clocks import Clock
 from tabrl.planning.constrained.limits import Limit
 from tabrl.planning.request import Request
@@ -55,7 +55,7 @@ class Program:
         self.limits = limits
         self.levels = np.array([limit.sense * limit.level for limit in limits])
         horizon = request.criterion.horizon
-        base = clock.system
+        base = clock.system.stored()
         held = [np.flatnonzero(clock.holding(step)) for step in range(horizon or 1)]
         self._source: Integers = np.concatenate(held)  # the clock's pair, for each of these
         self._first_of_step: Indices = offsets_of([len(pairs) for pairs in held])
@@ -167,7 +167,7 @@ def _unrolled(system: SparseMDP, pairs: Integers, step: Integers, horizon: int) 
 
 def _final_rewards(system: SparseMDP, final: Floats, pairs: Integers, is_last: Flags) -> Floats:
     """Return what the final values pay each pair: on entering a terminal state, or at the end."""
-    undiscounted = system.with_rewards(np.zeros(len(system.reward)))._replace(discount=1.0)
-    at_end = action_values(undiscounted, final)
-    on_ending = action_values(undiscounted, final * ~system.live)
+    undiscounted = system.with_rewards(np.zeros(len(system.reward))).with_discount(1.0)
+    at_end = undiscounted.action_values(final)
+    on_ending = undiscounted.action_values(final * ~system.live)
     return np.where(is_last, at_end[pairs], on_ending[pairs])

@@ -30,10 +30,9 @@ class Limited(NamedTuple):
     bound: float  # no policy within the limits has a higher value to maximise
 
 
-def solve_limited(
-    request: Request, clock: Clock, limits: Sequence[Limit], final: Floats
-) -> Limited:
+def solve_limited(request: Request, limits: Sequence[Limit], final: Floats) -> Limited:
     """Return the best policy from the start. ``final`` holds the values after a horizon."""
+    clock = request.clock
     is_by_step = any(limit.step is not None for limit in limits)
     _check_size(request, clock, limits, is_by_step)
     tol = request.problem.tol
@@ -51,7 +50,7 @@ def solve_limited(
 
 def _check_size(request: Request, clock: Clock, limits: Sequence[Limit], is_by_step: bool) -> None:
     horizon = request.criterion.horizon
-    held = len(clock.system_at(0).next_state)
+    held = clock.system_at(0).outcomes
     outcomes = held * (horizon or 1)
     most = MOST_OUTCOMES_BY_STEP if is_by_step else MOST_OUTCOMES
     if outcomes > most:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tabrl.model.mdp import MDP
 from tabrl.planning.bellman.kernels import PolicySmoothing
-from tabrl.planning.boundary import system_of
+from tabrl.planning.clocks import Clock, clock_of
 from tabrl.planning.sparse import Transitions
 
 
@@ -21,13 +21,20 @@ class Criterion:
     def smoothing(self) -> PolicySmoothing:
         return PolicySmoothing(self.epsilon, self.temperature)
 
+    def clock(self, mdp: MDP) -> Clock:
+        return clock_of(mdp, average=self.average)
+
     def system(self, mdp: MDP) -> Transitions:
-        return system_of(mdp, 1.0 if self.average else mdp.discount)
+        return self.clock(mdp).system
+
+    def period(self, mdp: MDP) -> str:
+        """Return what an average is taken over."""
+        return "step" if mdp.durations is None else "unit of time"
 
     def describe(self, mdp: MDP) -> str:
-        what = "cost" if mdp.in_costs else "reward"
+        what = mdp.unit
         if self.average:
-            parts = [f"{what} per step"]
+            parts = [f"{what} per {self.period(mdp)}"]
         elif mdp.discount == 1:
             parts = [f"total {what}"]
         else:
