@@ -92,7 +92,7 @@ def test_counts_and_float32_are_rescaled():
 
 
 def test_a_square_array_needs_its_layout():
-    with pytest.raises(InputError, match="both layouts"):
+    with pytest.raises(InputError, match="several layouts"):
         MDP.from_arrays(*random_arrays(n=3, m=3), discount=0.9)
 
 
