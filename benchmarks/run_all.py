@@ -16,6 +16,7 @@ SCRIPTS = (
     "hard_models",
     "tactics",
     "large_models",
+    "limits",
     "waiting",
     "growth",
     "log_speed",

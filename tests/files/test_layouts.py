@@ -215,7 +215,7 @@ def test_what_a_terminal_state_pays_is_not_lost_with_its_row():
 
 def test_rescaling_hides_neither_actions_nor_next_states():
     counts = pl.read_csv("counts.csv").rename({"action": "Maßnahme"})
-    with pytest.raises(InputError, match="no column for action. If it is 'Maßnahme'"):
+    with pytest.raises(InputError, match=r"no column for action\. If it is 'Maßnahme'"):
         MDP.from_table(counts, discount=0.9)
     matrix = csv([CHAIN[0], ["well", 9, 1, 0], ["ill", 0, 5, 5]])
     with pytest.raises(InputError, match="'dead' holds numbers"):

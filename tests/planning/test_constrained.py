@@ -66,7 +66,7 @@ def test_a_limit_that_cannot_be_met_gets_the_nearest(pavement):
 
 
 def random_model(seed, states, discount):
-    """Return a model with two actions and two measures, and its (pair, next) and (pair, 3) arrays."""
+    """Return a model with two actions and two measures, and its probabilities and amounts."""
     rng = np.random.default_rng(seed)
     P = rng.dirichlet(np.ones(states + 1), (states, 2))
     amounts = rng.normal(size=(states, 2, 3)).round(1)
@@ -196,7 +196,7 @@ def test_the_objective_can_be_maximised(pavement):
         ({"step_limits": {"cost": 1}}, "Give horizon="),
         ({"step_limits": {"cost": [1, 2]}, "horizon": 3, "average": False}, "lists 2 limits"),
         ({"limits": {"cost": 9}, "epsilon": 0.1}, "epsilon cannot be combined"),
-        ({"step_limits": {"cost": 9}, "horizon": 10**5, "average": False}, "takes models of up to"),
+        ({"step_limits": {"cost": 9}, "horizon": 10**5, "average": False}, "too large"),
     ],
 )
 def test_bad_limits(pavement, keywords, message):

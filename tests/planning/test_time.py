@@ -188,5 +188,5 @@ def test_criteria_that_would_ignore_time_are_refused():
     with pytest.raises(InputError, match="differ in duration"):
         tabrl.evaluate(mdp, "uniform", average=True, epsilon=0.1)
     rows = [("x", "a", "x", 1, 1, 0, None), ("x", "b", "x", 1, 2, 0, 0)]
-    with pytest.raises(InputError, match="'b' in state 'x'.* at step 1"):
+    with pytest.raises(InputError, match=r"'b' in state 'x'.* at step 1"):
         tabrl.evaluate(read(frame(rows, "step"), discount=1), {"x": "b"}, horizon=2)

@@ -8,16 +8,16 @@ import numpy as np
 
 from tabrl._core.arrays import Floats
 from tabrl.errors import ConvergenceError, InputError
-from tabrl.planning.clocks import Clock
 from tabrl.planning.constrained.forms import FEASIBILITY, Flows, Form, Mixtures, Optimum
 from tabrl.planning.constrained.limits import Limit, rounded_up
 from tabrl.planning.constrained.program import Program
 from tabrl.planning.request import Request
 
-# Over all steps of a horizon. See "Limits" in docs/solving.md for the times near these sizes.
-MOST_OUTCOMES = 5_000_000
-MOST_OUTCOMES_BY_STEP = 150_000  # with step_limits
-MOST_LIMITS = 40  # other than step_limits
+# The sizes at which a solve took about ten to twenty seconds of one core on random models. Outcomes
+# count once for each step of a horizon.
+MOST_OUTCOMES_IN_FLOWS = 300_000
+MOST_OUTCOMES_TIMES_LIMITS = 10_000_000  # in mixtures
+MOST_LIMITS_IN_MIXTURES = 20
 PRICING_SHARE = 1 / 8  # of the tolerance, for each solve at some prices
 MET = 10 * FEASIBILITY  # a limit is taken as met if it is passed by this share of its unit
 
@@ -32,13 +32,11 @@ class Limited(NamedTuple):
 
 def solve_limited(request: Request, limits: Sequence[Limit], final: Floats) -> Limited:
     """Return the best policy from the start. ``final`` holds the values after a horizon."""
-    clock = request.clock
-    is_by_step = any(limit.step is not None for limit in limits)
-    _check_size(request, clock, limits, is_by_step)
+    kind = _form_for(request, limits)
     tol = request.problem.tol
     pricing = replace(request, problem=request.problem._replace(tol=PRICING_SHARE * tol))
-    program = Program(pricing, clock, limits, final)
-    form = Flows(program) if is_by_step else Mixtures(program)
+    program = Program(pricing, request.clock, limits, final)
+    form = kind(program)
 
     optimum = form.solve(program.levels, has_objective=True)
     if optimum is None:
@@ -48,21 +46,24 @@ def solve_limited(request: Request, limits: Sequence[Limit], final: Floats) -> L
     return Limited(program.by_step(weights), optimum.prices, bound + program.constant)
 
 
-def _check_size(request: Request, clock: Clock, limits: Sequence[Limit], is_by_step: bool) -> None:
+def _form_for(request: Request, limits: Sequence[Limit]) -> type[Form]:
+    """Return the form that suits a program's size, or refuse one that would be slow."""
     horizon = request.criterion.horizon
-    held = clock.system_at(0).outcomes
-    outcomes = held * (horizon or 1)
-    most = MOST_OUTCOMES_BY_STEP if is_by_step else MOST_OUTCOMES
-    if outcomes > most:
-        keyword = "step_limits" if is_by_step else "limits"
-        over = f" over its {horizon:,} steps" if horizon else ""
-        raise InputError(
-            f"{keyword}= takes models of up to {most:,} outcomes, and this one has {outcomes:,}"
-            f"{over}. Make it smaller, or put a price on the measure and add it to the "
-            f"{request.mdp.unit}."
-        )
-    if not is_by_step and len(limits) > MOST_LIMITS:
-        raise InputError(f"limits= takes up to {MOST_LIMITS} limits, not {len(limits):,}.")
+    outcomes = request.clock.system_at(0).outcomes * (horizon or 1)
+    is_by_step = any(limit.step is not None for limit in limits)
+    if is_by_step and outcomes <= MOST_OUTCOMES_IN_FLOWS:
+        return Flows
+    are_few = len(limits) <= MOST_LIMITS_IN_MIXTURES
+    if are_few and outcomes * len(limits) <= MOST_OUTCOMES_TIMES_LIMITS:
+        return Mixtures
+    over = f" over its {horizon:,} steps" if horizon else ""
+    raise InputError(
+        f"This model has {outcomes:,} outcomes{over}, and {len(limits):,} limits. That is too "
+        f"large: tabrl takes up to {MOST_LIMITS_IN_MIXTURES} limits, times outcomes up to "
+        f"{MOST_OUTCOMES_TIMES_LIMITS:,}, or any step_limits on up to {MOST_OUTCOMES_IN_FLOWS:,} "
+        f"outcomes. Make it smaller, or put a price on the measure and add it to the "
+        f"{request.mdp.unit}."
+    )
 
 
 def _from_nearest(form: Form) -> Optimum:
