@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tabrl._core.arrays import Floats
+from tabrl._core.arrays import Floats, offsets_of
 from tabrl.planning.sparse import MarkovRewardProcess, RewardedRows
 
 if TYPE_CHECKING:
@@ -23,14 +23,15 @@ def matrix_of(rows: RewardedRows, states: int) -> "csr_array":
 
 def chain_of(matrix: "sparray", reward: Floats, discount: float) -> MarkovRewardProcess:
     """Return the chain of a square matrix, whose rows sum to 1 by a step into one more state."""
-    from scipy import sparse
-
-    rest = sparse.csr_array(1 - matrix.sum(axis=1)[:, None])
-    rows = sparse.hstack([matrix.tocsr(), rest], format="csr")
+    rows = matrix.tocsr()
+    rest = 1 - rows.sum(axis=1)
+    leaks = rest != 0
+    ends = rows.indptr[1:][leaks]
+    first_outcome = rows.indptr + offsets_of(leaks)
     return MarkovRewardProcess(
-        first_outcome=np.append(rows.indptr, rows.nnz).astype(np.uint32),
-        next_state=rows.indices.astype(np.uint32),
-        probability=rows.data,
+        first_outcome=np.append(first_outcome, first_outcome[-1]).astype(np.uint32),
+        next_state=np.insert(rows.indices, ends, len(rest)).astype(np.uint32),
+        probability=np.insert(rows.data, ends, rest[leaks]),
         reward=np.append(reward, 0.0),
         discount=discount,
     )
