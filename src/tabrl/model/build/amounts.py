@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from tabrl._core.aliases import Label, TableLike, UserInput
 from tabrl._core.arrays import AnyArray, Floats, Integers
@@ -71,6 +72,7 @@ class AmountReader:
         options: How to read a file.
         beside: The names of further amounts, to read if the table has columns for them.
         meanings: What the user declared of steps and durations.
+        shows_all: Whether the rows show every state and action, as a log's need not.
     """
 
     rows: Keys
@@ -78,6 +80,7 @@ class AmountReader:
     options: ReadOptions
     beside: Sequence[str] = ()
     meanings: Meanings | None = None
+    shows_all: bool = True
 
     def read(self, source: UserInput) -> Amounts:
         """Read a number, a table, or a dict of either by action or of numbers by state."""
@@ -257,7 +260,7 @@ class AmountReader:
         long = melted(table, across, entries, kept, label=key, number=self.name)
         for column in long.others(r"\S"):
             texts = [str(cell) for cell in column if cell is not None and str(cell).strip()]
-            if all(map(is_number, texts)):
+            if self.shows_all and all(map(is_number, texts)):
                 known = self.rows.labels(key)
                 raise InputError(
                     f"{whole.name}: the column {column.name!r} holds numbers, but the transitions "
@@ -306,6 +309,9 @@ class AmountReader:
                 f"{table.name} must give the {self.name}s by {' or '.join(self.rows.positions)}. "
                 f"The states are {listing(self.rows.states)}."
             )
+        if not self.shows_all:
+            is_unseen = [self._positions(table, key) < 0 for key in keys]
+            table = table.without(np.logical_or.reduce(is_unseen))
         sizes = [len(self.rows.labels(key)) for key in keys]
         own = np.ravel_multi_index([self._positions(table, key) for key in keys], sizes)
         wanted = np.ravel_multi_index([self.rows.positions[key] for key in keys], sizes)
@@ -335,7 +341,7 @@ class AmountReader:
             matcher = LabelMatcher(known)
             positions = np.array([known.find(matcher.find(text_of(each))) for each in labels])
         is_unknown = positions[codes] < 0
-        if is_unknown.any():
+        if self.shows_all and is_unknown.any():
             hint = suggestion(labels[codes[is_unknown.argmax()]], known)
             problem = f", but the transitions have no such {key.removeprefix('next_')}.{hint}"
             raise table.cells.fault(table.cells.columns[key][0], is_unknown, problem)
@@ -349,6 +355,35 @@ def given_unit(rewards: UserInput, costs: UserInput) -> tuple[str | None, UserIn
     if rewards is not None:
         return "reward", rewards
     return (None, None) if costs is None else ("cost", costs)
+
+
+def with_amount(
+    table: Table, rewards: UserInput, costs: UserInput
+) -> tuple[Table, tuple[str, ...]]:
+    """Return a log's table with the rewards or costs that were kept apart, and notes on them."""
+    unit, source = given_unit(rewards, costs)
+    if unit is None:
+        return table, ()
+    for own in _KNOWN:
+        if own in table:
+            raise InputError(
+                f"{table.name} has the column {table.header(own)!r}, and {unit}s= is given too. "
+                f"Leave that out, or ignore the column with columns={{{own!r}: None}}."
+            )
+    acts = ~table.blank("action")
+    steps = table.without(~acts)
+    names = ["state"]
+    if "next_state" in table and not steps.blank("next_state").any():
+        names.append("next_state")
+    states, codes = steps.labels(*names)
+    actions, (action,) = steps.labels("action")
+    keys = Keys(states, actions, dict(zip(names, codes)) | {"action": action})
+    reading = table.options | {"columns": None, "sheet": None}
+    amounts = AmountReader(keys, unit, reading, shows_all=False).read(source)
+    amounts = completed(amounts, keys, is_optional=np.zeros(len(steps), np.bool_))
+    column = np.full(len(table), np.nan)
+    column[acts] = amounts.numbers[unit]
+    return table.with_column(unit, pl.Series(unit, column)), amounts.notes
 
 
 def completed(amounts: Amounts, rows: Keys, is_optional: AnyArray) -> Amounts:

@@ -113,20 +113,8 @@ class LayoutReader:
             whole = WholeTable(source, _heads_states, options)
         except MissingColumnsError:  # it is empty
             return None
-        state = self._state_column(whole)
+        state = _state_column(whole)
         return None if state is None else self._wide(whole, state)
-
-    def _state_column(self, whole: WholeTable) -> int | None:
-        """Return the first column whose labels head other columns."""
-        for j in range(min(len(whole.header), LEADING_COLUMNS)):
-            labels = whole.labels(j)
-            if labels.dtype.is_nested():
-                continue
-            own = LabelMatcher(labels)
-            others = [text for k, text in enumerate(whole.header) if k != j]
-            if _are_headers(own, others):
-                return j
-        return None
 
     def _wide(self, whole: WholeTable, state: int) -> Part:
         """Return the long table of one that has a column for each next state."""
@@ -217,6 +205,23 @@ def holds_tables(source: UserInput) -> bool:
 
 def _is_table(item: object) -> bool:
     return isinstance(item, str | os.PathLike) or is_frame(item)
+
+
+def is_wide(source: TableLike, options: ReadOptions) -> bool:
+    """Whether a table has a column for each next state."""
+    return _state_column(WholeTable(source, _heads_states, options)) is not None
+
+
+def _state_column(whole: WholeTable) -> int | None:
+    """Return the first column whose labels head other columns."""
+    for j in range(min(len(whole.header), LEADING_COLUMNS)):
+        labels = whole.labels(j)
+        if labels.dtype.is_nested():
+            continue
+        distinct = labels if labels.dtype == pl.Object else labels.unique()
+        if _are_headers(LabelMatcher(distinct), [*whole.header[:j], *whole.header[j + 1 :]]):
+            return j
+    return None
 
 
 def _long(source: TableLike, columns: Sequence[Column], options: ReadOptions) -> Table:
