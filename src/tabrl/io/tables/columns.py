@@ -63,6 +63,7 @@ class Column:
     synonyms: str = ""  # separated by spaces
     required: bool = False
     unless: str | None = None  # a column that may stand in for a required one
+    is_users: bool = False  # whether the user gave its name, which may then be the misspelt one
 
     @functools.cached_property
     def _keys(self) -> list[str]:
@@ -241,7 +242,7 @@ class Wanted:
         spare = {_key(text): text for j, text in enumerate(header) if j not in used}
         for name, parts in found.items():
             _check_single(name, parts, header, source)
-            if parts == [[]]:
+            if parts == [[]] and not self.columns[name].is_users:
                 _check_not_misspelt(name, spare, source)
         return {
             name: [part[0] for part in parts] for name, parts in found.items() if _is_found(parts)

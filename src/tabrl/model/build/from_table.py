@@ -12,7 +12,7 @@ from tabrl._core.arrays import Flags
 from tabrl._core.labels import is_slip, text_of
 from tabrl._core.resources import within_memory
 from tabrl._core.validation import check_number
-from tabrl.errors import InputError
+from tabrl.errors import InputError, suggestion
 from tabrl.io.tables.columns import Column, ReadOptions
 from tabrl.io.tables.reader import split_sheet
 from tabrl.model.build.amounts import AmountReader, Amounts, Keys, completed, given_unit
@@ -51,7 +51,7 @@ def from_table(
     sources = (measures | {unit: amount}) if unit else measures
     given = {name: book.resolved(each) for name, each in sources.items() if each is not None}
 
-    own = [Column(name, "number") for name in measures if name not in UNITS]
+    own = [Column(name, "number", is_users=True) for name in measures if name not in UNITS]
     layouts = LayoutReader([*COLUMNS, *own], reading, _named(options.terminal), options.normalize)
     parts = layouts.parts(source, lambda: book.reserved(list(measures)))
     tables = [long_table(part, list(measures), declared, options.normalize) for part in parts]
@@ -61,7 +61,9 @@ def from_table(
     names = [unit, *(name for name in measures if name != unit)]
     if any(name in given or name not in rows.numbers for name in names):
         second = reading | {"columns": None, "sheet": None}
-        rows = _with_amounts(rows, Sources(given, book, second, declared), names, options)
+        rows = _with_amounts(
+            rows, Sources(given, book, second, declared, parts[0].table.unused()), names, options
+        )
     rows = rows.with_notes(book.notes(parts))
     return _model(rows, names, options._replace(in_costs=unit == "cost"), reading)
 
@@ -73,6 +75,7 @@ class Sources(NamedTuple):
     book: Workbook
     reading: ReadOptions
     declared: Meanings
+    spare_headers: Sequence[str]
 
 
 def _split_columns(columns: UserInput) -> tuple[UserInput, Meanings]:
@@ -143,9 +146,10 @@ def _with_amounts(
         if source is None and is_optional:
             continue
         if source is None:
+            hint = suggestion(name, [*sources.spare_headers, *sources.book.sheets])
             raise InputError(
-                f"There is no column or sheet for the measure {name!r}. Add one, or give it a "
-                f"table of its own, as in measures={{{name!r}: 'file.csv'}}."
+                f"There is no column or sheet for the measure {name!r}.{hint} Add one, or give it "
+                f"a table of its own, as in measures={{{name!r}: 'file.csv'}}."
             )
         taken = [name, *rows.numbers, *sources.given, *sources.declared]
         beside = [other for other in (*names, DURATION.name) if other not in taken]

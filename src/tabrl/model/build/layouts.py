@@ -29,7 +29,10 @@ LEADING_COLUMNS = 8  # among which the states of a wide table must be, margins i
 
 _ZERO = r"^\s*0*[.,]?0*\s*%?\s*$"
 _TOTAL = re.compile(r"\s*(row |column |grand )?(total|sum|check|σ)s?\s*", re.IGNORECASE)
-_LAYOUTS = " A wide table or a matrix has a column for each next state, headed by the state's name."
+_LAYOUTS = (
+    " A wide table or a matrix has a column for each next state, headed by the state's name. For a "
+    "record of what happened, with no probabilities, use MDP.from_log or `tabrl fit`."
+)
 
 
 class Part(NamedTuple):
@@ -237,10 +240,14 @@ def _optional(columns: Sequence[Column], name: str) -> list[Column]:
 
 
 def _heads_states(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether a row has for headers the labels that one of its first columns lists."""
+    """Whether a row names the state, or has for headers the labels in one of its first columns."""
+    filled = [text for text in row if text]
+    if len(filled) > 2 and any(STATE.rank(text) is not None for text in filled):
+        return True
     for j in range(min(len(row), LEADING_COLUMNS)):
         labels = LabelMatcher(other[j] for other in below if len(other) > max(j, 1))
-        if _are_headers(labels, [*row[:j], *row[j + 1 :]]):
+        is_data = row[j] in labels.exact
+        if not is_data and _are_headers(labels, [*row[:j], *row[j + 1 :]]):
             return True
     return False
 
