@@ -154,7 +154,7 @@ def test_an_empty_row_or_an_infinite_cost_makes_an_action_illegal():
         ({"costs": changed(COSTS, 2, 2, None)}, "no cost for state 'worn', action 'fix'"),
         ({"costs": changed(COSTS, 2, 0, "wron")}, "row 3.*'wron'.*Did you mean 'worn'"),
         ({"costs": changed(COSTS, 0, 2, "fixx")}, "Did you mean 'fix'"),
-        ({"costs": [*COSTS, ["ok", 1, 10]]}, "rows 2, 5: the same state and action have two"),
+        ({"costs": [*COSTS, ["ok", 1, 10]]}, "rows 2, 5: two costs are given for the same state"),
         ({"costs": [["state", "reward"], *([s, 1] for s in STATES)]}, "Give it as rewards="),
         ({"costs": [["step", "state", "cost"], *([0, s, 1] for s in STATES)]}, "for the step"),
         ({"rewards": COSTS}, "both rewards and costs"),
@@ -262,3 +262,58 @@ def test_another_format_is_named_with_the_way_in(suffix, advice):
     Path(f"model{suffix}").write_bytes(b"\xff\x00")
     with pytest.raises(InputError, match=advice):
         MDP.from_table(f"model{suffix}", discount=0.9)
+
+
+def test_measures_and_durations_may_stand_beside_the_costs_or_on_sheets():
+    wear = [[*row, more] for row, more in zip(COSTS, ["wear", 0, 1, 2])]
+    weeks = [["action", "duration"], ["run", 1], ["fix", 2]]
+    long = [["state", "action", "cost", "duration", "wear"]]
+    long += [[s, a, cost, 1 + (a == "fix"), STATES.index(s)] for s, a, cost in LONG_COSTS]
+    for sheets in (
+        {"costs": long},
+        {"costs": wear, "Durations": weeks},
+        {"costs": COSTS, "duration": weeks, "Wear": [row[::3] for row in wear]},
+    ):
+        mdp = MDP.from_table(
+            book(run=RUN, fix=FIX, **sheets), discount=1, measures=["wear", "cost"]
+        )
+        # A cycle has five weeks in "ok", and then one repair of two weeks.
+        best = tabrl.solve(mdp, average=True)
+        assert best.measures == pytest.approx({"cost": 10 / 7, "wear": 1 / 7})
+
+
+def test_a_cost_beside_a_reward_is_a_measure_of_which_less_is_better():
+    table = pl.read_csv("wide.csv").with_columns(reward=100)
+    mdp = MDP.from_table(table, discount=0.95, start="good", measures="cost")
+    assert tabrl.solve(mdp).start_value == pytest.approx(2000)
+    assert tabrl.solve(mdp, objective="cost").start_value == pytest.approx(867.579909)
+
+
+def test_a_log_whose_costs_are_kept_apart():
+    costs = csv([["state", "cost"], ["slow", 1], ["jam", 1], ["closed", 9]])
+    for given in 1, costs:
+        mdp = MDP.from_log("log_without_cost.csv", costs=given, discount=1, terminal="clear")
+        best = tabrl.solve(mdp)
+        assert [best.value("slow"), best.value("jam")] == pytest.approx([1, 3])
+    with pytest.raises(InputError, match="from_log"):
+        MDP.from_table("log_without_cost.csv", costs=1, discount=1)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_states_and_actions_that_are_both_numbers(first):
+    number = dict(zip([*STATES, "run", "fix"], first + np.array([0, 1, 2, 0, 1])))
+
+    def numbered(rows, corner=""):
+        return changed([[number.get(cell, cell) for cell in row] for row in rows], 0, 0, corner)
+
+    expected = {str(number[state]): value for state, value in MACHINE.items()}
+    wide = [["state", "action", *numbered(RUN)[0][1:]]]
+    wide += [
+        [s, first + a, *row] for a, rows in enumerate([RUN, FIX]) for s, *row in numbered(rows)[1:]
+    ]
+    costs = csv(numbered(COSTS, "state"), "costs.csv")
+    assert values(csv(wide), costs=costs) == expected
+    matrices = {first: csv(numbered(RUN), "run.csv"), first + 1: csv(numbered(FIX), "fix.csv")}
+    assert values(matrices, costs=costs) == expected
+    frames = {first + a: pd.read_csv(name, index_col=0) for a, name in enumerate(matrices.values())}
+    assert values(frames, costs=costs) == {int(state): value for state, value in expected.items()}

@@ -48,8 +48,14 @@ def means_of(first_outcome: Indices, probability: Floats, by_outcome: Floats) ->
     return np.clip(np.add.reduceat(probability * by_outcome, heads), lowest, highest)
 
 
-def with_objective[Model: ModelArrays](model: Model, name: str, in_costs: bool) -> Model:
-    """Return a model that optimises one of its measures, and keeps its own unit as another."""
+def with_objective[Model: ModelArrays](model: Model, name: str, maximize: bool | None) -> Model:
+    """Return a model that optimises one of its measures, and keeps its own unit as another.
+
+    By default a "cost" is minimised, a "reward" maximised, and any other goes the model's way.
+    """
+    in_costs = {"cost": True, "reward": False}.get(name, model.in_costs)
+    if maximize is not None:
+        in_costs = not maximize
     if name == model.unit and in_costs == model.in_costs:
         return model
     if model.is_compact:

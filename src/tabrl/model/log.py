@@ -88,7 +88,7 @@ class Log(OverPairs, Printable, Stored):
             action_before: Each row holds the action and reward that led to its state.
             bins: Group the numeric parts of the state into this many bins, or at these edges. A
                 dict gives either by header, and 0 keeps every value apart.
-            columns, encoding, sheet, decimal, spellings: As for a model's table.
+            rewards, costs, columns, encoding, sheet, decimal, spellings: As for a model's table.
 
         Returns:
             The log, whose ``notes`` say what was inferred and which columns were not used.

@@ -354,7 +354,7 @@ class MDP(ModelArrays, Printable, Stored):
             InputError: There is no such measure.
         """
         self.check_measure(name, "only")
-        model = with_objective(self, name, self.in_costs)
+        model = with_objective(self, name, None)
         extras = {key: column for key, column in model.extras.items() if key in NOT_MEASURES}
         return replace(model, extras=extras, objective=None)
 

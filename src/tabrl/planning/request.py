@@ -144,7 +144,7 @@ def with_checked_objective(mdp: MDP, objective: str | None, maximize: bool | Non
     check_choice("maximize", maximize, (None, False, True))
     name = mdp.unit if objective is None else objective
     mdp.check_measure(name, "objective")
-    return with_objective(mdp, name, mdp.in_costs if maximize is None else not maximize)
+    return with_objective(mdp, name, maximize)
 
 
 def _check_time(mdp: MDP, horizon: int | None, *, is_soft_average: bool) -> None:

@@ -98,6 +98,8 @@ def solve(
     system = request.clock.system
     if limits is not None or step_limits is not None:
         checked = checked_limits(mdp, limits, step_limits, criterion.horizon)
+        if checked and not len(mdp.pairs):
+            raise InputError("Every state of this model is terminal, so there is nothing to limit.")
         if checked:
             _refuse_with_limits(
                 epsilon=epsilon, temperature=temperature, history=history, warm_start=warm_start

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -57,13 +58,13 @@ class LabelMatcher:
     def __init__(self, labels: Iterable[Label]) -> None:
         self.exact = {text_of(label).strip(): label for label in labels if label is not None}
         self.exact.pop("", None)
-        self.folded = {text.casefold(): label for text, label in self.exact.items()}
+        self.folded = {_folded(text): label for text, label in self.exact.items()}
 
     def find(self, header: str) -> Label | None:
         """Return the label, or None."""
         if header in self.exact:
             return self.exact[header]
-        text = header.strip().casefold()
+        text = _folded(header.strip())
         prefixed = _BEFORE_LABEL.fullmatch(text)
         if prefixed and text not in self.folded:
             text = prefixed[1]
@@ -162,6 +163,10 @@ def melted(
     return Table(long, table.wanted, table.options)
 
 
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def _as_text(column: pl.Series) -> pl.Series:
     if column.dtype == pl.String:
         return column
@@ -177,8 +182,12 @@ def _with_index(source: TableLike) -> TableLike:
         return _named_index(source.to_frame(source.name or "value"))
     if not isinstance(source, pandas.DataFrame) or any(source.index.names):
         return source
-    numbers_rows = source.index.dtype.kind in "iu" and not source.index.isin(source.columns).all()
-    return source if numbers_rows else _named_index(source)
+    if source.index.dtype.kind not in "iu":
+        return _named_index(source)
+    # Integers may just number the rows, unless they head the columns too, and nothing else does.
+    header = set(map(str, source.columns))
+    is_matrix = all(map(is_number, header)) and header.issuperset(map(str, source.index))
+    return _named_index(source) if is_matrix else source
 
 
 def _named_index(frame: TableLike) -> TableLike:

@@ -152,9 +152,15 @@ class AmountReader:
         taken = {j for positions in places.values() for j in positions}
         free = [j for j in range(len(header)) if j not in taken and header[j]]
         key, across = self._across(whole, places, free)
+        named = self._named_amounts(whole, [j for j in free if j not in across])
         if across:
-            return self._melted(whole, places, key, across), ()
-        places |= self._amount_places(whole, free)
+            named.pop(self.name, None)
+            return self._melted(whole, places | named, key, across), ()
+        places |= named
+        if self.name not in places:
+            places[self.name] = [
+                self._only_column(whole, [j for j in free if [j] not in named.values()])
+            ]
         return self._filled_down(whole.table(self._columns, places)), ()
 
     def _is_label(self, cell: Label) -> bool:
@@ -172,10 +178,11 @@ class AmountReader:
         return any(map(self._is_label, alike))
 
     def _is_data(self, row: Sequence[str]) -> bool:
-        """Whether the first row has labels and then a number, so that it is no header."""
+        """Whether the first row has a state and then an amount, so that it is no header."""
         *labels, last = [text for text in row if text] or [""]
         starts_with_state = bool(labels) and labels[0] in self.rows.states
-        return starts_with_state and is_number(last)
+        names_key = any(key.rank(text) is not None for key in self._columns for text in row[1:])
+        return starts_with_state and (is_number(last) or not (names_key or self._is_label(last)))
 
     def _names_by_order(self, row: Sequence[str], source: str) -> list[str | None]:
         filled = [text for text in row if text]
@@ -269,16 +276,17 @@ class AmountReader:
                 )
         return long
 
-    def _amount_places(self, whole: WholeTable, free: Sequence[int]) -> Places:
-        """Find each amount by its header. The main one may also be the only column left."""
+    def _named_amounts(self, whole: WholeTable, free: Sequence[int]) -> Places:
+        """Find the amounts that have a header of their own."""
         places: Places = {}
         for column in self._columns[len(KEYS) :]:
             named = [j for j in free if column.rank(whole.header[j]) is not None]
             if len(named) == 1:
                 places[column.name] = named
-        if self.name in places:
-            return places
-        left = [j for j in free if [j] not in places.values()]
+        return places
+
+    def _only_column(self, whole: WholeTable, left: Sequence[int]) -> int:
+        """Return the one column that is left for the amount, unless its header says otherwise."""
         if len(left) != 1:
             raise InputError(
                 f"{whole.name} has no one column for the {self.name}. Its columns are "
@@ -292,7 +300,7 @@ class AmountReader:
                     f"{whole.name} is given for the {self.name}s, but its column is {header!r}. "
                     f"Give it as {unit}s=, or rename the column."
                 )
-        return places | {self.name: left}
+        return left[0]
 
     def _filled_down(self, table: Table) -> Table:
         keys = [key.name for key in KEYS if key.name in table]
@@ -326,7 +334,7 @@ class AmountReader:
             if len(clashes):
                 where = table.where([first[repeated[clashes[0]]], clashes[0]])
                 raise InputError(
-                    f"{where}: the same {' and '.join(keys)} have two {name}s. Keep one."
+                    f"{where}: two {name}s are given for the same {' and '.join(keys)}. Keep one."
                 )
             found[name] = np.where(is_given, amounts[first][place], np.nan)
         notes += table.notes(f"the {self.name}s")

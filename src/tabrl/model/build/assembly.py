@@ -155,6 +155,8 @@ def _finished(model: ModelArrays, copy: Copy) -> ModelArrays:
         if reward_std.any():
             model = replace(model, reward_std=reward_std)
     extras = {name: kept(column, np.float64) for name, column in draft.extras.items()}
+    for column in extras.values():
+        require(np.isfinite(column))
     if "duration" in extras:
         require(extras["duration"] > 0)
         if (extras["duration"] == 1).all():

@@ -114,6 +114,13 @@ def refuse_hidden_actions(table: Table, moves: Moves) -> None:
                 f"columns={{'action': {column.name!r}}}. If there is nothing to choose, pass "
                 "columns={'action': None}."
             )
+    sums = np.bincount(moves.pair, moves.weight)
+    holds_several = sums.max() > 1 and np.allclose(sums, sums.round())
+    if holds_several and moves.weight.max() <= 1 and table.cells.across is None:
+        raise InputError(
+            f"{table.name} has no column for action, yet some state's probabilities sum to "
+            f"{sums.max():g}. Add one, or pass columns={{'action': None}} if they are weights."
+        )
 
 
 def _means(meaning: str, header: str) -> bool:

@@ -75,6 +75,8 @@ def _requirements(draft: Draft, rows: Integers, p: Floats) -> Iterator[_Requirem
     if draft.reward_std is not None:
         std = draft.reward_std[rows]
         yield _Requirement("reward_std", std, (std >= 0) & (std < np.inf), "finite and at least 0")
+    for name, measure in draft.measures.items():
+        yield _Requirement(name, measure[rows], np.isfinite(measure[rows]) | (p == 0), "finite")
     if "duration" in draft.extras:
         duration = draft.extras["duration"][rows]
         yield _Requirement("duration", duration, (duration > 0) | (p == 0), "above 0")

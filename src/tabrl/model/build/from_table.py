@@ -53,7 +53,8 @@ def from_table(
 
     own = [Column(name, "number", is_users=True) for name in measures if name not in UNITS]
     layouts = LayoutReader([*COLUMNS, *own], reading, _named(options.terminal), options.normalize)
-    parts = layouts.parts(source, lambda: book.reserved(list(measures)))
+    sought = [DURATION.name, *measures] if unit else [DURATION.name, *measures, *UNITS]
+    parts = layouts.parts(source, lambda: book.reserved(sought))
     tables = [long_table(part, list(measures), declared, options.normalize) for part in parts]
     rows = joined(tables, reading.get("spellings"))
 

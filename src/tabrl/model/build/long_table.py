@@ -115,7 +115,7 @@ def long_table(
     table, weights = _weights(table, state, version)
     numbers |= weights
     moves = Moves(state, version, next_state, numbers.get("count", numbers["probability"]))
-    if "action" not in table and not table.is_declared("action"):
+    if part.action is None and "action" not in table and not table.is_declared("action"):
         refuse_hidden_actions(table, moves)
     refuse_extra_meanings(table, declared, moves)
     if "step" in table:
@@ -211,9 +211,10 @@ def _can_be_read(table: Table, name: str) -> bool:
 
 def _amounts(table: Table, measures: Sequence[str]) -> dict[str, Floats]:
     """Return the columns that say what an outcome brings."""
-    numbers = {name: table.numbers(name) for name in measures if name in table}
+    own = [name for name in measures if name in table and name not in UNITS]
+    numbers = {name: table.numbers(name) for name in own}
     for unit, worst in zip(UNITS, (-math.inf, math.inf)):
-        if unit in table and unit not in numbers:
+        if unit in table:
             numbers[unit] = table.numbers(unit, infinity=worst)
     if "terminated" in table:
         numbers["terminated"] = table.flags("terminated").astype(np.float64)

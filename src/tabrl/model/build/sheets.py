@@ -9,7 +9,7 @@ from tabrl._core.paths import as_path
 from tabrl.errors import InputError, listing
 from tabrl.io.tables.columns import Column
 from tabrl.io.tables.reader import Sheet, sheets_of, split_sheet
-from tabrl.model.build.columns import DURATION, UNITS
+from tabrl.model.build.columns import UNITS
 from tabrl.model.build.layouts import Part
 
 _SHEET_OF = {
@@ -45,10 +45,9 @@ class Workbook:
         column = Column(name, "number", f"{name.replace(' ', '')}s")
         return [sheet for sheet in self.sheets if column.rank(sheet) is not None]
 
-    def reserved(self, measures: Sequence[str]) -> list[str]:
-        """Return the sheets that hold no transitions, though they may look like matrices."""
-        names = [*UNITS, DURATION.name, *measures]
-        return [*self.used, *(sheet for name in names for sheet in self.named(name))]
+    def reserved(self, amounts: Sequence[str]) -> list[str]:
+        """Return the sheets that may look like matrices, but are in use or hold some amounts."""
+        return [*self.used, *(sheet for name in amounts for sheet in self.named(name))]
 
     def sheet(self, name: str) -> Sheet | None:
         """Return the sheet of an amount, if there is one."""
@@ -63,7 +62,8 @@ class Workbook:
 
     def unit(self, part: Part, measures: Sequence[str]) -> str:
         """Return whether the sheets hold rewards or costs."""
-        units = [unit for unit in UNITS if unit not in measures and self.named(unit)]
+        present = [unit for unit in UNITS if self.named(unit)]
+        units = [unit for unit in present if unit not in measures] or present
         if len(units) == 1:
             return units[0]
         if units:

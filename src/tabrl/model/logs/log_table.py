@@ -22,6 +22,7 @@ from tabrl.io.tables.columns import (
     ReadOptions,
 )
 from tabrl.io.tables.reader import Table, read_table
+from tabrl.model.build.amounts import with_amount
 from tabrl.model.horizon import SIGNIFICANCE
 from tabrl.model.log_fingerprint import fingerprint_of
 from tabrl.model.logs import other_columns
@@ -83,6 +84,7 @@ def read_log(source: TableLike, **options: Unpack[LogOptions]) -> LogArrays:
     shared = ReadOptions.__annotations__
     reading = {name: value for name, value in options.items() if name in shared}
     table = read_table(source, COLUMNS, **cast("ReadOptions", reading))
+    table, notes_on_amounts = with_amount(table, options.get("rewards"), options.get("costs"))
     unit = table.one_of("reward", "cost")
 
     ordered = into_episodes(_read_rows(table, unit, declared), declared)
@@ -114,7 +116,7 @@ def read_log(source: TableLike, **options: Unpack[LogOptions]) -> LogArrays:
         first_row=None if rows.last is None else rows.first_row,
         behavior_prob=behavior_prob,
         in_costs=unit == "cost",
-        notes=(*rows.notes, *rows.table.notes("the log")),
+        notes=(*notes_on_amounts, *rows.notes, *rows.table.notes("the log")),
         horizon=declared.horizon,
         read_from=(_fingerprint(ordered, unit),) if len(rows) < len(ordered) else (),
     )

@@ -27,6 +27,8 @@ class LogOptions(ReadOptions, total=False):
     gaps: Gaps | None
     action_before: bool | None
     bins: BinsOption | None
+    rewards: UserInput
+    costs: UserInput
 
 
 @dataclass(frozen=True)

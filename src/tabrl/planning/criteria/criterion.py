@@ -39,6 +39,8 @@ class Criterion:
             parts = [f"total {what}"]
         else:
             parts = [f"{what} at discount {mdp.discount:.15g}"]
+        if mdp.objective is not None:
+            parts.append("less is better" if mdp.in_costs else "more is better")
         if self.horizon:
             parts.append(f"horizon {self.horizon:,}")
         if self.epsilon:
