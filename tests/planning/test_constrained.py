@@ -2,6 +2,7 @@
 
 import itertools
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from scipy.optimize import linprog
 
 import tabrl
 from tabrl import MDP, InputError
+from tabrl.planning.constrained import solve as constrained
 
 PAVEMENT = Path(__file__).parents[1] / "model/tables/pavement.csv"
 SHARES = [0.2, 0.3, 0.25, 0.15, 0.1]
@@ -147,6 +149,8 @@ def test_limits_over_a_horizon_agree_with_every_mixture(seed, discount, level, b
     step_limits = {"second": levels[1:]} if by_step else None
     keywords = {"horizon": 3, "terminal_values": final, "limits": {"first": level}}
     check(mdp, expected, step_limits=step_limits, **keywords)
+    with patch.multiple(constrained, SMALL_FLOWS=0, MOST_OUTCOMES_IN_FLOWS=0):  # as if large
+        check(mdp, expected, step_limits=step_limits, **keywords)
 
 
 def test_waiting_for_ever_is_no_way_to_meet_a_limit():

@@ -4,16 +4,17 @@ A message suggests a remedy as Python would write it, such as ``normalize=True``
 """
 
 import re
+from collections.abc import Callable
 
 # The keywords whose flags have the same name, and take the same value.
 _PLAIN_KEYWORDS = (
     "baseline|bins|columns|decimal|discount|encoding|endings|episodes|gaps|horizon|policy|runs|"
-    "sheet|spellings|start|steps|terminal|tol"
+    "costs|limits|measures|rewards|sheet|spellings|start|steps|terminal|tol"
 )
 _KEYWORD = rf"(?<![^ ])({_PLAIN_KEYWORDS})="
 
 # Each pattern with its replacement, from the particular to the general.
-_RESPELLINGS = [
+_RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     # Advice that differs on the command line.
     (r"Choose one with sheet=", "Name one after the file, as in book.xlsx:Sheet"),
     (r", or with bins=policy\.bins", ""),
@@ -34,6 +35,8 @@ _RESPELLINGS = [
     ),
     (r"\bcolumns=\{'(\w+)': None\}", r"--columns \1="),
     (r"\bcolumns=\{'(\w+)': ('[^']*')\}", r"--columns \1=\2"),
+    (r"\bcolumns=\[('state', .*?)\]", lambda match: f"--columns {re.sub("[' ]", '', match[1])}"),
+    (r"\bmeasures=\{('[^']*'): '([^']*)'\}", r"--measures \1=\2"),
     (r"\bterminal=\[(.*?)\]", r"--terminal \1"),
     # Keywords without a value, and then with one.
     (r"\bvalue_range=", "--value-range"),

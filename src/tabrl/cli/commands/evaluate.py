@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import tabrl
-from tabrl.cli.options.criteria import CriterionOptions, fields_of, setting_notes
-from tabrl.cli.options.files import SourceOptions
+from tabrl.cli.options.criteria import CriterionOptions, fields_of, save_by_step, setting_notes
+from tabrl.cli.options.files import SourceOptions, files_read
 from tabrl.cli.options.sources import load_policy
 from tabrl.cli.options.specs import exact_method
 from tabrl.cli.output import (
@@ -36,6 +36,7 @@ def evaluate(
     method: str | None = None,
     visits: bool = False,
     out: Path | None = None,
+    by_step: Path | None = None,
     plot: Plot = None,
     json: Json = False,
     rows: Rows = ROWS,
@@ -52,10 +53,13 @@ def evaluate(
         visits: Also give the chance that an episode ends, its expected length and, in JSON, each
             state's visits.
         out: Save the values as a table (.csv, .tsv, .xlsx, .parquet), or everything (.tabrl).
+        by_step: Save a horizon's measures and shares, with a row for each step, as a table.
     """
     criterion = criterion or CriterionOptions()
     solver = exact_method(method) if method else None
-    check_out(out, model, policy, criterion.terminal_values)
+    inputs = [*files_read(model, options), policy, *criterion.files_read()]
+    check_out(out, *inputs)
+    criterion.check_by_step(by_step, out, *inputs)
     check_plot(plot)
     mdp = criterion.model(model, discount, options)
     keywords = criterion.keywords(options)
@@ -67,6 +71,7 @@ def evaluate(
         has_horizon = (criterion.horizon or mdp.horizon) is not None
         given = load_policy(policy, mdp, options, per_step=has_horizon)
     result = tabrl.evaluate(mdp, given, solver, **keywords)
+    save_by_step(result, by_step)
 
     facts: dict[str, object] = {}
     notes = setting_notes(result)
@@ -78,8 +83,8 @@ def evaluate(
         gap = _proven_gap(result, best)
         facts["optimal_start_value"] = best.start_value
         if math.isfinite(best.start_value):
-            facts["possible_saving" if mdp.in_costs else "possible_gain"] = gap
-        if mdp.in_costs and 0 < gap <= result.start_value < math.inf:
+            facts["possible_saving" if result.mdp.in_costs else "possible_gain"] = gap
+        if result.mdp.unit == "cost" and 0 < gap <= result.start_value < math.inf:
             percent = 100 * gap / result.start_value
             notes.insert(0, f"The best policy costs {percent:.3g}% less. See `tabrl solve`.")
     if visits:

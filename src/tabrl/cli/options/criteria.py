@@ -1,15 +1,18 @@
 """What ``solve`` and ``evaluate`` share: the options that say what to optimise, and their JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from tabrl._core.aliases import Label
-from tabrl.cli.options.files import Keywords, SourceOptions
+import tabrl
+from tabrl._core.aliases import Label, UserInput
+from tabrl._core.paths import TABLE_SUFFIXES
+from tabrl.cli.options.files import Keywords, Repeated, SourceOptions, entries_of
 from tabrl.cli.options.sources import load_model
-from tabrl.cli.output import WHOLE, by_state
+from tabrl.cli.output import WHOLE, attributes, by_state, check_out, say
 from tabrl.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,6 +33,12 @@ class CriterionOptions:
     """A table of state and value: what each state is worth after the horizon."""
     average: bool = False
     """Count the long-run reward per step. It needs no discount."""
+    measures: Annotated[Repeated, Parameter(alias="--measure")] = ()
+    """A further column or sheet to total, or NAME=FILE. Repeat it for others."""
+    objective: str | None = None
+    """The measure to optimise, in place of the model's cost or reward."""
+    maximize: Annotated[bool | None, Parameter(negative="--minimize")] = None
+    """Whether more of the objective is better. The default is the model's own direction."""
     epsilon: float | None = None
     """Act uniformly at random with this probability."""
     temperature: float | None = None
@@ -37,17 +46,92 @@ class CriterionOptions:
     tol: float = 1e-6
     """The error allowed, relative to each state's own size of rewards."""
 
-    def model(self, spec: str, discount: float | None, options: SourceOptions | None) -> "MDP":
-        """Return the model that an argument names."""
+    def model(
+        self,
+        spec: str,
+        discount: float | None,
+        options: SourceOptions | None,
+        limited: Iterable[str] = (),
+    ) -> "MDP":
+        """Return the model that an argument names, with the measures that any option names."""
         needs_no_discount = self.average or self.horizon is not None
-        return load_model(spec, discount, options, fallback=1.0 if needs_no_discount else None)
+        measures: Keywords = dict.fromkeys(filter(None, [self.objective, *limited]))
+        given = self.measure_files()
+        fallback = 1.0 if needs_no_discount else None
+        mdp = load_model(spec, discount, options, fallback=fallback, measures=measures | given)
+        for name in given:
+            mdp.check_measure(name, "--measures")
+        return mdp
+
+    def measure_files(self) -> dict[str, str | None]:
+        """Return each measure with its own file, if it has one."""
+        return {name: file or None for name, file in entries_of(self.measures)}
+
+    def files_read(self) -> list[str | None]:
+        """Return the files that these options name."""
+        return [self.terminal_values, *self.measure_files().values()]
+
+    def check_by_step(self, path: Path | None, out: Path | None, *inputs: str | None) -> None:
+        """Refuse, before any work is done, a table by step that could not be written."""
+        if path is not None and (self.average or path == out):
+            raise InputError("--by-step needs --horizon, and another file than --out.")
+        check_out(path, *inputs, suffixes=TABLE_SUFFIXES)
 
     def keywords(self, options: SourceOptions | None) -> Keywords:
         """Return the options as ``solve`` and ``evaluate`` take them."""
         keywords = dict(vars(self))
+        del keywords["measures"]
         if self.terminal_values:
             keywords["terminal_values"] = _read_values(self.terminal_values, options)
         return keywords
+
+
+@Parameter(name="*", group="Criterion")
+@dataclass(frozen=True, kw_only=True)
+class LimitOptions:
+    """What the best policy must keep to."""
+
+    limits: Annotated[Repeated, Parameter(alias="--limit")] = ()
+    """The most of a measure, as in downtime=5, or a range, as in qaly=2.. or stock=10..20."""
+    step_limits: Annotated[Repeated, Parameter(alias="--step-limit")] = ()
+    """Likewise for each step of a horizon: cost=10, or cost=10,10,12 for one limit to a step."""
+
+    def keywords(self) -> Keywords:
+        """Return the options as ``solve`` takes them."""
+        return {name: _limits(name, given) for name, given in vars(self).items() if given}
+
+
+def _limits(keyword: str, given: Sequence[str]) -> dict[str, UserInput]:
+    flag = f"--{keyword.replace('_', '-')}"
+    limits: dict[str, UserInput] = {}
+    for name, text in entries_of(given):
+        if name in limits:
+            raise InputError(f"{flag} names {name!r} twice. Give a range as in {name}=1..2.")
+        try:
+            levels = list(map(_level, text.split(",") if keyword == "step_limits" else [text]))
+        except ValueError:
+            raise InputError(
+                f"{flag} takes NAME=MOST or NAME=LOW..HIGH, such as downtime=2.5, not "
+                f"{name}={text}."
+            ) from None
+        limits[name] = levels if len(levels) > 1 else levels[0]
+    return limits
+
+
+def _level(text: str) -> float | tuple[float | None, float | None]:
+    if ".." not in text:
+        return float(text)
+    low, high = (float(side) if side else None for side in text.split(".."))
+    return low, high
+
+
+def save_by_step(result: "Solution | Evaluation", path: Path | None) -> None:
+    """Write a horizon's table by period, if it was asked for."""
+    if path is not None:
+        from tabrl.io.tables.writer import write_table
+
+        write_table(result.by_step(), path)
+        say(f"Wrote {path}.")
 
 
 def setting_notes(result: "Solution | Evaluation") -> list[str]:
@@ -88,6 +172,14 @@ def fields_of(result: "Solution | Evaluation") -> dict[str, object]:
     }
     if result.gain is not None:
         fields["gain"] = by_state(mdp.states, result.gain)
+    if mdp.measures:
+        fields["measures"] = result.measures
+    if result.criterion.horizon and (mdp.measures or result.shows_shares):
+        fields["step_measures"] = result.step_measures
+    if result.shows_shares and result.shares is not None:
+        fields["shares"] = by_state(mdp.states, result.shares.T)
+    if isinstance(result, tabrl.LimitedSolution):
+        fields |= attributes(result, "bound", "prices", "step_prices", "random_choices")
     if not isinstance(result.policy, Mapping):
         fields["policies"] = list(result.policy)
     return fields

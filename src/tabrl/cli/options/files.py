@@ -1,6 +1,8 @@
 """The options that say how to read a file."""
 
+import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Self
@@ -19,7 +21,9 @@ Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, metavar="STR
 POLICY_OPTIONS = ("policy_columns", "policy_encoding")  # for a second table, not the source
 COMPOSITE_COLUMNS = ("state", "next_state", "action", "step")  # which several headers may make up
 
-_SHEET = re.compile(r"(?P<file>.+\.xls[xm]):(?P<sheet>[^:/\\]+)", re.IGNORECASE)
+_SHEET = re.compile(r"(?P<file>.+\.(?:xls[xm]?|ods)):(?P<sheet>[^:/\\]+)", re.IGNORECASE)
+_MATRIX = re.compile(r"(?P<action>[^=,/\\:]+)=(?P<file>[^=]+\.[^=]+)")
+_COMMA_BEFORE_KEY = re.compile(r",(?=[^,=]+=)")
 _COMMA_BEFORE_NAME = re.compile(r",(?=\s*\w+=)")
 _PLUS_BETWEEN_HEADERS = re.compile(r"\+(?![^(\[]*[)\]])(?=.)")  # not in brackets, nor at the end
 
@@ -30,7 +34,12 @@ class FileOptions:
     """For any table."""
 
     columns: Repeated = ()
-    """The header of a column, as in state=Condition or state=Age+Size. Repeat it for others."""
+    """The header of a column, as in state=Condition or state=Age+Size. Repeat it for others.
+    For a table without a header, list them all: state,action,next_state,probability."""
+    rewards: str | None = None
+    """Rewards that are kept apart: a file, a sheet, or one number."""
+    costs: str | None = None
+    """Costs that are kept apart: a file, a sheet, or one number."""
     encoding: str | None = None
     """The encoding of a text file that is not UTF-8, such as cp1252."""
     sheet: str | None = None
@@ -51,9 +60,14 @@ class FileOptions:
             "sheet": self.sheet,
             "decimal": self.decimal,
             "spellings": self.spellings,
-            "columns": _headers(self.columns),
+            "columns": _listed(self.columns) or _headers(self.columns),
         }
         return {name: value for name, value in options.items() if value}
+
+    def amounts(self) -> Keywords:
+        """Return the rewards or costs that are kept apart, if any were given."""
+        given = {"rewards": self.rewards, "costs": self.costs}
+        return {name: _number_or_file(text) for name, text in given.items() if text is not None}
 
     def declared(self) -> Keywords:
         """Return the options that were given, and that only a log takes."""
@@ -64,7 +78,10 @@ class FileOptions:
         from tabrl.io.tables.columns import Borrowed
 
         file, own = with_sheet(spec, FileOptions(encoding=self.policy_encoding or self.encoding))
-        headers = _headers(self.columns) | _headers(self.policy_columns)
+        if _listed(self.policy_columns):
+            return file, own.reading() | {"columns": _listed(self.policy_columns)}
+        headers = {} if _listed(self.columns) else _headers(self.columns)
+        headers |= _headers(self.policy_columns)
         shared = {name: headers[name] for name in names if name in headers}
         return file, own.reading() | {"columns": Borrowed(shared)}
 
@@ -83,13 +100,22 @@ class SourceOptions(FileOptions):
     """For a model's table."""
 
     start: str | None = None
-    """The state in which episodes start."""
+    """The state in which episodes start, or the share of each, as in good=0.7,worn=0.3."""
     terminal: Repeated = ()
     """A state that ends the episode. Repeat it for others."""
     terminal_reward: str | None = None
     """Whether the rewards on the rows of terminal states are paid once, or ignored."""
     normalize: bool = False
     """Rescale each pair's probabilities to sum to 1, as counts need."""
+
+    def start_shares(self) -> UserInput:
+        """Return the start as ``from_table`` takes it."""
+        shares = entries_of([self.start or ""])
+        if len(shares) < 2 or not all(_is_number(share) for _, share in shares):
+            return self.start
+        if len(dict(shares)) < len(shares):
+            raise InputError(f"--start names a state twice: {self.start}.")
+        return {state: float(share) for state, share in shares}
 
 
 @Parameter(name="*", group="Input")
@@ -131,12 +157,55 @@ def path_of(spec: str | Path) -> Path:
     return as_path(match["file"] if match else spec)
 
 
+def entries_of(given: Iterable[str]) -> list[tuple[str, str]]:
+    """Split texts such as "a=1,b=2,3" into names and values. A value is empty without "="."""
+    items = (item for each in given for item in _COMMA_BEFORE_KEY.split(each))
+    parts = (item.rpartition("=") if "=" in item else (item, "", "") for item in items)
+    return [(name.strip(), value.strip()) for name, _, value in parts]
+
+
+def matrices_of(spec: str) -> dict[str, str]:
+    """Return the file of each action in "run=run.csv,fix=fix.csv", or none for any other spec."""
+    items = _COMMA_BEFORE_KEY.split(spec)
+    if not all(map(_MATRIX.fullmatch, items)) or os.path.exists(path_of(spec)):  # noqa: PTH110
+        return {}
+    files = dict(entries_of([spec]))
+    if len(files) < len(items):
+        raise InputError(f"{spec} names an action twice.")
+    return files
+
+
+def files_read(spec: str, options: FileOptions | None) -> list[str | None]:
+    """Return the files that a source and its options name, none of which may be overwritten."""
+    options = options or FileOptions()
+    return [spec, *matrices_of(spec).values(), options.rewards, options.costs]
+
+
 def with_sheet[Options: FileOptions](spec: str, options: Options) -> tuple[str, Options]:
     """Move the sheet of ``book.xlsx:Sheet`` into the options."""
     match = _SHEET.fullmatch(spec)
     if match is None:
         return spec, options
     return match["file"], replace(options, sheet=match["sheet"])
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _number_or_file(text: str) -> float | str:
+    return float(text) if _is_number(text) else text
+
+
+def _listed(given: tuple[str, ...]) -> list[str | None]:
+    """Read "state,action,,cost", the columns of a table without a header, or else return none."""
+    if len(given) != 1 or "=" in given[0] or "," not in given[0]:
+        return []
+    return [name.strip() or None for name in given[0].split(",")]
 
 
 def _bins(given: tuple[str, ...]) -> _Bins | dict[str, _Bins] | None:

@@ -17,6 +17,7 @@ from tabrl.cli.options.files import (
     Keywords,
     LogFileOptions,
     SourceOptions,
+    matrices_of,
     with_sheet,
 )
 from tabrl.cli.options.scripts import SCRIPT, accepts, call_factory, load_name
@@ -37,12 +38,14 @@ def load_model(
     options: SourceOptions | None = None,
     *,
     fallback: float | None = None,
+    measures: Keywords | None = None,
 ) -> "MDP":
     """Return the model that an argument names.
 
-    Its discount is ``discount`` if that is given, or else its own, or else ``fallback``.
+    Its discount is ``discount`` if that is given, or else its own, or else ``fallback``. A table
+    is read with ``measures``.
     """
-    source = _load(spec, discount, options, needs_model=True, fallback=fallback)
+    source = _load(spec, discount, options, needs_model=True, fallback=fallback, measures=measures)
     if not isinstance(source, tabrl.MDP):
         raise InputError(f"{spec} gives a {type(source).__name__}, but this command needs a model.")
     return source
@@ -66,7 +69,7 @@ def load_source(
 def log_arguments(spec: str, options: FileOptions | None) -> tuple[str, Keywords]:
     """Return the file of a log, and the options of ``Log.from_table``."""
     file, options = with_sheet(spec, options or FileOptions())
-    return file, options.reading() | options.declared()
+    return file, options.reading() | options.amounts() | options.declared()
 
 
 def load_policy(
@@ -153,22 +156,28 @@ def _load(
     needs_model: bool,
     live: bool = False,
     fallback: float | None = None,
+    measures: Keywords | None = None,
 ) -> UserInput:
-    spec, options = with_sheet(spec, options or SourceOptions())
+    options = options or SourceOptions()
     table_discount = fallback if discount is None else discount
+    matrices = matrices_of(spec)
+    if matrices:
+        return _read_model_table(matrices, _required(table_discount, spec), options, measures)
+    spec, options = with_sheet(spec, options)
     if not _names_table(spec):
         source, used = _load_object(spec, options)
     elif not needs_model and _is_log(spec, options):
-        source = tabrl.Log.from_table(spec, **options.reading(), **options.declared())
+        file, reading = log_arguments(spec, options)
+        source = tabrl.Log.from_table(file, **reading)
         used = {option.name for option in fields(LogFileOptions)}
     else:
-        return _read_model_table(spec, _required(table_discount, spec), options)
+        return _read_model_table(spec, _required(table_discount, spec), options, measures)
 
     if _takes_gym_table(source, spec, needs_model=needs_model, live=live):
         source = tabrl.MDP.from_gymnasium(
             source,
             discount=_required(table_discount, spec),
-            start=options.start,
+            start=options.start_shares(),
             terminal=options.terminal,
         )
         used.add("terminal")
@@ -176,7 +185,7 @@ def _load(
         if discount is not None:
             source = source.with_discount(discount)
         if options.start is not None:
-            source = source.with_start(options.start)
+            source = source.with_start(options.start_shares())
         used.add("start")
     _refuse_unused(options, used, spec)
     return source
@@ -233,15 +242,19 @@ def _load_saved(spec: str, options: FileOptions) -> tuple[UserInput, set[str]]:
     return getattr(saved, "mdp", saved), set()  # a solution stands for its model
 
 
-def _read_model_table(file: str, discount: float, options: SourceOptions) -> "MDP":
+def _read_model_table(
+    source: str | dict[str, str], discount: float, options: SourceOptions, measures: Keywords | None
+) -> "MDP":
     return tabrl.MDP.from_table(
-        file,
+        source,
         discount=discount,
-        start=options.start,
+        start=options.start_shares(),
         terminal=options.terminal,
         terminal_reward=options.terminal_reward,
         normalize=options.normalize,
+        measures=measures,
         **options.reading(),
+        **options.amounts(),
     )
 
 
@@ -288,13 +301,29 @@ def _make_environment(spec: str) -> UserInput:
 
 def _is_log(file: str, options: FileOptions) -> bool:
     """Whether a table lacks the probabilities of a model, or has the episodes of a log."""
-    from tabrl.io.tables.columns import ACTION, PROBABILITY, STATE, Column
+    from tabrl.io.tables.columns import (
+        ACTION,
+        NEXT_STATE,
+        PROBABILITY,
+        STATE,
+        Column,
+        MissingColumnsError,
+    )
     from tabrl.io.tables.reader import columns_in
+    from tabrl.model.build.layouts import is_wide
 
-    wanted = (STATE, ACTION, PROBABILITY, Column("episode"))
+    wanted = (STATE, ACTION, NEXT_STATE, PROBABILITY, Column("episode"))
     reading = options.reading()
     renamed = reading.pop("columns", {})
-    headers = {column.name: renamed[column.name] for column in wanted if column.name in renamed}
-    present = columns_in(file, wanted, columns=headers, **reading)
-    is_declared = "behavior_prob" in renamed or bool(options.declared())
-    return "probability" not in present or "episode" in present or is_declared
+    if "behavior_prob" in renamed or options.declared():
+        return True
+    headers = renamed
+    if isinstance(renamed, dict):
+        headers = {column.name: renamed[column.name] for column in wanted if column.name in renamed}
+    try:
+        present = columns_in(file, wanted, columns=headers, **reading)
+    except MissingColumnsError:  # a log always has states and actions, and a matrix need not
+        return False
+    if "episode" in present or "probability" in present:
+        return "episode" in present
+    return "next_state" in present or not is_wide(file, reading)

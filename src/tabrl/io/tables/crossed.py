@@ -56,8 +56,8 @@ class LabelMatcher:
     """Finds the label that a header stands for, as in "worn", "Worn", "to worn" or "P(worn)"."""
 
     def __init__(self, labels: Iterable[Label]) -> None:
-        self.exact = {text_of(label).strip(): label for label in labels if label is not None}
-        self.exact.pop("", None)
+        texts = [(text_of(label).strip(), label) for label in labels if label is not None]
+        self.exact = {text: label for text, label in texts if text}
         self.folded = {_folded(text): label for text, label in self.exact.items()}
 
     def find(self, header: str) -> Label | None:

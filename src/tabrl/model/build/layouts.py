@@ -5,6 +5,8 @@ A part is long already, or wide, with a column for each next state. A matrix is 
 nothing beside it.
 """
 
+import contextlib
+import itertools
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -43,6 +45,13 @@ class Part(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class Wide(NamedTuple):
+    """A table with a column for each next state, and the position of its column of states."""
+
+    whole: WholeTable
+    state: int
+
+
 @dataclass(frozen=True)
 class LayoutReader:
     """Reads transitions in any layout.
@@ -62,21 +71,17 @@ class LayoutReader:
     def parts(self, source: TableLike, reserved: Callable[[], Sequence[str]]) -> list[Part]:
         """Return a source's long tables. The sheets that ``reserved`` lists hold none."""
         if holds_tables(source):
-            return [self._action(key, table) for key, table in source.items()]
-        options = self.options
+            return self._of_actions(source)
         try:
-            return [Part(_long(source, self.columns, options))]
+            return [Part(_long(source, self.columns, self.options))]
         except MissingColumnsError as error:
             failure = InputError(f"{error}{_LAYOUTS}")
-        parts = []
-        sheets = [] if options.get("sheet") else sheets_of(source)
+        sheets = [] if self.options.get("sheet") else sheets_of(source)
         if len(sheets) > 1:
             sheets = [sheet for sheet in sheets if sheet not in reserved()]
-        chosen: Sequence[str | None] = sheets or [options.get("sheet")]
-        for sheet in chosen:
-            part = self._part(source, options | {"sheet": sheet})
-            if part is not None:
-                parts.append(part)
+        chosen: Sequence[str | None] = sheets or [self.options.get("sheet")]
+        found = [self._find(source, self.options | {"sheet": sheet}) for sheet in chosen]
+        parts = self._made_long([each for each in found if each is not None])
         if not parts:
             raise failure
         if len(parts) == 1:
@@ -88,41 +93,55 @@ class LayoutReader:
             )
         return [part._replace(action=str(part.table.cells.sheet).strip()) for part in parts]
 
-    def _action(self, action: Label, source: TableLike) -> Part:
-        part = self._part(*split_sheet(source, self.options))
-        if part is None:
-            raise InputError(
-                f"The table of the action {action!r} is no matrix: it needs the states down its "
-                "first column and along its header. For numbers alone, use MDP.from_arrays."
-            )
-        if "action" in part.table:
-            raise InputError(
-                f"{part.table.name} is given for the action {action!r}, but has actions of its own "
-                f"in the column {part.table.header('action')!r}. Pass columns={{'action': None}} "
-                "to ignore them."
-            )
-        if is_frame(source):
-            named = replace(part.table.cells, source=f"The data frame of {action!r}")
-            part = part._replace(table=Table(named, part.table.wanted, part.table.options))
-        return part._replace(action=action)
+    def _of_actions(self, sources: Mapping[Label, TableLike]) -> list[Part]:
+        found = []
+        for action, source in sources.items():
+            table = self._find(*split_sheet(source, self.options))
+            if table is None:
+                raise InputError(
+                    f"The table of the action {action!r} is no matrix: it needs the states down "
+                    "its first column and along its header. For numbers alone, use "
+                    "MDP.from_arrays."
+                )
+            found.append(table)
+        parts = []
+        for (action, source), part in zip(sources.items(), self._made_long(found)):
+            table = part.table
+            if "action" in table:
+                raise InputError(
+                    f"{table.name} is given for the action {action!r}, but has actions of its own "
+                    f"in the column {table.header('action')!r}. Pass columns={{'action': None}} to "
+                    "ignore them."
+                )
+            if is_frame(source):
+                named = replace(table.cells, source=f"The data frame of {action!r}")
+                table = Table(named, table.wanted, table.options)
+            parts.append(Part(table, action, part.notes))
+        return parts
 
-    def _part(self, source: TableLike, options: ReadOptions) -> Part | None:
+    def _find(self, source: TableLike, options: ReadOptions) -> Table | Wide | None:
         """Read one table that need have no actions, or return None if it has no transitions."""
-        try:
-            return Part(_long(source, _optional(self.columns, "action"), options))
-        except MissingColumnsError:
-            pass
+        with contextlib.suppress(MissingColumnsError):
+            return _long(source, _optional(self.columns, "action"), options)
         try:
             whole = WholeTable(source, _heads_states, options)
         except MissingColumnsError:  # it is empty
             return None
         state = _state_column(whole)
-        return None if state is None else self._wide(whole, state)
+        return None if state is None else Wide(whole, state)
 
-    def _wide(self, whole: WholeTable, state: int) -> Part:
+    def _made_long(self, found: Sequence[Table | Wide]) -> list[Part]:
+        """Melt the wide tables. A state may have a column in one, and a row only in another."""
+        rows = [each.whole.labels(each.state) for each in found if isinstance(each, Wide)]
+        known = [*self.terminal, *itertools.chain.from_iterable(rows)]
+        return [
+            self._wide(*each, known) if isinstance(each, Wide) else Part(each) for each in found
+        ]
+
+    def _wide(self, whole: WholeTable, state: int, known: Sequence[Label]) -> Part:
         """Return the long table of one that has a column for each next state."""
         header = whole.header
-        states = LabelMatcher([*self.terminal, *whole.labels(state)])
+        states = LabelMatcher([*known, *whole.labels(state)])  # its own spelling prevails
         across = states.among(header, (j for j in range(len(header)) if j != state))
         table = self._beside(whole, state, across)
         across |= self._columns_without_rows(whole, table, across)

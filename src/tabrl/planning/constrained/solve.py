@@ -18,6 +18,8 @@ from tabrl.planning.request import Request
 MOST_OUTCOMES_IN_FLOWS = 300_000
 MOST_OUTCOMES_TIMES_LIMITS = 10_000_000  # in mixtures
 MOST_LIMITS_IN_MIXTURES = 20
+SMALL_FLOWS = 50_000  # outcomes that take HiGHS about a second at most
+LEAST_DISCOUNTING = 1e-6  # below it, HiGHS's tolerance would leave the last actions to chance
 PRICING_SHARE = 1 / 8  # of the tolerance, for each solve at some prices
 MET = 10 * FEASIBILITY  # a limit is taken as met if it is passed by this share of its unit
 
@@ -52,6 +54,10 @@ def _form_for(request: Request, limits: Sequence[Limit]) -> type[Form]:
     outcomes = request.clock.system_at(0).outcomes * (horizon or 1)
     is_by_step = any(limit.step is not None for limit in limits)
     if is_by_step and outcomes <= MOST_OUTCOMES_IN_FLOWS:
+        return Flows
+    # Many steps tie at the final prices. Flows then make the fewest random choices.
+    is_small = horizon is not None and outcomes <= SMALL_FLOWS
+    if is_small and request.mdp.discount ** (horizon or 0) >= LEAST_DISCOUNTING:
         return Flows
     are_few = len(limits) <= MOST_LIMITS_IN_MIXTURES
     if are_few and outcomes * len(limits) <= MOST_OUTCOMES_TIMES_LIMITS:
