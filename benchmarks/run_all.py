@@ -17,6 +17,7 @@ SCRIPTS = (
     "tactics",
     "large_models",
     "limits",
+    "sensitivity",
     "waiting",
     "growth",
     "log_speed",

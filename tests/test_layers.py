@@ -21,6 +21,8 @@ LAYERS = (
     "planning",
     "learning",
     "offline",
+    "uncertainty",
+    "pages",
     "experiments",
     "cli",
     "__main__",

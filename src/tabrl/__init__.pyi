@@ -64,6 +64,9 @@ from .planning.methods.settings import (
 )
 from .planning.results import Evaluation as Evaluation, Solution as Solution
 from .planning.solve import solve as solve
+from .uncertainty.results import Sensitivity as Sensitivity
+from .uncertainty.sensitivity import sensitivity as sensitivity
+from .uncertainty.variation import Variation as Variation, variation as variation
 
 __version__: str
 

@@ -1,6 +1,7 @@
 """The ``tabrl`` command, and the one place where errors become messages and exit codes."""
 
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -11,11 +12,14 @@ from tabrl._core import progress
 from tabrl._core.validation import check_choice
 from tabrl.cli.messages import as_flags
 from tabrl.cli.options.scripts import explain_users_error
+from tabrl.cli.output import command_line
 from tabrl.errors import Error, InputError
 
 COMMANDS = {
     "solve": "Find the best policy of a model.",
     "evaluate": "Find the exact value of a policy.",
+    "sensitivity": "Find how sure the best policy is, and what matters most.",
+    "variation": "Find how much the total varies under a policy.",
     "learn": "Learn a policy from experience.",
     "compare": "Compare learning methods over many runs.",
     "collect": "Record episodes of a policy as a log.",
@@ -63,6 +67,7 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit code."""
     progress.always_notify = True
     program = "tabrl"
+    command_line.set(shlex.join([program, *arguments]))
     try:
         if arguments and not arguments[0].startswith("-"):
             check_choice("The command", arguments[0], COMMANDS)  # cyclopts would import them all

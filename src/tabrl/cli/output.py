@@ -6,6 +6,7 @@ import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Protocol, cast
@@ -13,12 +14,12 @@ from typing import TYPE_CHECKING, Annotated, Protocol, cast
 from cyclopts import Parameter, Token
 
 from tabrl._core.aliases import Label
-from tabrl._core.paths import ARCHIVE_SUFFIX, TABLE_SUFFIXES
 from tabrl._core.summary import Summary
 from tabrl._core.validation import check_count
 from tabrl.cli.messages import as_flags
 from tabrl.cli.options.files import path_of
 from tabrl.errors import InputError, listing
+from tabrl.io.archive.saveable import PAGE_SUFFIX, SUFFIXES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from tabrl._core.arrays import AnyArray
 
 ROWS = 40  # about a screenful
+command_line = ContextVar("command_line", default="")  # which a page records among its inputs
 
 
 def _whole(_: type, tokens: Sequence[Token]) -> int:
@@ -71,7 +73,7 @@ class Drawable(Protocol):
 def check_out(
     out: Path | None,
     *inputs: str | Path | None,
-    suffixes: tuple[str, ...] = (*TABLE_SUFFIXES, ARCHIVE_SUFFIX),
+    suffixes: tuple[str, ...] = SUFFIXES,
 ) -> None:
     """Refuse, before any work is done, to write over an input or to an unknown kind of file."""
     if out is None:
@@ -116,17 +118,26 @@ def report(
         facts: Printed with those of the table.
         notes: Printed with those of the table.
     """
-    if out is not None:
+
+    def summary(rows: int) -> Summary:
+        own = result.describe(rows)
+        more_facts = {name.replace("_", " "): value for name, value in (facts or {}).items()}
+        all_notes = [as_flags(note) for note in (*own.notes, *notes)]
+        return replace(own, facts={**own.facts, **more_facts}, notes=all_notes)
+
+    if out is not None and out.suffix.lower() == PAGE_SUFFIX:
+        from tabrl.pages.write import write_result
+
+        write_result(result, out, summary, {"command": command_line.get()})
+        say(f"Wrote {out}.")
+    elif out is not None:
         say(f"Wrote {result.save(out)}.")
     if plot is not None:
         _draw(cast(Drawable, result), plot)
     if json:
         print_json(fields())
-        return
-    summary = result.describe(check_count("--rows", rows, low=0))
-    more_facts = {name.replace("_", " "): value for name, value in (facts or {}).items()}
-    all_notes = [as_flags(note) for note in (*summary.notes, *notes)]
-    print_text(replace(summary, facts={**summary.facts, **more_facts}, notes=all_notes).text())
+    else:
+        print_text(summary(check_count("--rows", rows, low=0)).text())
 
 
 def say(message: str) -> None:

@@ -1,11 +1,7 @@
 """A study as one figure, and as one HTML page that needs no other file and runs no script."""
 
-import base64
-import html
-import io
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +9,8 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tabrl._core.paths import atomic_path
 from tabrl._core.summary import Summary
+from tabrl.display import page
 from tabrl.display.plots import plot_values
 from tabrl.display.style import literal, save_figure
 from tabrl.experiments.data import StudyData
@@ -42,18 +38,6 @@ class Layout(NamedTuple):
 CURVES = Layout(across=3, width=4.4, left=0.85, right=0.15, top=0.15)
 MAPS = Layout(across=2, width=6.6, left=0.6, right=1.1, top=0.35)
 MOST_SETTINGS = 3  # that get sensitivity plots, which then fill one row for each score
-STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: #fff; max-width: 72rem;
-  margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
-h2 { margin-top: 2.2rem; border-bottom: 1px solid #ddd }
-img { max-width: 100%; height: auto }
-div { overflow-x: auto }
-table { border-collapse: collapse; margin: .8rem 0; font-variant-numeric: tabular-nums }
-th, td { padding: .25rem 1.4rem .25rem 0; text-align: left; border-bottom: 1px solid #eee;
-  overflow-wrap: normal }
-p { margin: .4rem 0 }
-strong:empty { display: none }
-"""
 
 
 def write_figure(study: StudyData, path: Path) -> None:
@@ -63,44 +47,36 @@ def write_figure(study: StudyData, path: Path) -> None:
 
 def write_report(study: StudyData, path: Path, figure: Path) -> None:
     """Write the page, with the PNG that ``write_figure`` made at its head."""
-    page = (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{html.escape(study.title)}</title><style>{STYLE}</style></head>\n<body>\n"
-        f"{'\n'.join(_sections(study, figure))}\n</body></html>\n"
-    )
-    with atomic_path(path) as scratch:
-        scratch.write_text(page, "utf-8")
+    page.write_page(path, study.title, _sections(study, figure))
 
 
 def _sections(study: StudyData, figure: Path) -> list[str]:
     shown = "each method's best setting, on fresh seeds" if study.fresh else "each method"
     room_for_all = len(study.trials) + len(study.featured) ** 2  # every row and every verdict
     sections = [
-        f"<h1>{html.escape(study.title)}</h1>",
-        _image(figure.read_bytes(), "png", "The main curves"),
+        page.image(figure.read_bytes(), "png", "The main curves"),
         f"<p>Curves show {shown}. Bands, bars and ± give 95% intervals over runs. "
         "A gap is an infinite value.</p>",
-        _table(headline(study, room_for_all)),
+        page.table(headline(study, room_for_all)),
     ]
     if study.fresh:
         sections += [
-            "<h2>Every setting</h2>",
+            page.heading("Every setting"),
             "<p>These runs chose the best settings, so they flatter them.</p>",
-            _table(score_table(study, study.trials)),
+            page.table(score_table(study, study.trials)),
         ]
 
-    sections.append("<h2>Every measure</h2>")
+    sections.append(page.heading("Every measure"))
     other_panels = _panels(study)[CURVES.across :]
     if other_panels:
-        sections.append(_svg(_figure(other_panels, CURVES), "The other curves"))
-    sections.append(_table(_measures_table(study)))
+        sections.append(page.svg(_figure(other_panels, CURVES), "The other curves"))
+    sections.append(page.table(_measures_table(study)))
 
     maps = [partial(_map, name, run) for name, run in study.examples.items() if _has_values(run)]
     if maps:
-        sections.append("<h2>What the first run of each method learned</h2>")
-        sections.append(_svg(_figure(maps, MAPS), "Values and policies"))
-    return [*sections, "<h2>Settings</h2>", _table(_settings_table(study.record))]
+        sections.append(page.heading("What the first run of each method learned"))
+        sections.append(page.svg(_figure(maps, MAPS), "Values and policies"))
+    return [*sections, page.heading("Settings"), page.table(_settings_table(study.record))]
 
 
 def _panels(study: StudyData) -> list[Panel]:
@@ -149,21 +125,6 @@ def _figure(panels: Sequence[Panel], layout: Layout) -> Figure:
             legend.set_visible(column == 0 or names != previous_names)
             previous_names = names
     return figure
-
-
-def _svg(figure: Figure, description: str) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="svg", metadata={"Date": None})
-    return _image(image.getvalue(), "svg+xml", description)
-
-
-def _image(content: bytes, kind: str, description: str) -> str:
-    encoded = base64.b64encode(content).decode()
-    return f'<img alt="{description}" src="data:image/{kind};base64,{encoded}">'
-
-
-def _table(table: Summary) -> str:
-    return f"<div>{replace(table, title='').html()}</div>"
 
 
 def _has_values(run: Learned) -> bool:

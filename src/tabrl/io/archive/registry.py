@@ -27,6 +27,7 @@ PARTS = {
     "MarkovCheck": "tabrl.offline.markov:MarkovCheck",
     "Support": "tabrl.offline.summaries:Support",
     "Weights": "tabrl.offline.summaries:WeightSummary",
+    "Draws": "tabrl.uncertainty.draws:Draws",
     "Trial": "tabrl.experiments.trial:Trial",
 }
 _TAGS = {address: tag for tag, address in PARTS.items()}

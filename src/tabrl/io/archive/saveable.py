@@ -1,5 +1,6 @@
 """Saving and loading. NumPy and polars are imported only when a file is read or written."""
 
+import pkgutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,11 @@ if TYPE_CHECKING:
     import polars as pl
 
 type Loaded = Any  # the file decides which class it is
+
+PAGE_SUFFIX = ".html"
+SUFFIXES = (*TABLE_SUFFIXES, PAGE_SUFFIX, ARCHIVE_SUFFIX)  # of all that `save` writes
+# Named by its address, as stored classes are, since it knows of every kind of result.
+PAGE_WRITER = "tabrl.pages.write:write_result"
 
 
 class Stored:
@@ -27,8 +33,9 @@ class Stored:
         """Write this object to a file. One that is there is replaced once the new one is complete.
 
         Args:
-            path: A name that ends in .csv, .tsv, .xlsx or .parquet for the object's table, or in
-                .tabrl for all of it, which ``tabrl.load`` reads back.
+            path: A name that ends in .csv, .tsv, .xlsx or .parquet for the object's table, in
+                .html for a page to send, or in .tabrl for all of it, which ``tabrl.load`` reads
+                back.
 
         Returns:
             The path.
@@ -46,9 +53,10 @@ class Stored:
             from tabrl.io.tables.writer import write_table
 
             write_table(self.to_frame(), file)
+        elif file.suffix.lower() == PAGE_SUFFIX:
+            pkgutil.resolve_name(PAGE_WRITER)(self, file)
         else:
-            endings = listing([*TABLE_SUFFIXES, ARCHIVE_SUFFIX])
-            raise InputError(f"Cannot save {file}: its name must end in {endings}.")
+            raise InputError(f"Cannot save {file}: its name must end in {listing(SUFFIXES)}.")
         return file
 
 
