@@ -11,6 +11,7 @@ from pathlib import Path
 
 SCRIPTS = (
     "learners",
+    "features",
     "solvers",
     "qvbs",
     "hard_models",

@@ -5,6 +5,10 @@ from .errors import ConvergenceError as ConvergenceError, Error as Error, InputE
 from .experiments.compare import compare as compare
 from .experiments.study import Study as Study
 from .io.archive.saveable import load as load
+from .learning.approximation.fourier import Fourier as Fourier
+from .learning.approximation.policy import LinearPolicy as LinearPolicy
+from .learning.approximation.results import LearnedFunction as LearnedFunction
+from .learning.approximation.tiles import Tiles as Tiles
 from .learning.collect import collect as collect
 from .learning.components.schedules import (
     Exponential as Exponential,
@@ -41,10 +45,10 @@ from .learning.methods import (
 )
 from .learning.results import Learned as Learned
 from .learning.rollout import Rollouts as Rollouts, rollout as rollout
-from .learning.sources.simulator import Simulator as Simulator
 from .model.log import Log as Log
 from .model.mdp import MDP as MDP
 from .model.policy import Policy as Policy
+from .model.simulator import Simulator as Simulator
 from .offline.estimate import estimate as estimate
 from .offline.improve import improve as improve
 from .offline.results import (

@@ -32,7 +32,10 @@ def test_a_grid_shows_its_values_walls_and_moves(ax):
     assert ax.yaxis_inverted()
 
 
-@pytest.mark.parametrize("name", problems.CATALOGUE)
+MODELS = [name for name, text in problems.CATALOGUE.items() if "simulator" not in text]
+
+
+@pytest.mark.parametrize("name", MODELS)
 def test_every_problem_can_be_drawn(ax, name):
     mdp = getattr(problems, name.replace("-", "_"))()
     plot_values(mdp.pairs, np.arange(len(mdp.states)), "uniform", ax)

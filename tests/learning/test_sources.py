@@ -119,7 +119,7 @@ def changed(base, **parts):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: gymnasium.make("MountainCar-v0"), "DiscretizeObservation"),
+        (lambda: gymnasium.make("MountainCar-v0"), "features=tabrl.Tiles"),
         (lambda: gymnasium.make_vec("FrozenLake-v1", 2), "vector environment"),
         (
             lambda: changed(Loop, step=lambda self, _: (self.reset()[0], np.nan, False, False, {})),

@@ -320,8 +320,6 @@ def test_the_advice_for_an_environment_that_does_not_fit_works():
     assert train(following_advice(Errand())).returns.mean() == 1
     assert train(following_advice(paying(np.array([1.0, 2.0])))).returns.mean() == 3
     assert train(paying(np.array([2.0]))).returns.mean() == 2
-    box = spaces.Box(-1, 1, (4,))
-    assert train(following_advice(gymnasium.make("CartPole-v1"), box=box)).returns.min() > 5
     pair = Switches(spaces.Tuple([spaces.Discrete(2)] * 2))
     assert train(following_advice(pair, actions=list(np.eye(2) * [1, 2]))).policy[0] == 1
 

@@ -53,3 +53,17 @@ def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
     if value not in choices:
         hint = suggestion(value, choices)
         raise InputError(f"{name} must be one of {listing(choices, 40)}, not {value!r}.{hint}")
+
+
+def check_bounds(bounds: UserInput) -> tuple[tuple[float, float], ...]:
+    """Return ``(low, high)`` for each variable of a state, as floats. Either may be infinite."""
+    try:
+        pairs = tuple((float(low), float(high)) for low, high in bounds)
+    except TypeError, ValueError:
+        pairs = ()
+    if not (pairs and all(low < high for low, high in pairs)):
+        raise InputError(
+            "bounds must give (low, high) for each variable, with low below high, as in "
+            f"[(0, 1), (-5, 5)]. It is {bounds!r:.80}."
+        )
+    return pairs

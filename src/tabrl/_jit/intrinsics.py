@@ -75,7 +75,7 @@ def call(typing: Any, address: Any, argument: Any) -> Any:
     return types.none(types.int64, types.int64), emit
 
 
-def _emits(primitive: Function, result: types.Type) -> Callable[[Emitter], None]:
+def emits(primitive: Function, result: types.Type) -> Callable[[Emitter], None]:
     """Return a decorator that gives one of the primitives its instructions."""
 
     def typer(*_: types.Type) -> types.Type:
@@ -91,7 +91,7 @@ def _emits(primitive: Function, result: types.Type) -> Callable[[Emitter], None]
     return register
 
 
-@_emits(primitives.prefetch, types.none)
+@emits(primitives.prefetch, types.none)
 def _prefetch(
     context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
 ) -> ir.Value:
@@ -105,7 +105,7 @@ def _prefetch(
     return context.get_dummy_value()
 
 
-@_emits(primitives.folded_product, types.uint64)
+@emits(primitives.folded_product, types.uint64)
 def _folded_product(
     context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
 ) -> ir.Value:
@@ -116,7 +116,7 @@ def _folded_product(
     return builder.trunc(builder.xor(product, high), INT64)
 
 
-@_emits(primitives.top_of_few, types.Tuple((types.float64, types.uint64)))
+@emits(primitives.top_of_few, types.Tuple((types.float64, types.uint64)))
 def _top_of_few(
     context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: Values
 ) -> ir.Value:

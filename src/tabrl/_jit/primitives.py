@@ -15,6 +15,7 @@ from tabrl._jit.decorators import inline
 # An unsigned index spares compiled code its check for a negative one.
 U: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 FEW = 8  # actions that fit in one vector
+TILE_BITS = 12  # positions within a tile; enough to shift 256 tilings evenly
 
 
 @inline
@@ -56,3 +57,23 @@ def top_of_few(
                 leaders = U(0)
             leaders |= U(own == top) << U(i)
     return top, leaders
+
+
+def find_tiles(
+    found: Indices,
+    whole: AnyArray,
+    offsets: Indices,
+    multipliers: Indices,
+    first: Indices,
+    shift: int,
+    axes: tuple[object, ...],
+    lanes: tuple[object, ...],
+) -> None:
+    """Write (…, tilings) the active tiles of (…, variables) int32 positions, as ``tiles.py`` says.
+
+    The lengths of ``axes`` and ``lanes`` count the variables and the tilings, for compiled code,
+    which takes one state at a time.
+    """
+    coordinates = (whole[..., None] + offsets.view(np.int32)) >> TILE_BITS
+    total = (coordinates.view(np.uint32) * multipliers).sum(axis=-2, dtype=np.uint32)
+    found[:] = (total >> shift) + first[: len(lanes)]

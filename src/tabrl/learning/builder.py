@@ -12,13 +12,23 @@ from tabrl._core.resources import check_memory
 from tabrl._core.validation import check_number
 from tabrl._jit.primitives import FEW
 from tabrl.errors import InputError
+from tabrl.learning.approximation.divergence import MAGNITUDES
+from tabrl.learning.approximation.values import LinearValues, MeanWeights, Representation
 from tabrl.learning.components.argmax import FEW_RANKS, MANY_RANKS, FewRanks, ManyRanks, Ranks
 from tabrl.learning.components.exploration import Fixed, Importance, OnPolicy, Sampling
 from tabrl.learning.components.features import NUMERIC_KINDS, Numbers, as_array
+from tabrl.learning.components.linear import new_weights
 from tabrl.learning.components.schedules import Constant, Schedule
 from tabrl.learning.components.tabular import ActionValues, StateValues, fill_values, set_values
+from tabrl.learning.components.traces import new_traces
 from tabrl.learning.components.trajectory import TIME_STEP, Trajectory
-from tabrl.learning.protocols import Rate, TargetPolicy
+from tabrl.learning.protocols import (
+    ActionValueFunction,
+    Rate,
+    StateValueFunction,
+    TargetPolicy,
+    TracedValueFunction,
+)
 
 if TYPE_CHECKING:
     from tabrl.learning.sources.base import SourceInstance
@@ -37,12 +47,24 @@ class SourceFacts(Protocol):
     def discovers(self) -> bool:
         """Whether states are numbered as they are met."""
 
+    @property
+    def keeps_states(self) -> bool:
+        """Whether a state that is met again has the same number."""
+
 
 class RunFacts(Protocol):
     """What a method may know of the run's configuration."""
 
     @property
     def source(self) -> SourceFacts: ...
+
+    @property
+    def features(self) -> UserInput:
+        """Those of a state, or None if values are tables."""
+
+    @property
+    def step_for_overlap(self) -> Schedule | None:
+        """What replaces the method's default step size, if its features overlap."""
 
     @property
     def discount(self) -> float: ...
@@ -62,6 +84,10 @@ class RunFacts(Protocol):
     @property
     def policy(self) -> UserInput:
         """The policy to learn about, in any form that the caller may give, or None."""
+
+    @property
+    def evaluated(self) -> UserInput:
+        """That policy, or a log's if the method follows it; None if the method looks for one."""
 
     @property
     def behavior(self) -> UserInput:
@@ -89,6 +115,12 @@ class AgentBuilder:
         self.pairs = world.room_for_pairs
         self.bytes_per_run = 0
         self.tables: list[AnyArray] = []  # all that have been allocated
+        self.notes: tuple[str, ...] = ()  # for the result
+        self.representation: Representation | None = None
+        self.magnitudes: AnyArray | None = None  # (runs,) MAGNITUDES, if there are features
+        if job.features is not None:
+            self.representation = world.representation(job.features)
+            self.magnitudes = self.per_run((), MAGNITUDES)
 
     def per_run(
         self, shape: int | tuple[int, ...], dtype: DTypeLike = np.float64, **fills: float | Floats
@@ -109,12 +141,76 @@ class AgentBuilder:
             return setting.build(self, entries)
         return Constant(float(setting))
 
-    def state_values(self, initial: Numbers, alpha: float | Schedule) -> StateValues:
+    def state_rate(self, setting: float | Schedule) -> Rate:
+        """Return a rate that, if it counts visits, counts each state's."""
+        counts_visits = isinstance(setting, Schedule) and setting.counts_visits
+        if counts_visits and not self.job.source.keeps_states:
+            raise InputError(
+                f"{setting!r} would count the visits to each state, and with features no state is "
+                "kept. Give a number, or a schedule such as Linear(0.1, 0)."
+            )
+        return self.rate(setting, self.states)
+
+    def weight_rate(self, setting: float | Schedule, *, per_pair: bool) -> Rate:
+        """Return a rate that, if it counts visits, counts each weight's or table entry's."""
+        if self.representation is None:
+            return self.rate(setting, self.pairs if per_pair else self.states)
+        replacement = self.job.step_for_overlap
+        encoding = self.representation.encoding
+        if isinstance(setting, Schedule) and replacement is not None and encoding.overlaps():
+            self.notes = (f"These features overlap, so alpha is {replacement!r}, not {setting!r}.",)
+            setting = replacement
+        return self.rate(setting, self.representation.weight_count(per_pair=per_pair))
+
+    def linear_values(
+        self,
+        initial: Numbers,
+        *,
+        per_pair: bool,
+        alpha: float | Schedule = 1.0,
+        decay: float | None = None,
+    ) -> LinearValues:
+        """Return ``V`` or ``Q`` over the features, with traces if their ``decay`` is given."""
+        representation = self.representation
+        assert representation is not None and self.magnitudes is not None
+        start = representation.starting_weights("initial", initial, per_pair=per_pair)
+        self.magnitudes["start"] = representation.largest_value(start)
+        weights = new_weights(self, len(start), self.job.source.sign * start + 0.0, decay)
+        rate = self.weight_rate(alpha, per_pair=per_pair)
+        return representation.values(self, weights, rate, per_pair=per_pair)
+
+    def traced_values(self, initial: Numbers, lam: float, *, per_pair: bool) -> TracedValueFunction:
+        decay = self.job.discount * lam
+        if self.representation is not None:
+            return self.linear_values(initial, per_pair=per_pair, decay=decay)
+        start = self.starting_values(initial, per_pair=per_pair)
+        return new_traces(self, self.pairs if per_pair else self.states, decay, start)
+
+    def mean_values(
+        self, one: ActionValueFunction, other: ActionValueFunction, initial: Numbers
+    ) -> ActionValueFunction:
+        """Return the mean of two functions, provided that each change is also ``put`` there."""
+        if self.representation is None:
+            return self.action_values(initial, alpha=1.0)
+        weights = MeanWeights(cast(LinearValues, one).weights, cast(LinearValues, other).weights)
+        mean = self.representation.values(self, weights, Constant(1.0), per_pair=True)
+        return cast(ActionValueFunction, mean)
+
+    def state_values(self, initial: Numbers, alpha: float | Schedule) -> StateValueFunction:
+        if self.representation is not None:
+            linear = self.linear_values(initial, per_pair=False, alpha=alpha)
+            return cast(StateValueFunction, linear)  # `reset_step_sizes` is for tables alone
         v = StateValues(self.per_run(self.states), self.rate(alpha, self.states))
         v.values[:] = self.starting_values(initial, per_pair=False)
         return v
 
-    def action_values(self, initial: Numbers, alpha: float | Schedule) -> ActionValues:
+    def action_values(self, initial: Numbers, alpha: float | Schedule) -> ActionValueFunction:
+        if self.representation is not None:
+            linear = self.linear_values(initial, per_pair=True, alpha=alpha)
+            return cast(ActionValueFunction, linear)  # `assign` is for tables alone
+        return self.action_table(initial, alpha)
+
+    def action_table(self, initial: Numbers, alpha: float | Schedule) -> ActionValues:
         start = self.starting_values(initial, per_pair=True)
         q = ActionValues(
             values=self.per_run(self.pairs),

@@ -13,6 +13,7 @@ from tabrl.learning.batch_fixed_point import one_pass_method, solved_limit
 from tabrl.learning.merge import assemble, course_of
 from tabrl.learning.methods import METHODS, TD, ModelBased
 from tabrl.learning.methods.base import Learner
+from tabrl.learning.methods.defaults import CONTROL_WITH_FEATURES, PREDICTION_WITH_FEATURES
 from tabrl.learning.results import Learned
 from tabrl.learning.runner.checkpoint import ResumeState
 from tabrl.learning.runner.config import RunConfig, make_config
@@ -20,6 +21,7 @@ from tabrl.learning.runner.interruption import deferring_interrupt
 from tabrl.learning.runner.resuming import RUNS, check_continues, resumed
 from tabrl.learning.runner.scheduler import RunScheduler
 from tabrl.learning.runner.session import Session, Watch
+from tabrl.learning.sources.dispatch import has_float_states
 from tabrl.model.log import Log
 
 CHECKPOINTS = 100  # by default: enough for a smooth plot, at 24 bytes each in every run
@@ -66,7 +68,8 @@ def learn(
     Args:
         source: An ``MDP``, a Gymnasium environment, a ``Simulator`` or a ``Log``.
         method: Such as ``QLearning()``. The default is ``ModelBased()``, or ``TD()`` given a
-            ``policy``.
+            ``policy``. For states that hold floats it is ``SarsaLambda`` or ``TDLambda``, with
+            ``Tiles``.
         episodes: The budget of each run in episodes.
         steps: The budget of each run in steps. With neither, it is 300,000 steps.
         passes: How often to replay a log. By default it is learned to convergence.
@@ -85,7 +88,7 @@ def learn(
         resumable: Whether the result keeps what ``resume`` needs. By default it does unless
             ``runs`` is given.
         first_run: The number of the first run, for splitting a large job into parts.
-        keep_diverged: Mark runs whose values overflow in ``result.diverged``, rather than raise.
+        keep_diverged: Mark runs whose values blow up in ``result.diverged``, rather than raise.
         checkpoints: How many evenly spaced points of the budget to record, or a list of them. The
             end is always one.
         watch: Called at each checkpoint with its number and a result, without curves, for some of
@@ -96,11 +99,11 @@ def learn(
 
     Raises:
         InputError: An argument is wrong, or ``resume`` is damaged or from another job.
-        ConvergenceError: A run's values overflowed.
+        ConvergenceError: A run's values overflowed or, with features, diverged.
         KeyboardInterrupt: After Ctrl-C. Its ``result`` holds what was learned so far, for
             ``resume``, or is None if the runs had not begun or a second Ctrl-C cut them off.
     """
-    method = _resolve_method(method, policy)
+    method = _resolve_method(method, source, policy)
     if watch is not None and not callable(watch):
         raise InputError(
             f"watch must be a function of a checkpoint's number and a result, not {watch!r}."
@@ -117,7 +120,8 @@ def learn(
     count = None if runs is None else check_count("runs", runs)
     numbers = range(first_run, first_run + (count or 1))
 
-    to_convergence = isinstance(source, Log) and passes is None
+    # The limit of replaying a log is known only for tables.
+    to_convergence = isinstance(source, Log) and passes is None and method.state_features() is None
     equivalent = one_pass_method(source, method) if to_convergence else None
     if equivalent is not None:
         method = equivalent
@@ -156,11 +160,13 @@ def learn(
     if interrupt.requested:
         raise _interrupted(result, scheduler)
     if np.any(result.diverged) and not keep_diverged:
-        raise _overflowed(result)
+        raise _overflowed(result, config)
     return _with_notes(result, _notes_on_stages(config, bookmark, stop_after))
 
 
-def _resolve_method(method: object, policy: object) -> Learner:
+def _resolve_method(method: object, source: object, policy: object) -> Learner:
+    if method is None and has_float_states(source):
+        return CONTROL_WITH_FEATURES if policy is None else PREDICTION_WITH_FEATURES
     if method is None:
         return ModelBased() if policy is None else TD()
     if isinstance(method, Learner):
@@ -205,11 +211,18 @@ def _with_notes(result: Learned, notes: Sequence[str]) -> Learned:
     return replace(result, notes=(*result.notes, *notes)) if notes else result
 
 
-def _overflowed(result: Learned) -> ConvergenceError:
+def _overflowed(result: Learned, config: RunConfig) -> ConvergenceError:
     which = ""
     if result.runs is not None:
         numbers = result.first_run + np.flatnonzero(result.diverged)
         which = f" in runs {listing(numbers.tolist())}"
+    if config.features is not None:
+        return ConvergenceError(
+            f"The values of {result.method} diverged{which}, far past any return that its rewards "
+            "allow. With features, off-policy learning can do so at any step size. Use an "
+            "on-policy method, such as SarsaLambda, or a smaller step size. To keep such runs, "
+            "marked, pass keep_diverged=True."
+        )
     return ConvergenceError(
         f"The values of {result.method} overflowed{which}. Use a smaller step size or, with "
         "traces, a smaller lam. To keep such runs, marked, pass keep_diverged=True."

@@ -1,13 +1,17 @@
 """From what each batch of runs has learned to one result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from tabrl._core.arrays import AnyArray, Flags, Floats, Integers
 from tabrl._core.resources import check_memory
+from tabrl.learning.approximation.divergence import blown_up, value_bounds
+from tabrl.learning.approximation.encoding import Unsaved
+from tabrl.learning.approximation.results import LearnedFunction
 from tabrl.learning.methods.base import Estimates
 from tabrl.learning.results import Learned, LearningCurves
 from tabrl.learning.runner.batch import Batch
@@ -17,6 +21,9 @@ from tabrl.learning.sources.base import Places
 from tabrl.model.pairs import Pairs
 from tabrl.model.policies.as_policy import as_policy
 from tabrl.model.policy import Policy
+
+if TYPE_CHECKING:
+    from tabrl.learning.sources.ring import RingSource
 
 BYTES_PER_PAIR = 24  # of each run: up to three tables of floats
 NO_EPISODE = (
@@ -36,7 +43,35 @@ def read(batch: Batch) -> BatchResult:
     """Return what a batch has learned so far. It may share memory with the agent's tables."""
     with np.errstate(all="ignore"):  # a run that overflowed is marked later
         estimates = batch.job.method.read(batch.agent, batch.builder)
+        if batch.builder.representation is not None:
+            estimates = _with_weights(estimates, batch)
     return BatchResult(batch.world.pairs(), estimates)
+
+
+def _with_weights(estimates: Estimates, batch: Batch) -> Estimates:
+    """Add the weights of values over features, and mark the runs whose values have blown up."""
+    config = batch.job
+    builder = batch.builder
+    assert builder.representation is not None and builder.magnitudes is not None
+    blocks = config.method.read_weights(batch.agent)
+    weights = blocks[:, 0].copy() if estimates.q is None else blocks.mT.copy()
+
+    # A ring shows only its latest states, so there the weights must speak for the others.
+    judged = [table for table in (estimates.q, estimates.v) if table is not None]
+    if not config.source.keeps_states and builder.representation.encoding.has_unit_range:
+        judged.append(weights)
+    method = config.method
+    off_policy = config.off_policy or (method.off_policy and not method.evaluates)
+    bounds = value_bounds(builder.magnitudes, batch.clock, config.discount)
+    estimates = replace(
+        estimates,
+        weights=weights,
+        blown_up=blown_up(judged, bounds, off_policy=off_policy),
+        notes=estimates.notes + builder.notes + builder.representation.encoding.notes,
+    )
+    if config.source.keeps_states:
+        return estimates
+    return replace(estimates, q=None, v=None, policy=None)
 
 
 def course_of(
@@ -82,7 +117,7 @@ def assemble(
     source = config.source
     pairs = batches[0].pairs
     visited = None
-    if source.discovers:
+    if source.discovers and source.keeps_states:
         pairs, estimates, visited = _united(config, batches)
     elif spent and len(batches) == 1:
         estimates = batches[0].estimates
@@ -91,13 +126,22 @@ def assemble(
 
     overflowed = estimates.overflowed()
     if overflowed.any():
-        for table in estimates.tables():
-            table[overflowed] = np.nan
+        estimates.blank(overflowed)
     notes = source.notes + estimates.notes
     if config.by_steps and config.method.learns_at_episode_end and not course.episodes.all():
         notes += (NO_EPISODE,)
-    evaluated = _evaluated_policy(config, pairs, batches[0].evaluated)
-    return Learned(
+    evaluated = None
+    kind: Callable[..., Learned] = Learned
+    if source.keeps_states:
+        evaluated = _evaluated_policy(config, pairs, batches[0].evaluated)
+    else:
+        ring = cast("RingSource", source)
+        assert ring.encoding is not None
+        given = None if config.policy is None else Unsaved.holding(config.policy)
+        kind = partial(
+            LearnedFunction, encoding=ring.encoding, is_masked=ring.is_masked, given_policy=given
+        )
+    return kind(
         method=config.method_name,
         pairs=pairs,
         estimates=estimates,

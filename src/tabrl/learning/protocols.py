@@ -129,8 +129,21 @@ class TracedValueFunction(DifferentiableFunction, Protocol):
     def add_trace(self, entry: int, amount: float, /) -> None:
         """``z(entry) ← z(entry) + amount``."""
 
+    def trace_visit(self, entry: int, alpha: Rate, kept: float, /) -> None:
+        """``z(entry) ← kept · z(entry) + α``, counting one use of ``alpha``."""
+
+    def rate_at(self, entry: int, rate: Rate, /) -> float:
+        """Count one use of a rate for the weights of an entry, and return it."""
+
     def shift(self, entry: int, amount: float, /) -> None:
         """Add to one entry's value, and leave the traces alone."""
+
+
+class Weighted(Protocol):
+    """What a value function adds if it is linear in features."""
+
+    def export_weights(self) -> Floats:
+        """From Python: return (runs, blocks, d), with a block for each action or one for ``V``."""
 
 
 # The agent's `table`, which every policy is handed. One that explores needs an

@@ -212,13 +212,18 @@ class Learned(OverPairs, Printable, Stored):
         return self._per_run(self._in_user_units(self.estimates.gain))
 
     @property
+    def weights(self) -> PerRun:
+        """(d,) those of ``V``, or (d, actions) those of ``Q``, if they have features; else None."""
+        return self._per_run(self._in_user_units(self.estimates.weights))
+
+    @property
     def theta(self) -> PerRun:
-        """(d,) the weights of a policy that is linear in features; otherwise None."""
+        """The weights of a softmax policy: (d,) over a pair's features, or else (d, actions)."""
         return self._per_run(self.estimates.theta)
 
     @functools.cached_property
     def diverged(self) -> PerRun:
-        """Whether the values overflowed, leaving NaN. Only ``keep_diverged=True`` allows that."""
+        """Whether the values blew up, leaving NaN. Only ``keep_diverged=True`` allows that."""
         return self._per_run(self.estimates.overflowed())
 
     # Policies

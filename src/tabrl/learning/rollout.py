@@ -7,14 +7,19 @@ import numpy as np
 
 from tabrl._core import statistics
 from tabrl._core.aliases import UserInput
-from tabrl._core.arrays import Floats
+from tabrl._core.arrays import Floats, frozen
 from tabrl._core.summary import ROWS_SHOWN, Printable, Summary
 from tabrl._core.validation import check_count
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
 from tabrl.errors import InputError
 from tabrl.io.archive.saveable import Stored
+from tabrl.learning.approximation.encoding import Encoding
+from tabrl.learning.approximation.policy import LinearPolicy, linear_policy_in
 from tabrl.learning.builder import AgentBuilder
+from tabrl.learning.components.exploration import FirstBest, Softmax
+from tabrl.learning.components.linear import PlainWeights
+from tabrl.learning.components.schedules import Constant
 from tabrl.learning.following import Followed, Following, follow, notes_of
 from tabrl.learning.formatting import POINTS_DRAWN
 from tabrl.learning.methods.base import Agent
@@ -150,10 +155,11 @@ def rollout(
         raise InputError(
             "rollout needs a policy and a source that it can act in. For a log, use tabrl.estimate."
         )
-    followed = Followed.of(source, policy, max_episode_steps)
+    linear = linear_policy_in(policy)
+    followed = Followed.of(source, linear or policy, max_episode_steps)
     config = make_config(
         followed.source,
-        Scoring(followed.steps),
+        Scoring(followed.steps, linear),
         episodes=check_count("episodes", episodes, 2),
         max_episode_steps=followed.max_episode_steps,
         seed=seed,
@@ -191,6 +197,13 @@ def _count_unseen(policy: Policy, reached: Pairs) -> int:
 class Scoring(Following):
     """Adds up each episode's rewards."""
 
+    linear: LinearPolicy | None = None  # the policy, if compiled code can follow it unaided
+
+    needs_numbered_states = False
+
+    def state_features(self) -> Encoding | None:
+        return None if self.linear is None else self.linear.encoding
+
     def build(self, builder: AgentBuilder) -> Agent:
         scorer = Scorer(
             returns=builder.per_run(builder.job.budget),
@@ -198,7 +211,16 @@ class Scoring(Following):
             cut=builder.per_run(1),
             horizon=len(self.steps),
         )
-        return Agent(scorer, self.acting(builder), None)
+        if self.linear is None:
+            return Agent(scorer, self.acting(builder), None)
+        assert builder.representation is not None
+        self.linear.check_acts_in(builder.representation.actions)
+        weights = PlainWeights(frozen(self.linear.weights.T.astype(np.float64).ravel()))
+        scores = builder.representation.values(builder, weights, Constant(1.0), per_pair=True)
+        if not self.linear.is_softmax:
+            return Agent(scorer, FirstBest(), scores)
+        shares = builder.per_run(builder.world.most_actions)
+        return Agent(scorer, Softmax(Constant(1.0), shares), scores)
 
 
 @compiled

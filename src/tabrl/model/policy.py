@@ -293,6 +293,10 @@ def policy_of(arrays: PolicyArrays) -> Policy:
 def saved_policy(saved: object) -> Policy:
     """Return what a .tabrl file held, if it is a policy, or else its ``policy``."""
     policy = getattr(saved, "policy", saved)
+    if not isinstance(policy, Policy) and callable(policy):
+        raise InputError(
+            "This file's policy has features, and no table. Open the file with tabrl.load."
+        )
     if not isinstance(policy, Policy):
         raise not_a_policy(policy)
     return policy

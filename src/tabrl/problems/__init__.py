@@ -1,4 +1,4 @@
-"""Built-in models. Each is a function that returns an ``MDP``, and is imported on first use.
+"""Built-in problems. Each is a function that returns an ``MDP``, or else a ``Simulator``.
 
 Most come from Sutton and Barto, *Reinforcement Learning: An Introduction*, second edition.
 """
@@ -27,4 +27,7 @@ CATALOGUE = {
     "infinite-variance": "One state that defeats ordinary importance sampling",
     "maximization-bias": "A noisy dead end that Q-learning overrates",
     "short-corridor": "Three states, in one of which left and right are swapped",
+    "mountain-car": "Rock a weak car out of a valley; a simulator over floats",
+    "cart-pole": "Balance a pole on a cart; a simulator over floats",
+    "acrobot": "Swing up a two-link arm; a simulator over floats",
 }

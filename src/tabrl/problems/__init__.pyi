@@ -7,6 +7,7 @@ from .chains import (
     random_walk_19 as random_walk_19,
     short_corridor as short_corridor,
 )
+from .control import acrobot as acrobot, cart_pole as cart_pole, mountain_car as mountain_car
 from .games import blackjack as blackjack, gambler as gambler, two_coins as two_coins
 from .grids import (
     cliff_walking as cliff_walking,

@@ -26,6 +26,7 @@ from tabrl.cli.output import (
     report,
     say,
 )
+from tabrl.learning.approximation.results import LearnedFunction
 from tabrl.learning.results import Learned
 
 PYTHON_ONLY = ("resumable", "first_run", "keep_diverged", "checkpoints", "watch")
@@ -142,7 +143,12 @@ def _fields(result: Learned) -> dict[str, object]:
         fields |= attributes(result, "loss", "never_ends")
     if result.barely_tried is not None:
         fields |= attributes(result, "barely_tried", "reachable_pairs")
-    fields |= attributes(result, "episodes_per_point", "returns", "policy")
+    fields |= attributes(result, "episodes_per_point", "returns")
+    if result.weights is not None:
+        fields["weights"] = result.weights
+    if isinstance(result, LearnedFunction):  # which has no table to show
+        return fields
+    fields["policy"] = result.policy
     if result.horizon is not None:
         policies = list(result.policy)
         fields |= {"horizon": result.horizon, "policy": policies[0], "policies": policies}

@@ -7,11 +7,12 @@ from tabrl.problems import CATALOGUE
 
 
 def list_all(*, settings: bool = False, json: Json = False) -> None:
-    """List the built-in problems, the methods and the schedules.
+    """List the built-in problems, the methods, the schedules and the features.
 
     Args:
         settings: Show the settings of each method and schedule, with their defaults.
     """
+    from tabrl.learning.approximation.bases import BASES
     from tabrl.learning.components.schedules import SCHEDULES
     from tabrl.learning.methods import METHODS as LEARNERS
     from tabrl.planning.methods.settings import METHODS as SOLVERS
@@ -22,6 +23,7 @@ def list_all(*, settings: bool = False, json: Json = False) -> None:
         "exact_methods": {name: describe(kind) for name, kind in SOLVERS.items()},
         "methods": {name: describe(kind) for name, kind in LEARNERS.items()},
         "schedules": {name: describe(kind) for name, kind in SCHEDULES.items()},
+        "features": {name: describe(kind) for name, kind in BASES.items()},
     }
     if json:
         print_json(sections)

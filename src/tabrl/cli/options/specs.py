@@ -82,16 +82,18 @@ def parse_settings(text: str) -> tuple[list[UserInput], dict[str, UserInput]]:
 
 
 def parse_value(text: str) -> UserInput:
-    """Read a number, a fraction, true, false, none, a [list], a schedule or a word."""
+    """Read a number, a fraction, true, false, none, a [list], a schedule, features or a word."""
     text = text.strip()
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if text.startswith("[") and text.endswith("]"):
         return [parse_value(item) for item in _split(text[1:-1])]
     if re.fullmatch(r"[\w-]+\(.*\)", text):
+        from tabrl.learning.approximation.bases import BASES
         from tabrl.learning.components.schedules import SCHEDULES
 
-        return parse_spec(text, SCHEDULES, "schedule")
+        choices: dict[str, Callable[..., object]] = {**SCHEDULES, **BASES}
+        return parse_spec(text, choices, "schedule or kind of features")
     for read_number in (int, float, _fraction):
         with contextlib.suppress(ValueError, ZeroDivisionError):
             return read_number(text)

@@ -43,6 +43,11 @@ _CHAPTERS = {
         "maximization-bias": "Q-learning against Double Q-learning (Figure 6.5)",
         "noisy-grid": "Overestimation under noisy rewards (van Hasselt, 2010)",
     },
+    "approximation": {
+        "thousand-states": "State aggregation on the 1,000-state walk (Figures 9.1 and 9.2)",
+        "mountain-car": "SARSA with tile coding (Figures 10.1 and 10.2)",
+        "baird": "Off-policy TD diverges on Baird's counterexample (Figure 11.2)",
+    },
     "gradients": {"short-corridor": "Policy gradients (Example 13.1, Figures 13.1 and 13.2)"},
     "demonstrations": {
         "improvement": "ε-greedy improvement never lowers a value",

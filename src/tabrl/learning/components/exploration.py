@@ -8,6 +8,7 @@ import numpy as np
 from tabrl._core.arrays import Floats, Indices
 from tabrl._jit.decorators import compiled, inline
 from tabrl._jit.primitives import U, span, within
+from tabrl.learning.components.argmax import top_two
 from tabrl.learning.components.schedules import Constant
 from tabrl.learning.protocols import (
     ActingPolicy,
@@ -20,9 +21,12 @@ from tabrl.learning.protocols import (
     ValueFunction,
 )
 from tabrl.learning.rng import Random, scaled
-from tabrl.learning.state import Record
+from tabrl.learning.state import Record, record
 
 LEAST_TEMPERATURE = 1e-300  # added to every temperature, since a schedule may end at 0
+# Its place among a state's legal actions, the steps left, and the episode that they belong to.
+HELD_ACTION = record(position="u8", steps="i8", episode="i8")
+LONGEST_HOLD = 100.0  # steps; a longer one would spend much of a short episode on one action
 
 
 @compiled
@@ -50,6 +54,37 @@ class EpsilonGreedy(NamedTuple):
 
 
 GREEDY = EpsilonGreedy(Constant(0.0))
+
+
+@compiled
+class Persistent(NamedTuple):
+    """εz-greedy (Dabney, Ostrovski and Barreto, 2021): an exploring action is held for a while.
+
+    It lasts ``n`` steps or more with probability ``1 / n``. From ``until`` on, this is ε-greedy.
+    """
+
+    epsilon: Rate
+    until: int  # in the unit of the budget
+    by_steps: bool
+    clock: Record
+    held: Record  # HELD_ACTION
+
+    def choose(self, q: ActionValueFunction, state: int, rng: Random) -> int:
+        clock = self.clock
+        held = self.held
+        first, end = q.span(state)
+        is_held = held.steps > 0 and held.episode == clock.episodes
+        if is_held and held.position < end - first:
+            held.steps -= 1
+            return first + held.position
+        held.steps = 0
+        if rng.uniform() >= self.epsilon.visit(state):
+            return q.greedy(state, rng)
+        held.position = rng.below(end - first)
+        if (clock.steps if self.by_steps else clock.episodes) < self.until:
+            held.episode = clock.episodes
+            held.steps = int(min(1 / (1 - rng.uniform()), LONGEST_HOLD)) - 1
+        return first + held.position
 
 
 @compiled
@@ -113,6 +148,17 @@ class Fixed(NamedTuple):
         for pair in within(self.first, state):
             total += self.weights[pair] * q.get(pair)
         return total
+
+
+@compiled
+class FirstBest(NamedTuple):
+    """The greedy policy that a result reports, which breaks ties by order."""
+
+    unused: int = 0
+
+    def choose(self, q: ActionScores, state: int, rng: Random) -> int:
+        _, _, best, _ = top_two(q, state)
+        return best
 
 
 @compiled

@@ -23,6 +23,9 @@ class PlainWeights(NamedTuple):
     def add_gradient(self, entry: int, size: float, delta: float) -> None:
         self.values[entry] += size * delta
 
+    def shift(self, entry: int, amount: float) -> None:
+        self.values[entry] += amount
+
     def apply_td_error(self, delta: float, clear: bool) -> None:
         pass
 

@@ -11,15 +11,15 @@ Once ``scale`` is small enough to cost precision, the live entries are brought u
 start afresh. A trace carries its step size: adding ``α`` to it makes ``w ← w + α δ z``.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from tabrl._core.arrays import AnyArray, Flags, Floats, Indices
-from tabrl._jit.decorators import compiled
+from tabrl._jit.decorators import compiled, inline
 from tabrl._jit.primitives import U, span
 from tabrl.learning.components.argmax import any_tied, top_two
-from tabrl.learning.protocols import Allocator, TracedValueFunction
+from tabrl.learning.protocols import Allocator, Rate, TracedValueFunction, Weighted
 from tabrl.learning.rng import Random
 from tabrl.learning.state import Record, record
 
@@ -28,6 +28,12 @@ COMMON = record(sum="f8", scale="f8", live="u8")  # `live` counts the entries th
 # A weight can lose about ten bits to cancellation. A larger scale would mean more catching up.
 SMALLEST_SCALE = 2.0**-10
 SMALLEST_TRACE = 2.0**-60  # a trace below this can no longer change a weight
+
+
+@inline
+def leave_trace(values: TracedValueFunction, entry: int, alpha: float, kept: float) -> None:
+    """``z(entry) ← kept · z(entry) + 1``, in units of the step size."""
+    values.add_trace(entry, alpha - (1 - kept) * values.eligibility(entry))
 
 
 @compiled
@@ -56,6 +62,12 @@ class Traces(NamedTuple):
         self.listed[entry] = True
         own.trace += amount / common.scale
         own.base -= amount / common.scale * common.sum  # so that the weight stays as it was
+
+    def trace_visit(self, entry: int, alpha: Rate, kept: float) -> None:
+        leave_trace(self, entry, alpha.visit(entry), kept)
+
+    def rate_at(self, entry: int, rate: Rate) -> float:
+        return rate.visit(entry)
 
     def add_gradient(self, entry: int, size: float, delta: float) -> None:
         self.add_trace(entry, size)
@@ -129,3 +141,6 @@ class TracedActionValues(NamedTuple):
 
     def export(self) -> Floats:
         return self.traces.export()
+
+    def export_weights(self) -> Floats:
+        return cast(Weighted, self.traces).export_weights()

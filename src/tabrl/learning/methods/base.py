@@ -2,32 +2,44 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import Field, dataclass, fields, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
 from tabrl._core.aliases import UserInput
-from tabrl._core.arrays import Flags, Floats
+from tabrl._core.arrays import AnyArray, Flags, Floats
 from tabrl._core.blocks import in_blocks
 from tabrl._core.settings import Settings
 from tabrl.errors import InputError
 from tabrl.io.archive.checks import require
 from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.components.exploration import EpsilonGreedy, Sampling, Softmax
-from tabrl.learning.components.features import Numbers
+from tabrl.learning.components.features import Features, Numbers
 from tabrl.learning.components.schedules import Exponential, Linear, PerVisit, Schedule
-from tabrl.learning.methods.ranges import Epsilon, PositiveRate, StepSize, check_setting
+from tabrl.learning.methods.ranges import (
+    Epsilon,
+    PositiveRate,
+    StateFeatures,
+    StepSize,
+    check_setting,
+)
 from tabrl.learning.protocols import (
     ActionSelector,
     StoppingRule,
     TargetPolicy,
     UpdateRule,
     ValueFunction,
+    Weighted,
 )
+from tabrl.learning.state import Record
 from tabrl.model.pairs import Pairs
 
 # `benchmarks/defaults.py methods` measures what the methods' default schedules learn.
 DEFAULT_EPSILON = Exponential(1, 0.1)
+# Features that overlap are used on most steps, so a step that falls with their visits dies before
+# the slow directions are learned. These take the place of such a default. Control has SARSA's.
+OVERLAP_PREDICTION_STEP = Exponential(0.1, 0.0001)
+OVERLAP_CONTROL_STEP = Linear(0.3, 0)
 FEW_TRIES = 10  # with fewer, one in twenty pairs misses an outcome that has a chance of a quarter
 LARGEST_SQUARED_NORM = 1e200  # of a table that still means something; far from overflow, at 1e308
 
@@ -45,6 +57,7 @@ class Agent(NamedTuple):
     # True if A' is drawn before the update and then taken; None compiles that out.
     looks_ahead: bool | None = None
     stopping_rule: StoppingRule | None = None
+    magnitudes: Record | None = None  # the builder's, by which values over features are judged
 
     def export(self) -> Floats:
         """Return (runs, entries) the values of an agent that learns some."""
@@ -63,12 +76,14 @@ class Estimates:
     theta: Floats | None = None  # (features,) the weights of a linear softmax policy
     notes: tuple[str, ...] = ()
     tries: Floats | None = None  # (pairs,) how often each was taken, for a method that counts that
+    weights: Floats | None = None  # (d,) of `v`, or (d, actions) of `q`, if they have features
+    blown_up: Flags | None = None  # whether values over features have passed any possible return
 
     def tables(self) -> list[Floats]:
         """Return the arrays that are present."""
         return list(self._tables_by_name().values())
 
-    def _tables_by_name(self) -> dict[str, Floats]:
+    def _tables_by_name(self) -> dict[str, AnyArray]:
         return {name: part for name, part in vars(self).items() if isinstance(part, np.ndarray)}
 
     def first(self, runs: int) -> Estimates:
@@ -89,7 +104,15 @@ class Estimates:
     def overflowed(self) -> Flags:
         """Return (runs,) whether any number is NaN, or too large to mean anything."""
         is_sound = [_squared_norms(table) < LARGEST_SQUARED_NORM for table in self.tables()]
+        if self.blown_up is not None:
+            is_sound.append(~self.blown_up)
         return ~np.logical_and.reduce(is_sound)
+
+    def blank(self, runs: Flags) -> None:
+        """Make NaN of what some runs learned. Their weights stay, to show how they diverged."""
+        for name, table in self._tables_by_name().items():
+            if name not in ("weights", "blown_up"):
+                table[runs] = np.nan
 
 
 def _squared_norms(table: Floats) -> Floats:
@@ -116,12 +139,19 @@ class Learner(Settings):
     plans: ClassVar[bool] = False  # has a `plan`, first due before any step
     continuing: ClassVar[bool] = False  # maximises reward per step
     compiles_user_code: ClassVar[bool] = False
+    takes_features: ClassVar[bool] = False  # or else it needs a table
+    needs_numbered_states: ClassVar[bool] = True  # unless it is given features
     # Replaying a log for ever leads to the optimal values, or to a policy's, in the log's model.
     solves_log_model: ClassVar[bool] = False
     evaluates_log_model: ClassVar[bool] = False
     revision: ClassVar[int] = 1  # rises when a seed's numbers or a run's arrays change
 
     initial: Numbers = 0.0  # the starting values, which most methods have as a setting
+
+    def __new__(cls, *args: UserInput, **settings: UserInput) -> Self:
+        if settings.get("features") is not None and not cls.takes_features:
+            raise needs_table(cls.__name__, "Use QLearning or SarsaLambda, which take features.")
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -143,6 +173,25 @@ class Learner(Settings):
         """Return what an agent has learned so far."""
         return Estimates(q=agent.export())
 
+    def read_weights(self, agent: Agent) -> Floats:
+        """Return (runs, blocks, d) the weights of an agent's values, if it has features."""
+        return cast(Weighted, agent.table).export_weights()
+
+    def state_features(self) -> Features | None:
+        """Return the features of a state over which it learns, or None for tables."""
+        return None
+
+    def step_for_overlap(self) -> Schedule | None:
+        """Return what replaces a default ``alpha`` that counts visits, if features overlap."""
+        default = {field.name: field.default for field in fields(self)}.get("alpha")
+        if not isinstance(default, PerVisit) or vars(self)["alpha"] != default:
+            return None
+        return OVERLAP_CONTROL_STEP if self.controls else OVERLAP_PREDICTION_STEP
+
+    def steps_remembered(self, episode_limit: int) -> int:
+        """Return how many of an episode's latest steps its rule may go back to."""
+        return episode_limit if self.learns_at_episode_end else 1
+
     def plan(self, agent: Agent, builder: AgentBuilder, run: int) -> int:
         """Do one run's work between compiled steps, and return the step at which it is next due."""
         raise NotImplementedError
@@ -153,6 +202,8 @@ class Learner(Settings):
 
     def follows_budget(self) -> bool:
         """Return whether its steps depend on the length of the run, which then cannot change."""
+        if self.state_features() is not None and self.step_for_overlap() is not None:
+            return True
         settings = (getattr(self, field.name) for field in fields(self))
         return any(isinstance(each, Schedule) and each.follows_budget() for each in settings)
 
@@ -173,15 +224,24 @@ class Learner(Settings):
         return None
 
 
+def needs_table(what: str, remedy: str) -> InputError:
+    return InputError(f"{what} needs a table of states, so it takes no features. {remedy}")
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Prediction(Learner):
     """A method that learns the state values of a given policy."""
 
     alpha: StepSize = PerVisit(0.7)
     initial: Numbers = 0.0
+    features: StateFeatures | None = None
 
     evaluates = True
     controls = False
+    takes_features = True
+
+    def state_features(self) -> Features | None:
+        return self.features
 
     def read(self, agent: Agent, builder: AgentBuilder) -> Estimates:
         return Estimates(v=agent.export())
@@ -195,6 +255,9 @@ class Control(Learner):
     epsilon: Epsilon = DEFAULT_EPSILON
     temperature: PositiveRate | None = None
     initial: Numbers = 0.0
+    features: StateFeatures | None = None
+
+    takes_features = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -203,11 +266,14 @@ class Control(Learner):
                 "Give epsilon (ε-greedy exploration) or temperature (softmax), not both."
             )
 
+    def state_features(self) -> Features | None:
+        return self.features
+
     def exploration(self, builder: AgentBuilder) -> TargetPolicy:
         """Return the method's own policy."""
         if self.temperature is None:
-            return EpsilonGreedy(builder.rate(self.epsilon, builder.states))
-        temperature = builder.rate(self.temperature, builder.states)
+            return EpsilonGreedy(builder.state_rate(self.epsilon))
+        temperature = builder.state_rate(self.temperature)
         return Softmax(temperature, shares=builder.per_run(builder.world.most_actions))
 
     def behavior(self, builder: AgentBuilder) -> TargetPolicy:

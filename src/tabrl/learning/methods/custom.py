@@ -55,6 +55,8 @@ class Rule(Control):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         parameters: Numbers for the further arguments of ``update``, by name or in order. A grid
             can name each.
         looks_ahead: Draw the next action before the update, as SARSA does. A rule that reads

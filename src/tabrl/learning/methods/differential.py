@@ -61,6 +61,8 @@ class DifferentialSarsa(_Differential):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         beta: The step size of ``R̄``: a number or a schedule.
 
     Raises:
@@ -96,6 +98,8 @@ class DifferentialQLearning(_Differential):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         beta: The step size of ``R̄``: a number or a schedule.
 
     Raises:

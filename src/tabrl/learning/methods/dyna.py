@@ -46,6 +46,7 @@ class DynaQ(Control):
     planning: PlanningSteps = 5
 
     solves_log_model = True
+    takes_features = False
 
     def build(self, builder: AgentBuilder) -> Agent:
         q = builder.action_values(self.initial, self.alpha)

@@ -77,7 +77,7 @@ class ModelBased(Learner):
         return self.exploring > 0
 
     def build(self, builder: AgentBuilder) -> Agent:
-        q = builder.action_values(initial=0.0, alpha=1.0)
+        q = builder.action_table(initial=0.0, alpha=1.0)
         traps = Traps(
             patience=builder.per_run(builder.states, np.int64),
             spent=builder.per_run((), NUMBER),

@@ -32,6 +32,7 @@ from tabrl.learning.methods.base import (
     Estimates,
     Learner,
     Prediction,
+    needs_table,
 )
 from tabrl.learning.methods.ranges import Count, Epsilon, StepSize
 from tabrl.learning.protocols import (
@@ -68,6 +69,8 @@ class MonteCarloPrediction(Prediction):
     Args:
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         initial: The starting values: a number, or of shape (states,).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         of: Learn state values ("v") or action values ("q").
         visit: Learn from the "first" visit to an entry in an episode, or from "every" one.
         importance: When another policy acts, and ``W`` is the product of the ratios ``π/b``:
@@ -114,6 +117,8 @@ class MonteCarloPrediction(Prediction):
     def _mean(self, builder: AgentBuilder, table: MovableValueFunction, entries: int) -> Mean:
         if not builder.job.off_policy or self.importance == "ordinary":
             return OrdinaryMean(table)
+        if self.features is not None:
+            raise needs_table("Weighted importance sampling", 'Use importance="ordinary".')
         if self.alpha != SAMPLE_MEAN:
             raise InputError(
                 "Weighted importance sampling sets its own steps. "
@@ -278,6 +283,8 @@ class MonteCarloControl(Control):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         visit: Learn from the "first" visit to an entry in an episode, or from "every" one.
         exploring_starts: Begin each episode at a random state and action of a model. The policy is
             then greedy, unless ``epsilon`` is given.
@@ -305,6 +312,8 @@ class MonteCarloControl(Control):
         super().__post_init__()
         if self.batch is not None and self.alpha != SAMPLE_MEAN:
             raise InputError("batch evaluates each policy by sample means. Leave alpha out.")
+        if self.batch is not None and self.features is not None:
+            raise needs_table("MonteCarloControl with batch", "Leave batch out.")
 
     def starts_anywhere(self) -> bool:
         return self.exploring_starts

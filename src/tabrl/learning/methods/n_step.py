@@ -31,6 +31,8 @@ class NStepTD(Prediction):
     Args:
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         initial: The starting values: a number, or of shape (states,).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         n: The most rewards in a return.
 
     Raises:
@@ -40,6 +42,9 @@ class NStepTD(Prediction):
     n: Count = 4
 
     multi_step = True
+
+    def steps_remembered(self, episode_limit: int) -> int:
+        return min(int(self.n), episode_limit)
 
     def build(self, builder: AgentBuilder) -> Agent:
         n = int(self.n)
@@ -70,6 +75,9 @@ class _NStepControl(Control):
 
     multi_step = True
 
+    def steps_remembered(self, episode_limit: int) -> int:
+        return min(int(self.n), episode_limit)
+
     def _parts(self, builder: AgentBuilder) -> tuple[ActionValueFunction, Trajectory, int]:
         """Return ``q``, ``past`` and ``n``, which all the rules below have."""
         n = int(self.n)
@@ -90,6 +98,8 @@ class NStepSarsa(_NStepControl, OnPolicyControl):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         n: The most rewards in a return.
         expected: End the return in ``Σ_a π(a|S_{t+n}) Q(S_{t+n},a)`` instead.
 
@@ -159,6 +169,8 @@ class NStepQLearning(_NStepControl):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         n: The most rewards in a return.
         correction: "cut" (Watkins, 1989) ends the return before the first action that is not
             greedy. "importance" weights it by the ratios of the actions after ``A_t``. With "none"
@@ -212,6 +224,8 @@ class TreeBackup(_NStepControl):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         n: The most rewards in a return.
 
     Raises:

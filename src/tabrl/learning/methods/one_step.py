@@ -28,6 +28,8 @@ class TD(Prediction):
     Args:
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         initial: The starting values: a number, or of shape (states,).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
 
     Raises:
         InputError: A setting is out of range.
@@ -65,6 +67,8 @@ class Sarsa(OnPolicyControl):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
 
     Raises:
         InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
@@ -98,6 +102,8 @@ class ExpectedSarsa(OnPolicyControl):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
 
     Raises:
         InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
@@ -134,6 +140,8 @@ class QLearning(Control):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
 
     Raises:
         InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
@@ -168,6 +176,8 @@ class DoubleQLearning(Control):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
 
     Raises:
         InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
@@ -181,7 +191,7 @@ class DoubleQLearning(Control):
     def build(self, builder: AgentBuilder) -> Agent:
         heads = builder.action_values(self.initial, self.alpha)
         tails = builder.action_values(self.initial, self.alpha)
-        mean = builder.action_values(self.initial, alpha=1.0)
+        mean = builder.mean_values(heads, tails, self.initial)
         return Agent(DoubleQLearningRule(heads, tails, mean), self.behavior(builder), mean)
 
 

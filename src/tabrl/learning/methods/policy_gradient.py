@@ -13,6 +13,7 @@ from tabrl._core.arrays import Floats
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
 from tabrl.errors import InputError
+from tabrl.learning.approximation.encoding import Basis, describes_states
 from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.components.actor import MEAN_SQUARE, Actor
 from tabrl.learning.components.exploration import Softmax
@@ -29,8 +30,8 @@ from tabrl.learning.components.schedules import Constant, Linear
 from tabrl.learning.components.trajectory import Trajectory
 from tabrl.learning.methods.base import Agent, Estimates, Learner
 from tabrl.learning.methods.monte_carlo import BOOTSTRAP, ON_CUT, OnCut, is_usable
-from tabrl.learning.methods.ranges import Fraction, PositiveRate
-from tabrl.learning.protocols import DifferentiableFunction, Rate
+from tabrl.learning.methods.ranges import Fraction, PositiveRate, check_features
+from tabrl.learning.protocols import DifferentiableFunction, Rate, Weighted
 from tabrl.learning.state import NUMBER, Record
 from tabrl.learning.transition import Step, faded
 
@@ -50,6 +51,21 @@ class _PolicyGradient(Learner):
 
     off_policy = False
     multi_step = True
+    takes_features = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.features is not None:
+            check_features("features", self.features)
+        are_shared = self.state_features() is not None or isinstance(self.critic_features, Basis)
+        if are_shared and self.critic_features is not None:
+            raise InputError(
+                "The actor and the critic share the features of a state. Give those as features, "
+                "and leave critic_features out."
+            )
+
+    def state_features(self) -> Features | None:
+        return self.features if describes_states(self.features) else None
 
     def follows_budget(self) -> bool:
         has_default_step = self.alpha is None or self.critic_alpha is None
@@ -57,29 +73,41 @@ class _PolicyGradient(Learner):
 
     def _actor(self, builder: AgentBuilder, decay: float | None) -> Actor:
         """Return the actor, whose weights have traces if their ``decay`` is given."""
-        features = builder.world.pair_features(self.features)
-        start = self.theta
-        if features is None and as_array(start).ndim and not builder.job.source.discovers:
-            start = pair_weights(start, builder.world.pairs())
+        representation = builder.representation
+        is_table = self.features is None
         if self.alpha is not None:
             error_scales = 0
-        elif features is None:
+        elif is_table or (representation is not None and representation.separates_states()):
             error_scales = builder.states
         else:
             error_scales = 1
         return Actor(
-            theta=_function(builder, features, builder.pairs, start, decay),
+            theta=self._preferences(builder, decay),
             first=builder.world.first,
             policy=Softmax(Constant(1.0), builder.per_run(builder.world.most_actions)),
             pi=builder.per_run(builder.pairs),
             is_current=builder.per_run(builder.states, np.bool_),
-            is_table=features is None and decay is None,
-            alpha=builder.rate(self.alpha or DEFAULT_ACTOR_STEP, builder.states),
+            is_table=is_table and decay is None,
+            alpha=builder.state_rate(self.alpha or DEFAULT_ACTOR_STEP),
             errors=builder.per_run(error_scales, MEAN_SQUARE),
         )
 
+    def _preferences(self, builder: AgentBuilder, decay: float | None) -> DifferentiableFunction:
+        representation = builder.representation
+        if representation is not None:
+            flat = representation.starting_weights("theta", self.theta, per_pair=True)
+            weights = new_weights(builder, len(flat), flat, decay)
+            return representation.values(builder, weights, Constant(1.0), per_pair=True)
+        features = builder.world.pair_features(self.features)
+        start = self.theta
+        if features is None and as_array(start).ndim and not builder.job.source.discovers:
+            start = pair_weights(start, builder.world.pairs())
+        return _function(builder, features, builder.pairs, start, decay)
+
     def _critic(self, builder: AgentBuilder, decay: float | None) -> DifferentiableFunction:
         """Return the critic, whose weights have traces if their ``decay`` is given."""
+        if builder.representation is not None:
+            return builder.linear_values(self.initial, per_pair=False, decay=decay)
         if self.critic_features is None:
             start = builder.starting_values(self.initial, per_pair=False)
         elif self.critic_alpha is None:
@@ -93,16 +121,22 @@ class _PolicyGradient(Learner):
         return _function(builder, features, builder.states, start, decay)
 
     def _critic_rate(self, builder: AgentBuilder) -> Rate:
-        return builder.rate(self.critic_alpha or DEFAULT_CRITIC_STEP, builder.states)
+        return builder.state_rate(self.critic_alpha or DEFAULT_CRITIC_STEP)
 
     def read(self, agent: Agent, builder: AgentBuilder) -> Estimates:
         rule = cast(ReinforceRule | ActorCriticRule, agent.rule)
         pairs = builder.world.layout()
         preferences = rule.actor.export()[:, : len(pairs)]
         theta = None
-        if self.features is not None:
+        if builder.representation is not None:
+            theta = cast(Weighted, rule.actor.theta).export_weights().mT.copy()
+        elif self.features is not None:
             theta = cast(LinearFunction, rule.actor.theta).weights.export()
         return Estimates(v=rule.v.export(), policy=softmax(preferences, pairs), theta=theta)
+
+    def read_weights(self, agent: Agent) -> Floats:
+        rule = cast(ReinforceRule | ActorCriticRule, agent.rule)
+        return cast(Weighted, rule.v).export_weights()
 
 
 def _function(
@@ -130,8 +164,9 @@ class Reinforce(_PolicyGradient):
         alpha: The actor's step size: a number or a schedule. Without it, the step is scaled by the
             size of the errors seen, so that units do not matter.
         critic_alpha: The critic's step size. It is needed with ``critic_features``.
-        features: An array (states, actions, d), or a function of a state and an action. Without it
-            the actor is a table.
+        features: Those of a state, as the value methods take them, for the actor and the critic.
+            Or those of a pair, for the actor alone: an array (states, actions, d), or a function of
+            a state and an action. Without it the actor is a table.
         critic_features: An array (states, d), or a function of a state. Without it the critic is a
             table.
         theta: The actor's starting weights: a number, or of shape (d,) or (states, actions).
@@ -214,8 +249,9 @@ class ActorCritic(_PolicyGradient):
         alpha: The actor's step size: a number or a schedule. Without it, the step is scaled by the
             size of the errors seen, so that units do not matter.
         critic_alpha: The critic's step size. It is needed with ``critic_features``.
-        features: An array (states, actions, d), or a function of a state and an action. Without it
-            the actor is a table.
+        features: Those of a state, as the value methods take them, for the actor and the critic.
+            Or those of a pair, for the actor alone: an array (states, actions, d), or a function of
+            a state and an action. Without it the actor is a table.
         critic_features: An array (states, d), or a function of a state. Without it the critic is a
             table.
         theta: The actor's starting weights: a number, or of shape (d,) or (states, actions).

@@ -6,6 +6,9 @@ from types import NoneType
 from typing import Annotated, Literal, TypeAliasType, get_args, get_origin
 
 from tabrl._core.validation import check_choice, check_count, check_number
+from tabrl.errors import InputError
+from tabrl.learning.approximation.encoding import Basis
+from tabrl.learning.components.features import Features
 from tabrl.learning.components.schedules import Schedule
 
 
@@ -21,6 +24,17 @@ def check_rate(name: str, rate: float | Schedule, high: float, *, starts_above_0
         check_number(subject, value, 0, high)
 
 
+def check_features(name: str, features: object) -> None:
+    """Require one of the forms of ``features``. The source checks whether it fits the states."""
+    is_known = isinstance(features, Basis | list | tuple) or hasattr(features, "__array__")
+    if isinstance(features, type) or not (is_known or callable(features)):
+        raise InputError(
+            f"{name} must be tabrl.Tiles(), tabrl.Fourier(), an array or a function, not "
+            f"{features!r:.80}."
+        )
+
+
+type StateFeatures = Annotated[Features, check_features]
 type StepSize = Annotated[float | Schedule, partial(check_rate, high=1, starts_above_0=True)]
 type Epsilon = Annotated[float | Schedule, partial(check_rate, high=1, starts_above_0=False)]
 type PositiveRate = Annotated[

@@ -7,27 +7,28 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from tabrl._core.arrays import AnyArray
-from tabrl._jit.decorators import compiled, inline
+from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
 from tabrl.errors import InputError
 from tabrl.learning.builder import AgentBuilder
+from tabrl.learning.components.exploration import HELD_ACTION, Persistent
 from tabrl.learning.components.schedules import Linear
-from tabrl.learning.components.traces import TracedActionValues, new_traces
+from tabrl.learning.components.traces import TracedActionValues, leave_trace
 from tabrl.learning.components.trajectory import Trajectory
-from tabrl.learning.methods.base import Agent, Control, OnPolicyControl, Prediction
+from tabrl.learning.methods.base import Agent, Control, OnPolicyControl, Prediction, needs_table
 from tabrl.learning.methods.ranges import Epsilon, Fraction, StepSize
-from tabrl.learning.protocols import Rate, StateValueFunction, TracedValueFunction
+from tabrl.learning.protocols import (
+    ActionSelector,
+    Rate,
+    StateValueFunction,
+    TracedValueFunction,
+    UpdateRule,
+)
 from tabrl.learning.state import NUMBER, Record, record
 from tabrl.learning.transition import Step
 
 HELD = record(episode="i8", value="f8")
 KEPT = {"accumulating": 1.0, "replacing": 0.0}  # the share of an entry's trace that a visit keeps
-
-
-@inline
-def leave_trace(values: TracedValueFunction, entry: int, alpha: float, kept: float) -> None:
-    """``z(entry) ← kept · z(entry) + 1``, in units of the step size."""
-    values.add_trace(entry, alpha - (1 - kept) * values.eligibility(entry))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -49,6 +50,8 @@ class LambdaReturn(_LambdaPrediction):
     Args:
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         initial: The starting values: a number, or of shape (states,).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         lam: ``λ``, from 0 (one-step targets) to 1 (whole returns).
         summed: Take all errors from the old values, which equals offline TD(λ) and diverges at
             large steps.
@@ -106,6 +109,8 @@ class TDLambda(_LambdaPrediction):
     Args:
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         initial: The starting values: a number, or of shape (states,).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         lam: ``λ``, from 0 (one-step targets) to 1 (whole returns).
         trace: On a visit, an "accumulating" trace grows by 1, which can diverge when ``alpha`` and
             ``lam`` are both large, and a "replacing" trace becomes 1. "true-online" traces (van
@@ -123,14 +128,16 @@ class TDLambda(_LambdaPrediction):
         super().__post_init__()
         if self.offline and self.trace == "true-online":
             raise InputError('offline=True needs trace="accumulating" or "replacing".')
+        if self.offline and self.features is not None:
+            raise needs_table("offline=True", "LambdaReturn(summed=True) does the same with them.")
 
     def build(self, builder: AgentBuilder) -> Agent:
-        start = builder.starting_values(self.initial, per_pair=False)
-        v = new_traces(builder, builder.states, builder.job.discount * self.lam, start)
-        alpha = builder.rate(self.alpha, builder.states)
+        v = builder.traced_values(self.initial, self.lam, per_pair=False)
+        alpha = builder.weight_rate(self.alpha, per_pair=False)
         behavior = builder.behavior()
         if self.trace == "true-online":
-            return Agent(TrueOnlineRule(v, alpha, builder.per_run((), NUMBER)), behavior, v)
+            values = TrueOnlineValues(v, alpha, builder.per_run((), NUMBER))
+            return Agent(TrueOnlineTDRule(values), behavior, v)
         held_states = builder.states if self.offline else 0
         held = builder.per_run(held_states, HELD, episode=-1)
         return Agent(TDLambdaRule(v, alpha, KEPT[self.trace], held), behavior, v)
@@ -147,7 +154,7 @@ class TDLambdaRule(NamedTuple):
         next_value = self.value_in(step.next_state, step.episode)
         value = self.value_in(step.state, step.episode)
         delta = step.reward + step.discount * next_value - value
-        leave_trace(self.v, step.state, self.alpha.visit(step.state), self.kept)
+        self.v.trace_visit(step.state, self.alpha, self.kept)
         self.v.apply_td_error(delta, step.last)
 
     def value_in(self, state: int, episode: int) -> float:
@@ -162,23 +169,41 @@ class TDLambdaRule(NamedTuple):
 
 
 @compiled
-class TrueOnlineRule(NamedTuple):
-    v: TracedValueFunction
-    alpha: Rate
-    old: Record  # V(S) as it was before the previous step's update
+class TrueOnlineValues(NamedTuple):
+    """``V`` or ``Q`` with Dutch traces. Below, ``X`` is the value of an entry."""
 
-    def update(self, step: Step) -> None:
-        """``V ← V + α (δ + drift) z`` with a Dutch trace, and then ``V(S) ← V(S) − α · drift``."""
-        v = self.v
-        alpha = self.alpha.visit(step.state)
-        value = v.get(step.state)
-        next_value = v.get(step.next_state)
+    x: TracedValueFunction
+    alpha: Rate
+    old: Record  # X of this step's entry, as it was before the previous step's update
+
+    def back_up(self, step: Step, entry: int, next_entry: int) -> None:
+        """``X ← X + α (δ + drift) z`` for all entries, then ``X ← X − α · drift`` for this one."""
+        x = self.x
+        alpha = x.rate_at(entry, self.alpha)
+        value = x.get(entry)
+        next_value = x.get(next_entry)
         delta = step.reward + step.discount * next_value - value
         drift = value - self.old.value if step.time else 0.0
-        leave_trace(v, step.state, alpha, 1 - alpha)
-        v.apply_td_error(delta + drift, step.last)
-        v.shift(step.state, -alpha * drift)
+        leave_trace(x, entry, alpha, 1 - alpha)
+        x.apply_td_error(delta + drift, step.last)
+        x.shift(entry, -alpha * drift)
         self.old.value = next_value
+
+
+@compiled
+class TrueOnlineTDRule(NamedTuple):
+    v: TrueOnlineValues
+
+    def update(self, step: Step) -> None:
+        self.v.back_up(step, step.state, step.next_state)
+
+
+@compiled
+class TrueOnlineSarsaRule(NamedTuple):
+    q: TrueOnlineValues
+
+    def update(self, step: Step) -> None:
+        self.q.back_up(step, step.pair, step.next_pair)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -188,12 +213,10 @@ class _LambdaControl(Control):
 
     multi_step = True
 
-    def _agent(self, builder: AgentBuilder, rule: type[SarsaLambdaRule | QLambdaRule]) -> Agent:
-        start = builder.starting_values(self.initial, per_pair=True)
-        traces = new_traces(builder, builder.pairs, builder.job.discount * self.lam, start)
+    def _parts(self, builder: AgentBuilder) -> tuple[TracedActionValues, Rate]:
+        traces = builder.traced_values(self.initial, self.lam, per_pair=True)
         q = TracedActionValues(traces, builder.world.first)
-        alpha = builder.rate(self.alpha, builder.pairs)
-        return Agent(rule(q, alpha, KEPT[self.trace]), self.behavior(builder), q, looks_ahead=True)
+        return q, builder.weight_rate(self.alpha, per_pair=True)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -208,8 +231,13 @@ class SarsaLambda(_LambdaControl, OnPolicyControl):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         lam: ``λ``, from 0 (one-step targets) to 1 (whole returns).
         trace: On a visit, a "replacing" trace becomes 1 and an "accumulating" one grows by 1.
+            "true-online" traces (van Seijen and others, 2016) equal the online λ-return exactly.
+        persist: For this share of the budget, hold each random action for a random time, of up to
+            100 steps. That finds rewards which dithering never reaches.
 
     Raises:
         InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
@@ -217,11 +245,41 @@ class SarsaLambda(_LambdaControl, OnPolicyControl):
 
     alpha: StepSize = Linear(0.05, 0)  # longer returns are noisier
     epsilon: Epsilon = OnPolicyControl.epsilon
+    trace: Literal["replacing", "accumulating", "true-online"] = "replacing"  # type: ignore[assignment]
+    persist: Fraction = 0.0
 
     off_policy = False
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.persist and self.temperature is not None:
+            raise InputError("persist holds the random actions of epsilon. Leave temperature out.")
+
+    def follows_budget(self) -> bool:
+        return self.persist > 0 or super().follows_budget()
+
+    def _acting(self, builder: AgentBuilder) -> ActionSelector:
+        if not self.persist:
+            return self.behavior(builder)
+        if builder.job.evaluated is not None:
+            raise InputError("persist changes how a method explores, so it cannot evaluate.")
+        return Persistent(
+            epsilon=builder.state_rate(self.epsilon),
+            until=round(self.persist * builder.budget),
+            by_steps=builder.by_steps,
+            clock=builder.clock,
+            held=builder.per_run((), HELD_ACTION),
+        )
+
     def build(self, builder: AgentBuilder) -> Agent:
-        return self._agent(builder, SarsaLambdaRule)
+        q, alpha = self._parts(builder)
+        rule: UpdateRule
+        if self.trace == "true-online":
+            values = TrueOnlineValues(q.traces, alpha, builder.per_run((), NUMBER))
+            rule = TrueOnlineSarsaRule(values)
+        else:
+            rule = SarsaLambdaRule(q, alpha, KEPT[self.trace])
+        return Agent(rule, self._acting(builder), q, looks_ahead=True)
 
 
 @compiled
@@ -233,7 +291,7 @@ class SarsaLambdaRule(NamedTuple):
     def update(self, step: Step) -> None:
         q = self.q
         delta = step.reward + step.discount * q.get(step.next_pair) - q.get(step.pair)
-        leave_trace(q.traces, step.pair, self.alpha.visit(step.pair), self.kept)
+        q.traces.trace_visit(step.pair, self.alpha, self.kept)
         q.traces.apply_td_error(delta, step.last)
 
 
@@ -250,6 +308,8 @@ class QLambda(_LambdaControl):
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
+        features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
+            values are then linear in them, and an array of ``initial`` holds weights.
         lam: ``λ``, from 0 (one-step targets) to 1 (whole returns).
         trace: On a visit, a "replacing" trace becomes 1 and an "accumulating" one grows by 1.
 
@@ -258,7 +318,9 @@ class QLambda(_LambdaControl):
     """
 
     def build(self, builder: AgentBuilder) -> Agent:
-        return self._agent(builder, QLambdaRule)
+        q, alpha = self._parts(builder)
+        rule = QLambdaRule(q, alpha, KEPT[self.trace])
+        return Agent(rule, self.behavior(builder), q, looks_ahead=True)
 
 
 @compiled
@@ -272,5 +334,5 @@ class QLambdaRule(NamedTuple):
         best = q.max(step.next_state)
         delta = step.reward + step.discount * best - q.get(step.pair)
         explores = q.get(step.next_pair) < best
-        leave_trace(q.traces, step.pair, self.alpha.visit(step.pair), self.kept)
+        q.traces.trace_visit(step.pair, self.alpha, self.kept)
         q.traces.apply_td_error(delta, step.last | explores)  # `or` would be a branch

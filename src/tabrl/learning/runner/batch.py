@@ -76,7 +76,8 @@ class Batch:
     def _build(self, spare: int) -> None:
         job = self.job
         self.builder = AgentBuilder(job, self.world, self.clock, spare)
-        self.agent = job.method.build(self.builder)
+        agent = job.method.build(self.builder)
+        self.agent = agent._replace(magnitudes=self.builder.magnitudes)
         self._runs = Runs(self.agent, self.world.compiled(), self.curves, self.clock)
         ahead = prefetcher(self.world.first, self.builder.tables) if self.interleaves else None
         self._settings = LoopSettings(

@@ -13,6 +13,7 @@ from tabrl._core.aliases import UserInput
 from tabrl._core.arrays import Integers, frozen
 from tabrl._core.validation import check_count, check_number
 from tabrl.errors import InputError
+from tabrl.learning.components.schedules import Schedule
 from tabrl.learning.methods.base import Learner
 from tabrl.learning.sources.base import ReplayedLog, Source
 from tabrl.learning.sources.dispatch import as_source
@@ -48,6 +49,15 @@ class RunConfig:
     def budget(self) -> int:
         return int(self.checkpoints[-1])
 
+    @functools.cached_property
+    def features(self) -> UserInput:
+        """Those of a state, over which the method learns; None if it has tables."""
+        return self.method.state_features()
+
+    @functools.cached_property
+    def step_for_overlap(self) -> Schedule | None:
+        return self.method.step_for_overlap()
+
     @property
     def unit(self) -> str:
         """What the budget counts, which is also a field of a run's clock."""
@@ -62,7 +72,10 @@ class RunConfig:
     @functools.cached_property
     def method_name(self) -> str:
         """The method's ``repr`` on one line, with plain names for any functions in it."""
-        one_line = " ".join(repr(self.method).split())
+        text = repr(self.method)
+        if isinstance(self.features, np.ndarray | list | tuple):
+            text = text.replace(repr(self.features), f"<{len(self.features):,} rows>")
+        one_line = " ".join(text.split())
         return re.sub(r"<function (?:\S+\.)?(\S+) at 0x\w+>", r"\1", one_line)
 
     @property
@@ -103,8 +116,14 @@ def make_config(
     checkpoints: UserInput = 1,
 ) -> RunConfig:
     """Check the arguments of ``learn``, and fill in their defaults."""
-    anywhere = method.starts_anywhere()
-    source = as_source(given, discount, continuing=method.continuing, anywhere=anywhere)
+    source = as_source(
+        given,
+        discount,
+        continuing=method.continuing,
+        anywhere=method.starts_anywhere(),
+        features=method.state_features(),
+        needs_numbered_states=method.needs_numbered_states,
+    )
     discount = _discount(source, method, discount)
 
     if policy is None and not method.controls and _offers_no_choice(source):
@@ -127,6 +146,7 @@ def make_config(
         raise InputError("passes= replays a log. For this source give episodes= or steps=.")
     else:
         budget = _budget(source, method, episodes, steps, max_episode_steps)
+    source.remember(method.steps_remembered(budget.episode_limit))
 
     if seed is None:
         seed = secrets.randbits(32)
@@ -177,6 +197,8 @@ def _budget(
 
     if max_episode_steps is not None:
         episode_limit = check_count("max_episode_steps", max_episode_steps)
+    elif source.episode_limit is not None:
+        episode_limit = source.episode_limit
     elif method.continuing and by_steps:
         episode_limit = NEVER
     else:

@@ -12,6 +12,7 @@ from tabrl._jit.decorators import inline
 from tabrl._jit.intrinsics import of_run
 from tabrl._jit.kernel import kernel
 from tabrl._jit.primitives import U
+from tabrl.learning.approximation.divergence import note_reward
 from tabrl.learning.methods.base import Agent
 from tabrl.learning.protocols import Environment, StoppingRule
 from tabrl.learning.rng import Random
@@ -205,6 +206,7 @@ def update(
         rng=rng,
     )
     agent.rule.update(step)
+    note_reward(agent.magnitudes, reward)
 
     clock.steps += 1
     clock.time = time + 1

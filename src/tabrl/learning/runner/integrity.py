@@ -104,7 +104,7 @@ def _check_finished(finished: FinishedBatch, config: RunConfig, runs: int) -> No
 
 def _check_under_way(batch: BatchState, config: RunConfig) -> None:
     require(type(batch.spare) is int and 0 < batch.spare < NEVER, "its room is out of range")
-    if config.source.discovers:
+    if config.source.discovers and config.source.keeps_states:
         room, layout, labels, _ = batch.world
         _checked_layout(layout, labels)
         require(type(room) is int and len(labels) <= room, "its room is out of range")
@@ -138,7 +138,8 @@ def check_agent(agent: Agent, config: RunConfig, instance: SourceInstance, clock
     if config.source.discovers:
         require(_within(pairs.action, 0, instance.most_actions - 1), "an action is unknown")
         has_room = len(pairs.states) + STATES_PER_STEP <= instance.room_for_states
-        require(has_room or clock["crowded"].all(), "there is no room for another state")
+        can_go_on = has_room or clock["crowded"].all() or not config.source.keeps_states
+        require(can_go_on, "there is no room for another state")
         require(instance.is_in(under_way["state"]), "a run is in two states at once")
     distinct_parts = {id(part): part for part in own_parts(agent)}
     for part in distinct_parts.values():

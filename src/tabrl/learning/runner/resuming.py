@@ -12,6 +12,7 @@ from tabrl.model.mdp import MDP
 
 RUNS = "range of runs"
 SOURCE = "source"
+FEATURES = "set of features"
 POLICIES = "policy or behavior"
 KEEP_THE_REST = "Keep all but the budget as it was."
 
@@ -32,6 +33,7 @@ def identity(config: RunConfig, runs: range) -> dict[str, object]:
         "horizon": config.source.horizon,
         SOURCE: config.source.identity(),
         POLICIES: policies,
+        FEATURES: None if config.features is None else fingerprint(config.features),
         "discount": config.discount,
         "seed": config.seed,
         RUNS: runs,
@@ -60,7 +62,7 @@ def check_continues(config: RunConfig, runs: range, earlier: Learned, stopped: R
     for name, now in identity(config, runs).items():
         then = stopped.identity.get(name)
         if repr(then) != repr(now):
-            is_opaque = name in (SOURCE, POLICIES)  # a hash would tell the user nothing
+            is_opaque = name in (SOURCE, POLICIES, FEATURES)  # a hash would tell the user nothing
             change = "" if is_opaque else f" ({then}, and now {now})"
             raise InputError(f"The run to resume had another {name}{change}. {KEEP_THE_REST}")
     if stopped.revision != config.method.revision:

@@ -14,6 +14,9 @@ import numpy as np
 from tabrl._core.aliases import UserInput, UserLabel
 from tabrl._core.arrays import AnyArray, Flags, Floats, Indices, Integers, frozen
 from tabrl.errors import InputError
+from tabrl.learning.approximation.encoding import encoding_of, shared
+from tabrl.learning.approximation.values import Representation
+from tabrl.learning.approximation.variables import ListedStates
 from tabrl.learning.components import features
 from tabrl.learning.protocols import ActingPolicy, Environment
 from tabrl.model.log import Log
@@ -54,6 +57,7 @@ class Source(ABC):
     sign: float = 1.0  # turns a reward to be maximised into the user's units
     discount: float | None = None  # the task's own, if it has one
     horizon: int | None = None  # if there is one, the states are (step, state)
+    episode_limit: int | None = None  # the task's own, if it has one
     known_states: int = 0  # how many there are before any step
     size: int = 0  # bytes among which steps jump at random
     notes: tuple[str, ...] = ()  # sentences for the result, which reads them after the run
@@ -61,6 +65,7 @@ class Source(ABC):
     # What it can do.
     model: MDP | None = None  # the probabilities of its steps, by which policies are scored
     discovers = False  # whether each run numbers the states for itself, as it meets them
+    keeps_states = True  # whether a state's number is its own for good, and not a slot in a ring
     in_threads = True  # whether runs can go on side by side
     compiles_user_code = False  # whether a compiled step calls the user's code, which may hang
 
@@ -97,6 +102,10 @@ class Source(ABC):
     def policy(self, given: UserInput) -> UserInput:
         """Return a policy argument in a form that its instances take. Call this once for each."""
         return given
+
+    def remember(self, steps: int) -> None:
+        """Keep the numbers of so many of an episode's latest states good, for a rule to use."""
+        return
 
     def identity(self) -> object:
         """Return something small that another source is unlikely to share.
@@ -146,6 +155,10 @@ class SourceInstance(ABC):
     def state_features(self, given: UserInput) -> Floats | None:
         """Return (states, d) those of a ``critic_features`` setting, or None if that is None."""
 
+    def representation(self, features: UserInput) -> Representation:
+        """Return the features of its states. A source that numbers new ones has none."""
+        raise NotImplementedError
+
     def logged_behavior(self, clock: AnyArray) -> ActingPolicy | None:
         """Return the policy that must act, if the source dictates the actions."""
         return None
@@ -181,6 +194,7 @@ class KnownWorld(Source, SourceInstance):
     def __init__(self, pairs: Pairs) -> None:
         self._pairs = pairs
         self._laid_out: dict[tuple[LayOut, int], Floats] = {}
+        self._representation: Representation | None = None
         self.first = frozen(pairs.first)
         self.most_actions = int(pairs.counts.max())
         self.known_states = len(pairs.states)
@@ -223,6 +237,17 @@ class KnownWorld(Source, SourceInstance):
 
     def state_features(self, given: UserInput) -> Floats | None:
         return None if given is None else self._once(features.state_features, given)
+
+    def representation(self, features: UserInput) -> Representation:
+        """A source serves one method, so the first answer is kept for all batches."""
+        if self._representation is None:
+            pairs = self._pairs
+            encoding = encoding_of(features, ListedStates(pairs), pairs.states)
+            rows = shared(encoding.over(pairs))
+            self._representation = Representation(
+                encoding, rows, self.first, pairs.state, pairs.action, pairs.actions
+            )
+        return self._representation
 
     def _once(self, lay_out: LayOut, given: UserInput) -> Floats:
         """Lay an argument out the first time that it is asked for, and keep it for all batches."""

@@ -20,6 +20,7 @@ RESET = -1  # the question that begins an episode; a step's question is its pair
 REWARD = 0
 CODE = 1
 FAILED = -1  # the code, until Python gives one
+NOT_FINITE = "A state held NaN or infinity. Its numbers must be finite."
 
 
 class CallbackError(Error):
@@ -61,11 +62,10 @@ def finite(reward: float) -> float:
     return reward
 
 
-class CallingInstance(GrowingInstance):
-    """An instance whose compiled side calls Python."""
+class Calling:
+    """What an instance needs if its compiled side calls Python."""
 
-    def __init__(self, source: OpenSource, clock: AnyArray) -> None:
-        super().__init__(source, clock)
+    def __init__(self) -> None:
         self._answers = np.zeros((1, 2))  # with the leading axis of its one run
         # A memoryview is quicker to write than an array.
         self.answer = cast("memoryview[float]", memoryview(self._answers[0]))
@@ -83,4 +83,12 @@ class CallingInstance(GrowingInstance):
         return Callback(address, self._answers)
 
     def failure(self) -> BaseException:
-        return self.failures.pop() if self.failures else super().failure()
+        return self.failures.pop() if self.failures else KeyboardInterrupt()
+
+
+class CallingInstance(Calling, GrowingInstance):
+    """Such an instance, whose states are numbered as they are met."""
+
+    def __init__(self, source: OpenSource, clock: AnyArray) -> None:
+        Calling.__init__(self)
+        GrowingInstance.__init__(self, source, clock)

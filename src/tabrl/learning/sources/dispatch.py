@@ -6,16 +6,23 @@ from tabrl._core.aliases import UserInput
 from tabrl._core.validation import check_number
 from tabrl.errors import InputError
 from tabrl.learning.sources.base import Source
+from tabrl.learning.sources.growing import OpenSource
 from tabrl.learning.sources.log import LogSource
 from tabrl.learning.sources.mdp import ModelSource
-from tabrl.learning.sources.simulator import Simulator
 from tabrl.model.build.old_gym import refuse_old_gym
 from tabrl.model.log import Log
 from tabrl.model.mdp import MDP
+from tabrl.model.simulator import Simulator
 
 
 def as_source(
-    given: UserInput, discount: float | None, *, continuing: bool, anywhere: bool
+    given: UserInput,
+    discount: float | None,
+    *,
+    continuing: bool,
+    anywhere: bool,
+    features: UserInput,
+    needs_numbered_states: bool,
 ) -> Source:
     """Return the source for a model, a log, a simulator or an environment.
 
@@ -24,6 +31,8 @@ def as_source(
         discount: The user's, if there is one.
         continuing: Whether the task is taken to go on for ever, whatever its horizon.
         anywhere: Whether episodes must begin at random states.
+        features: Those of a state, if the method has any.
+        needs_numbered_states: Whether, without features, it must know a state that it meets again.
     """
     if isinstance(given, MDP):
         if discount is not None and discount != given.discount:
@@ -42,6 +51,22 @@ def as_source(
         if discount is None or continuing:
             return LogSource(given, None)
         return LogSource(given, check_number("discount", discount, 0, 1))
+    source = _open_source(given)
+    if features is not None or (source.has_floats and not needs_numbered_states):
+        from tabrl.learning.sources.ring import RingSource
+
+        return RingSource(source, features)
+    source.prepare_numbering()
+    return source
+
+
+def has_float_states(given: UserInput) -> bool:
+    """Whether the user gave a simulator or an environment whose states no table can list."""
+    is_open = isinstance(given, Simulator) or _is_environment(given)
+    return is_open and _open_source(given).has_floats
+
+
+def _open_source(given: UserInput) -> OpenSource:
     if isinstance(given, Simulator):
         from tabrl.learning.sources.compiled import SimulatorSource
 

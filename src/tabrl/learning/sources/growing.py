@@ -1,8 +1,9 @@
 """Sources whose states are numbered as a run meets them, so that memory follows the states met."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,14 +11,20 @@ from tabrl._core.aliases import Label, UserInput, UserLabel
 from tabrl._core.arrays import AnyArray, Floats, frozen, offsets_of
 from tabrl._core.labels import Labels
 from tabrl._core.resources import check_memory
-from tabrl.errors import InputError, listing
+from tabrl.errors import InputError
+from tabrl.learning.approximation.variables import Variables
 from tabrl.learning.components.features import as_rows
 from tabrl.learning.sources.base import Places, Snapshot, Source, SourceInstance, uncovered
 from tabrl.learning.sources.randomness import StrayStreams
+from tabrl.learning.sources.task import Task
 from tabrl.model.pairs import Pairs
 from tabrl.model.policies.as_policy import as_policy
 from tabrl.model.policies.from_function import steady
+from tabrl.model.policies.in_state import probabilities_in
 from tabrl.model.policy import Policy
+
+if TYPE_CHECKING:
+    from tabrl._jit.features import Addressable
 
 STATES_PER_STEP = 2  # that a step can meet: the start of its episode, and the next
 
@@ -31,7 +38,6 @@ MOST_FIRST_STATES = 1024
 BYTES_PER_STATE = 100
 BYTES_PER_PAIR = 40
 PAIR_LIMIT = 2**31  # so that positions fit in 32 bits
-SUM_TOLERANCE = 1e-5  # of a policy's probabilities, which may be rounded or in single precision
 
 # Gives the entries of a column, for a state and its legal actions.
 type Entries = Callable[[UserLabel, list[UserLabel]], UserInput]
@@ -48,6 +54,28 @@ class OpenSource(Source):
     # A target policy and the behavior that must cover it, which are compared in each new state.
     to_cover: tuple[UserInput, UserInput] | None = None
     strays: StrayStreams | None = None  # watched from the first run on
+    has_floats = False  # in its states, which then cannot be numbered
+    has_illegal_actions = False  # as far as it is known before a run
+
+    def prepare_numbering(self) -> None:
+        """Get ready for runs that number the states, or raise if no table can hold them."""
+        if self.has_floats:
+            raise InputError(
+                "This source's states hold floats, so no table can list them. To learn, give the "
+                "method features=tabrl.Tiles(), or leave the method out."
+            )
+
+    @abstractmethod
+    def declared_variables(self) -> Variables:
+        """Return what the source itself says of the numbers in a state."""
+
+    @abstractmethod
+    def python_task(self, seed: int) -> Task:
+        """Return the task in Python, seeded and reset."""
+
+    def addressable(self) -> "Addressable | None":
+        """Return the task as compiled code that a ring can call, if it has such a form."""
+        return None
 
     @abstractmethod
     def example(self) -> UserLabel:
@@ -205,21 +233,21 @@ class GrowingInstance(SourceInstance):
             column.rows[rows] = column.entries(label, legal)
         if self.source.to_cover is not None:
             policy, behavior = self.source.to_cover
-            wanted = _probabilities(policy, label, legal)
-            taken = _probabilities(behavior, label, legal)
+            wanted = probabilities_in(policy, label, legal)
+            taken = probabilities_in(behavior, label, legal)
             missed = (wanted > 0) & (taken == 0)
             if missed.any():
                 raise uncovered(label, legal[missed.argmax()])
 
     def weights(self, policy: UserInput) -> Floats:
         def entries(state: UserLabel, legal: list[UserLabel]) -> Floats:
-            return _probabilities(policy, state, legal)
+            return probabilities_in(policy, state, legal)
 
         return self._column(("policy", id(policy)), entries, shape=(), per_pair=True)
 
     def weights_by_step(self, policies: Sequence[Policy]) -> Floats:
         def entries(state: UserLabel, legal: list[UserLabel]) -> Floats:
-            return np.column_stack([_probabilities(policy, state, legal) for policy in policies])
+            return np.column_stack([probabilities_in(policy, state, legal) for policy in policies])
 
         return self._column(("steps", id(policies)), entries, shape=(len(policies),), per_pair=True)
 
@@ -277,33 +305,3 @@ def _all_pairs(states: Labels, actions: Labels) -> Pairs:
     first = np.arange(len(states) + 1, dtype=np.uint32) * np.uint32(len(actions))
     action = np.tile(np.arange(len(actions), dtype=np.uint32), len(states))
     return Pairs(states, actions, first, action)
-
-
-def _probabilities(policy: UserInput, state: UserLabel, legal: list[UserLabel]) -> Floats:
-    """Return the probability of each legal action, under what ``OpenSource.policy`` returned."""
-    if isinstance(policy, str) or len(legal) == 1:
-        return np.full(len(legal), 1 / len(legal))
-    chosen = policy.get(state) if isinstance(policy, Policy) else policy(state)
-    if chosen is None:
-        if isinstance(policy, Policy) and policy.partial:
-            return _probabilities("uniform", state, legal)
-        raise InputError(
-            f"The policy gives no action for state {state!r}, which was reached. Add it."
-        )
-
-    mix = chosen.items() if isinstance(chosen, Mapping) else [(chosen, 1.0)]
-    actions = Labels(legal)
-    probabilities = np.zeros(len(legal))
-    for action, probability in mix:
-        if probability and action not in actions:
-            raise InputError(
-                f"The policy takes {action!r} in state {state!r}, where the legal actions are "
-                f"{listing(legal)}."
-            )
-        probabilities[actions.find(action)] += probability
-    total = probabilities.sum()
-    if not (probabilities.min() >= 0 and abs(total - 1) < SUM_TOLERANCE):
-        raise InputError(
-            f"The policy gives state {state!r} the probabilities {chosen!r}, which must sum to 1."
-        )
-    return probabilities / total

@@ -1,5 +1,6 @@
 """A live Gymnasium environment as a source."""
 
+import functools
 from collections.abc import Sequence
 
 import gymnasium
@@ -10,21 +11,25 @@ from tabrl._core.aliases import Label, UserLabel
 from tabrl._core.arrays import AnyArray
 from tabrl._core.labels import Labels, keys_of, plain
 from tabrl.errors import InputError
+from tabrl.learning.approximation.variables import Variables
 from tabrl.learning.sources.growing import OpenSource
-from tabrl.learning.sources.interpreted import InterpretedInstance, Opening, Task
+from tabrl.learning.sources.interpreted import InterpretedInstance
 from tabrl.learning.sources.masks import mask_reader
 from tabrl.learning.sources.randomness import NP_RANDOM, StrayStreams
-from tabrl.learning.sources.simulator import MOST_ACTIONS
 from tabrl.learning.sources.spaces import (
     domain_of,
     first_of,
+    has_floats,
     holds,
     labeller,
     labels_of,
     numbering_advice,
+    ranges_in,
     size_of,
 )
+from tabrl.learning.sources.task import Opening, Task
 from tabrl.model.build.from_gymnasium import time_limit_of
+from tabrl.model.simulator import MOST_ACTIONS
 
 # A result lists all of a Discrete space up to this size, so that an observation indexes its
 # tables. Of a larger one it lists the states met, to save memory.
@@ -45,7 +50,8 @@ class LiveSource(OpenSource):
             )
         self.env = env
         observations = env.observation_space
-        self._domain = domain_of(observations, "observation")
+        self.has_floats = has_floats(observations)
+        self._domain = () if self.has_floats else domain_of(observations, "observation")
         self._label = labeller(observations)
         if isinstance(observations, Dict):
             self.state_keys = keys_of(observations)
@@ -69,7 +75,16 @@ class LiveSource(OpenSource):
             self._action_sizes = [size_of(part) for part in domain]
 
     def identity(self) -> list[object]:
-        return [*super().identity(), repr(self._domain), time_limit_of(self.env)]
+        space = self.env.observation_space if self.has_floats else self._domain
+        return [*super().identity(), repr(space), time_limit_of(self.env)]
+
+    def declared_variables(self) -> Variables:
+        return self._variables
+
+    @functools.cached_property
+    def _variables(self) -> Variables:
+        low, high, is_integer = zip(*ranges_in(self.env.observation_space))
+        return Variables.declared(low, high, is_integer)
 
     def example(self) -> Label:
         return first_of(self._domain)
@@ -89,10 +104,12 @@ class LiveSource(OpenSource):
         return None
 
     def world(self, clock: AnyArray) -> InterpretedInstance:
-        seed = int(clock["bits"][0])
+        return InterpretedInstance(self, clock, self.python_task(int(clock["bits"][0])))
+
+    def python_task(self, seed: int) -> Task:
         opening = self._first_reset(seed) if self.strays is None else self._reset(seed)
         observation, info = opening
-        task = Task(
+        return Task(
             reset=self.env.reset,
             step=self.env.step,
             actions=self._native_actions(),
@@ -101,7 +118,6 @@ class LiveSource(OpenSource):
             bit_generator=self.env.np_random.bit_generator,
             opening=opening,
         )
-        return InterpretedInstance(self, clock, task)
 
     def _native_actions(self) -> Sequence[UserLabel]:
         """Return the actions as the environment takes them."""

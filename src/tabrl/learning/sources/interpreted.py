@@ -1,7 +1,6 @@
 """One run on a task that steps in Python: a live environment, or an uncompiled simulator."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,26 +10,18 @@ from tabrl.errors import InputError
 from tabrl.learning.sources.base import Snapshot
 from tabrl.learning.sources.callback import CODE, RESET, REWARD, Callback, CallingInstance
 from tabrl.learning.sources.growing import STATES_PER_STEP, OpenSource
-from tabrl.learning.sources.masks import MASK, MaskReader
+from tabrl.learning.sources.masks import MASK
 from tabrl.learning.sources.randomness import StrayStreams
+from tabrl.learning.sources.task import Opening, Task
 from tabrl.model.pairs import Pairs
-
-type Opening = tuple[UserLabel, UserInput]  # what a reset gives: an observation and its info
 
 NO_ACTIONS = b""  # the mask of a terminal state
 MOST_WEIGHTS_SHOWN = 20  # in the advice for a vector reward
-
-
-class Task(NamedTuple):
-    """A task in Gymnasium's form."""
-
-    reset: Callable[[], Opening]
-    step: Callable[[UserLabel], tuple[UserInput, ...]]
-    actions: Sequence[UserLabel]  # as `step` takes them
-    label: Callable[[UserLabel], Label]  # makes an observation hashable
-    mask: MaskReader | None  # None if every action is always legal
-    bit_generator: np.random.BitGenerator  # from which it draws
-    opening: Opening  # of its first reset, which has been done
+NOT_REPEATED = (
+    "The run cannot be resumed, because its last episode did not play out the same again. The task "
+    "must be the same one, and draw all its random numbers from its own generator, `np_random` or "
+    "`rng`."
+)
 
 
 class InterpretedInstance(CallingInstance):
@@ -87,7 +78,7 @@ class InterpretedInstance(CallingInstance):
                     try:
                         answer[REWARD] = reward
                     except TypeError:
-                        reward = _one_number(reward)
+                        reward = one_number(reward)
                         answer[REWARD] = reward
                     remember(pair)
                     remember(reward)
@@ -107,7 +98,7 @@ class InterpretedInstance(CallingInstance):
                     raise _changed_mask(key)
                 answer[CODE] = 4 * state + ending
             except BaseException as error:
-                self.failures.append(_explained(error))
+                self.failures.append(explained(error))
 
         return respond
 
@@ -177,11 +168,7 @@ class InterpretedInstance(CallingInstance):
         # By their text, since the state of some generators holds arrays.
         drew_alike = repr(self._task.bit_generator.state) == repr(stream_after)
         if not (went_alike and drew_alike):
-            raise InputError(
-                "The run cannot be resumed, because its last episode did not play out the same "
-                "again. The task must be the same one, and draw all its random numbers from its "
-                "own generator, `np_random` or `rng`."
-            )
+            raise InputError(NOT_REPEATED)
 
     def _play_again(self, pairs: list[int], rewards: list[float]) -> bool:
         """Take the pairs of the last episode. Return whether its states and rewards recur."""
@@ -209,7 +196,7 @@ def _changed_mask(label: Label) -> InputError:
     )
 
 
-def _one_number(reward: UserInput) -> float:
+def one_number(reward: UserInput) -> float:
     """Return a reward that came as an array or list of one number, and refuse any other."""
     size = np.size(reward)
     if size > 1:
@@ -224,7 +211,7 @@ def _one_number(reward: UserInput) -> float:
     return float(np.asarray(reward).item())
 
 
-def _explained(error: BaseException) -> BaseException:
+def explained(error: BaseException) -> BaseException:
     """Blame the form of the task's answer for an error in unpacking it. Pass others on."""
     trace = error.__traceback__
     arose_in_callback = trace is not None and trace.tb_next is None

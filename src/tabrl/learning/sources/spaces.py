@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,12 @@ from tabrl.errors import InputError, listing
 # The labels of a finite space: a range of integers, or the tuples with one entry from each part.
 type Domain = range | tuple[Domain, ...]
 type Role = Literal["observation", "action"]
+
+_NEEDS = {
+    "observation": "A learner needs observations that are made of numbers",
+    "action": "A learner needs finitely many actions",
+}
+_NUMERIC = spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 
 
 def domain_of(space: Space, role: Role, whole: Space | None = None) -> Domain:
@@ -35,10 +41,36 @@ def domain_of(space: Space, role: Role, whole: Space | None = None) -> Domain:
         bounds = zip(space.low.ravel(), space.high.ravel())
         return tuple(range(int(low), int(high) + 1) for low, high in bounds)
     raise InputError(
-        f"A table needs finitely many {role}s, and this environment has {space!s:.200}. "
+        f"{_NEEDS[role]}, and this environment has {space!s:.200}. "
         f"{_advice(whole, role)} On the command line, name a function that returns the wrapped "
         "environment, as in my_env.py:make."
     )
+
+
+def has_floats(space: Space) -> bool:
+    """Whether a space is made of numbers, some of which are floats."""
+    return _is_numeric(space) and any(np.dtype(leaf.dtype).kind == "f" for leaf in _leaves(space))
+
+
+def ranges_in(space: Space) -> Iterator[tuple[float, float, bool]]:
+    """Yield the least and the greatest of each number in a space, and whether it is an integer."""
+    for leaf in _leaves(space):
+        if isinstance(leaf, spaces.Box):
+            for low, high in zip(leaf.low.ravel().tolist(), leaf.high.ravel().tolist()):
+                yield low, high, leaf.dtype.kind != "f"
+        else:
+            domain = domain_of(leaf, "observation")
+            for part in [domain] if isinstance(domain, range) else domain:
+                assert isinstance(part, range)
+                yield part.start, part.stop - 1, True
+
+
+def _leaves(space: Space) -> Iterator[Space]:
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        for _, part in _parts(space):
+            yield from _leaves(part)
+    else:
+        yield space
 
 
 def size_of(domain: Domain) -> int:
@@ -86,23 +118,17 @@ def _parts(space: spaces.Tuple | spaces.Dict) -> list[tuple[str | int, Space]]:
 
 def _advice(space: Space, role: Role) -> str:
     """Say which of Gymnasium's wrappers makes a space finite."""
-    wrapper = f"gymnasium.wrappers.Discretize{role.title()}"
-    if isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f":
-        if space.is_bounded():
-            return f"Wrap it in {wrapper}(env, bins=10)."
-        if role == "observation":
-            return (
-                "Choose finite bounds as box = gymnasium.spaces.Box(low, high), and wrap it in "
-                f"{wrapper}(gymnasium.wrappers.TransformObservation(env, lambda x: "
-                "x.clip(box.low, box.high), box), bins=10)."
-            )
+    if role == "action" and isinstance(space, spaces.Box):
+        is_vector = len(space.shape) == 1 and space.dtype.kind == "f"
+        if is_vector and space.is_bounded():
+            return "Wrap it in gymnasium.wrappers.DiscretizeAction(env, 3), or with more bins."
     if isinstance(space, spaces.Dict) and role == "observation":
-        finite = [key for key, part in space.items() if _is_finite(part)]
-        if finite:
-            others = listing(key for key in space if key not in finite)
+        numeric = [key for key, part in space.items() if _is_numeric(part)]
+        if numeric:
+            others = listing(key for key in space if key not in numeric)
             return (
                 f"If the agent can do without {others}, wrap it in "
-                f"gymnasium.wrappers.FilterObservation(env, {finite!r})."
+                f"gymnasium.wrappers.FilterObservation(env, {numeric!r})."
             )
     return numbering_advice(role)
 
@@ -121,9 +147,5 @@ def numbering_advice(role: Role) -> str:
     )
 
 
-def _is_finite(space: Space) -> bool:
-    try:
-        domain_of(space, "observation")
-    except InputError:
-        return False
-    return True
+def _is_numeric(space: Space) -> bool:
+    return all(isinstance(leaf, _NUMERIC) for leaf in _leaves(space))

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from tabrl._core.aliases import Label, UserLabel
-from tabrl._core.validation import check_count, check_number
+from tabrl._core.validation import check_bounds, check_count, check_number
 from tabrl.errors import InputError
 
 # Of a simulator or a live environment, where each new state gets room for every action.
@@ -15,9 +15,10 @@ MOST_ACTIONS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Simulator:
-    """Your own ``reset`` and ``step`` over tuples of integers, compiled by Numba.
+    """Your own ``reset`` and ``step`` over tuples of numbers, compiled by Numba.
 
-    Memory follows the states visited.
+    States of integers can be learned as a table, whose memory follows the states visited. States
+    that hold floats need features.
 
     Args:
         reset: ``reset(rng) -> state``. Draw all random numbers from ``rng``, a NumPy generator
@@ -28,11 +29,14 @@ class Simulator:
         legal: ``legal(state, action) -> bool``, if not every action is legal everywhere.
         discount: The default for ``learn``.
         in_costs: Whether ``step`` gives costs, to be minimised.
+        bounds: ``(low, high)`` for each variable of a state, by which features are scaled. Either
+            may be infinite.
+        max_episode_steps: The default step at which an episode is cut.
         compiled: False runs the functions as plain Python, with the same results.
 
     Raises:
-        InputError: A function is not callable, two actions share a name, or the discount or the
-            number of actions is out of range.
+        InputError: A function is not callable, two actions share a name, or a setting is out
+            of range.
     """
 
     reset: Callable[[np.random.Generator], UserLabel]
@@ -42,6 +46,8 @@ class Simulator:
     legal: Callable[[UserLabel, int], bool] | None = None
     discount: float | None = None
     in_costs: bool = False
+    bounds: Sequence[tuple[float, float]] | None = None
+    max_episode_steps: int | None = None
     compiled: bool = True
 
     def __post_init__(self) -> None:
@@ -52,6 +58,11 @@ class Simulator:
         object.__setattr__(self, "actions", _checked_actions(self.actions))
         if self.discount is not None:
             check_number("discount", self.discount, 0, 1)
+        if self.bounds is not None:
+            object.__setattr__(self, "bounds", check_bounds(self.bounds))
+        if self.max_episode_steps is not None:
+            limit = check_count("max_episode_steps", self.max_episode_steps)
+            object.__setattr__(self, "max_episode_steps", limit)
 
 
 def _check_function(name: str, given: object) -> None:

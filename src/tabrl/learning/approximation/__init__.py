@@ -1,0 +1,1 @@
+"""Values that are linear in features of the state: the features, and what is learned on them."""
