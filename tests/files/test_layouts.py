@@ -147,6 +147,7 @@ def test_an_empty_row_or_an_infinite_cost_makes_an_action_illegal():
         ({"run": [*RUN, ["Total", 0.8, 0.8, 1.4]]}, "row 5.*totals"),
         ({"run": [[*row, None, *other] for row, other in zip(RUN, FIX)]}, "several columns"),
         ({"run": [*RUN, [], *FIX]}, "sheet 'run', row 6"),
+        ({"sell": [row[1:] for row in FIX]}, "sheet 'sell' has the states along a row"),
         ({"fix": changed(FIX, 3, 0, "brokn")}, "'brokn'"),
         ({"fix": [["no", "matrix"]]}, "no one column for the cost"),
         ({"costs": [[*row, 5] for row in COSTS]}, "column '5' holds numbers"),
@@ -163,6 +164,19 @@ def test_an_empty_row_or_an_infinite_cost_makes_an_action_illegal():
 def test_a_fault_in_a_workbook_is_named_where_its_owner_made_it(sheets, message):
     with pytest.raises(InputError, match=message):
         MDP.from_table(book(**{"run": RUN, "fix": FIX, "costs": COSTS} | sheets), discount=0.9)
+
+
+@pytest.mark.parametrize("rows", [[[0, 1, 0], [1, 0, 0], [0, 0, 1]], [[1, 0], [0, 1]]])
+def test_bare_numbers_are_not_taken_for_labels(rows):
+    with pytest.raises(InputError, match="no column for state"):
+        MDP.from_table(csv(rows), costs=1, discount=0.9)
+    with pytest.raises(InputError, match="from_arrays"):
+        MDP.from_table({"run": np.array(rows)}, costs=1, discount=0.9)
+
+
+def test_titles_may_have_several_cells():
+    run = [["From", "plant A", "spring"], *RUN]
+    assert values(book(run=run, fix=FIX, costs=[["Costs", "EUR"], *COSTS])) == MACHINE
 
 
 def test_a_second_source_of_costs_is_refused():

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 import tabrl
-from tabrl.cli.options.files import SourceOptions
+from tabrl.cli.options.files import SourceOptions, files_read
 from tabrl.cli.options.sources import load_policy, load_source
 from tabrl.cli.output import WHOLE, Count, Json, Rows, check_out, report
 from tabrl.errors import InputError
@@ -41,7 +41,7 @@ def collect(
             recorded.
         live: Step a Gymnasium environment, even if it has a table.
     """
-    check_out(out, source, policy)
+    check_out(out, *files_read(source, options), policy)
     if discount is None and policy != "optimal":
         discount = 1.0  # a model needs one, though nothing here depends on it
     loaded = load_source(source, discount, options, live=live)

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 import tabrl
 from tabrl._core.aliases import UserInput
 from tabrl.cli.options.experiment import Experiment, from_arguments
-from tabrl.cli.options.files import AnySourceOptions, Keywords, Repeated
+from tabrl.cli.options.files import AnySourceOptions, Keywords, Repeated, files_read
 from tabrl.cli.options.keywords import Flags, flags_of
 from tabrl.cli.options.sources import load_model, load_policy, load_source
 from tabrl.cli.options.specs import parse_value
@@ -118,7 +118,7 @@ def compare(
     if out is not None:
         inputs = [keywords.get(name) for name in ("policy", "behavior", "model")]
         for name in RESULTS:
-            check_out(out / name, experiment.source, *inputs, suffixes=())
+            check_out(out / name, *files_read(experiment.source, options), *inputs, suffixes=())
 
     live = live or experiment.live
     loaded = load_source(experiment.source, keywords.get("discount"), options, live=live)

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import tabrl
 from tabrl._core.aliases import UserInput
-from tabrl.cli.options.files import FileOptions, LogFileOptions
+from tabrl.cli.options.files import FileOptions, LogFileOptions, files_read
 from tabrl.cli.options.sources import load_policy, log_arguments
 from tabrl.cli.output import Json, Plot, check_out, check_plot, report
 from tabrl.errors import InputError
@@ -69,7 +69,7 @@ def estimate(
     if not policy:
         raise InputError("Name a policy after the log: a file, my_policy.py:name or uniform.")
     judging = judging or Judging()
-    check_out(out, log, *policy, baseline, judging.behavior)
+    check_out(out, *files_read(log, options), *policy, baseline, judging.behavior)
     check_plot(plot)
     candidates = {spec: _policy(spec, options) for spec in policy}
     file, reading = log_arguments(log, options)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import tabrl
 from tabrl._core.paths import is_archive
-from tabrl.cli.options.files import LogFileOptions, Repeated
+from tabrl.cli.options.files import LogFileOptions, Repeated, files_read
 from tabrl.cli.options.sources import log_arguments
 from tabrl.cli.output import Json, Rows, check_out, report
 from tabrl.errors import InputError
@@ -31,7 +31,7 @@ def fit(
         start: The state in which episodes start. The default is where those of the log do.
         terminal: A state that ends the episode. Repeat it for others.
     """
-    check_out(out, log)
+    check_out(out, *files_read(log, options))
     file, reading = log_arguments(log, options)
     model = tabrl.MDP.from_log(file, discount=discount, start=start, terminal=terminal, **reading)
     if model.horizon is not None and out is not None and not is_archive(out):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import tabrl
 from tabrl.cli.commands.estimate import Judging, fields_of
-from tabrl.cli.options.files import LogFileOptions
+from tabrl.cli.options.files import LogFileOptions, files_read
 from tabrl.cli.options.sources import log_arguments
 from tabrl.cli.output import WHOLE, Json, Plot, Rows, check_out, check_plot, report
 
@@ -39,7 +39,7 @@ def improve(
         seed: Draws those episodes.
     """
     judging = judging or Judging()
-    check_out(out, log, judging.behavior)
+    check_out(out, *files_read(log, options), judging.behavior)
     check_plot(plot)
     file, reading = log_arguments(log, options)
     result = tabrl.improve(

@@ -10,7 +10,7 @@ import tabrl
 from tabrl._core.paths import ARCHIVE_SUFFIX, is_archive
 from tabrl._core.summary import Summary
 from tabrl._core.validation import check_count
-from tabrl.cli.options.files import AnySourceOptions
+from tabrl.cli.options.files import AnySourceOptions, files_read
 from tabrl.cli.options.keywords import Flags, flags_of
 from tabrl.cli.options.sources import load_method, load_policy, load_source
 from tabrl.cli.output import (
@@ -79,7 +79,7 @@ def learn(
     """
     keywords = (flags or LearnFlags()).given()
     learner = load_method(method) if method else None
-    check_out(out, source, keywords.get("policy"), keywords.get("behavior"))
+    check_out(out, *files_read(source, options), keywords.get("policy"), keywords.get("behavior"))
     check_plot(plot)
     if rollouts is not None:
         check_count("--rollouts", rollouts, 2)

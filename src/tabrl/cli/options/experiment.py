@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tabrl._core.aliases import UserInput
 from tabrl._core.paths import as_path
-from tabrl.cli.options.files import AnySourceOptions, path_of
+from tabrl.cli.options.files import AnySourceOptions, matrices_of, path_of, spells_number
 from tabrl.cli.options.sources import load_method
 from tabrl.cli.options.specs import DEEPEST, parse_settings, parse_value
 from tabrl.errors import InputError, listing, suggestion
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tabrl.cli.options.schema import Document
 
 LARGEST_FILE = 2**20  # bytes; far above any experiment, and still quick to parse
-FILE_KEYS = ("source", "policy", "behavior", "model")  # those that may name a file
+FILE_KEYS = ("source", "policy", "behavior", "model", "rewards", "costs")  # which may name a file
 
 # A dotted key costs tomllib time and memory in the square of its parts, so it is looked for first.
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+"""
@@ -204,8 +204,11 @@ def _checked_values(setting: str, given: object, methods: Sequence[Learner]) -> 
 
 def _beside(folder: Path, spec: str) -> str:
     """Take a relative file name as relative to the experiment's file."""
+    matrices = matrices_of(spec)
+    if matrices:
+        return ",".join(f"{action}={_beside(folder, file)}" for action, file in matrices.items())
     has_settings = re.match(r"[\w-]+:(?![\\/])", spec)  # as in gambler:p=0.25, but not C:\
-    is_file = path_of(spec).suffix and not has_settings
+    is_file = path_of(spec).suffix and not has_settings and not spells_number(spec)
     if is_file and not spec.startswith("~"):
         return str(folder / spec)
     return spec

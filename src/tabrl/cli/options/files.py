@@ -111,7 +111,7 @@ class SourceOptions(FileOptions):
     def start_shares(self) -> UserInput:
         """Return the start as ``from_table`` takes it."""
         shares = entries_of([self.start or ""])
-        if len(shares) < 2 or not all(_is_number(share) for _, share in shares):
+        if len(shares) < 2 or not all(spells_number(share) for _, share in shares):
             return self.start
         if len(dict(shares)) < len(shares):
             raise InputError(f"--start names a state twice: {self.start}.")
@@ -189,7 +189,8 @@ def with_sheet[Options: FileOptions](spec: str, options: Options) -> tuple[str, 
     return match["file"], replace(options, sheet=match["sheet"])
 
 
-def _is_number(text: str) -> bool:
+def spells_number(text: str) -> bool:
+    """Whether an argument is a number, and so names no file."""
     try:
         float(text)
     except ValueError:
@@ -198,7 +199,7 @@ def _is_number(text: str) -> bool:
 
 
 def _number_or_file(text: str) -> float | str:
-    return float(text) if _is_number(text) else text
+    return float(text) if spells_number(text) else text
 
 
 def _listed(given: tuple[str, ...]) -> list[str | None]:

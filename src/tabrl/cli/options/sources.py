@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Collection
 from dataclasses import fields
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import tabrl
 from tabrl._core.aliases import UserInput
@@ -27,6 +27,7 @@ from tabrl.errors import InputError, suggestion
 from tabrl.model.build.old_gym import is_old_gym
 
 if TYPE_CHECKING:
+    from tabrl.io.tables.columns import ReadOptions
     from tabrl.learning.methods.base import Learner
     from tabrl.model.mdp import MDP
     from tabrl.model.policy import Policy
@@ -326,4 +327,4 @@ def _is_log(file: str, options: FileOptions) -> bool:
         return False
     if "episode" in present or "probability" in present:
         return "episode" in present
-    return "next_state" in present or not is_wide(file, reading)
+    return "next_state" in present or not is_wide(file, cast("ReadOptions", reading))

@@ -97,15 +97,15 @@ def split_sheet(source: TableLike, options: ReadOptions) -> tuple[TableLike, Rea
     return match["file"], options | {"sheet": match["sheet"]}
 
 
-def sheets_of(source: TableLike) -> list[str]:
-    """Return the names of a workbook's visible sheets, or none for any other source."""
+def sheets_of(source: TableLike, *, with_hidden: bool = False) -> list[str]:
+    """Return the names of a workbook's sheets, or none for any other source."""
     path = as_path(source) if isinstance(source, str | os.PathLike) else None
     if path is None or path.suffix.lower() not in WORKBOOK_SUFFIXES or not path.is_file():
         return []
-    from tabrl.io.tables.workbook import visible_sheets
+    from tabrl.io.tables.workbook import sheet_names
 
     with _explaining_failures(source):
-        return visible_sheets(path)
+        return sheet_names(path, with_hidden=with_hidden)
 
 
 def read_cells(source: TableLike, wanted: Wanted, options: ReadOptions) -> Cells:

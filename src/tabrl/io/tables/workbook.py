@@ -64,10 +64,10 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Cells:
     return Cells(source, header, columns, lines, as_labels, by_hand=True, sheet=place.sheet)
 
 
-def visible_sheets(path: Path) -> list[str]:
-    """Return the names of the sheets that a reader of the workbook sees."""
+def sheet_names(path: Path, *, with_hidden: bool) -> list[str]:
+    """Return the names of all sheets, or of those that a reader of the workbook sees."""
     with CalamineWorkbook.from_path(path) as book:
-        return _visible(book)
+        return book.sheet_names if with_hidden else _visible(book)
 
 
 def _visible(book: CalamineWorkbook) -> list[str]:

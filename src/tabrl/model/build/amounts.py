@@ -175,7 +175,7 @@ class AmountReader:
         if names_key or any(map(self._is_label, filled)):
             return True
         alike = next((other for other in below if len(other) == len(row)), ())
-        return any(map(self._is_label, alike))
+        return any(map(self._is_label, alike)) and any(map(is_number, alike))
 
     def _is_data(self, row: Sequence[str]) -> bool:
         """Whether the first row has a state and then an amount, so that it is no header."""

@@ -20,7 +20,7 @@ from tabrl._core.aliases import Label, TableLike, UserInput
 from tabrl._core.arrays import Flags, Floats
 from tabrl._core.labels import text_of
 from tabrl.errors import InputError, listing
-from tabrl.io.tables.columns import STATE, Column, MissingColumnsError, ReadOptions, Wanted
+from tabrl.io.tables.columns import ACTION, STATE, Column, MissingColumnsError, ReadOptions, Wanted
 from tabrl.io.tables.crossed import LabelMatcher, WholeTable, is_number, melted
 from tabrl.io.tables.reader import read_table, sheets_of, split_sheet
 from tabrl.io.tables.table import Table
@@ -84,6 +84,9 @@ class LayoutReader:
         parts = self._made_long([each for each in found if each is not None])
         if not parts:
             raise failure
+        for sheet, table in zip(chosen, found):
+            if table is None:
+                _refuse_unread_matrix(source, self.options | {"sheet": sheet}, parts)
         if len(parts) == 1:
             return parts
         if any("action" in part.table for part in parts):
@@ -96,7 +99,8 @@ class LayoutReader:
     def _of_actions(self, sources: Mapping[Label, TableLike]) -> list[Part]:
         found = []
         for action, source in sources.items():
-            table = self._find(*split_sheet(source, self.options))
+            is_bare = isinstance(source, np.ndarray)
+            table = None if is_bare else self._find(*split_sheet(source, self.options))
             if table is None:
                 raise InputError(
                     f"The table of the action {action!r} is no matrix: it needs the states down "
@@ -226,7 +230,8 @@ def holds_tables(source: UserInput) -> bool:
 
 
 def _is_table(item: object) -> bool:
-    return isinstance(item, str | os.PathLike) or is_frame(item)
+    is_matrix = isinstance(item, np.ndarray) and item.ndim == 2 and len(item) == item.shape[1]
+    return isinstance(item, str | os.PathLike) or is_frame(item) or is_matrix
 
 
 def is_wide(source: TableLike, options: ReadOptions) -> bool:
@@ -241,7 +246,7 @@ def _state_column(whole: WholeTable) -> int | None:
         if labels.dtype.is_nested():
             continue
         distinct = labels if labels.dtype == pl.Object else labels.unique()
-        if _are_headers(LabelMatcher(distinct), [*whole.header[:j], *whole.header[j + 1 :]]):
+        if _heads_labels(whole.header, j, LabelMatcher(distinct)):
             return j
     return None
 
@@ -259,24 +264,46 @@ def _optional(columns: Sequence[Column], name: str) -> list[Column]:
 
 
 def _heads_states(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether a row names the state, or has for headers the labels in one of its first columns."""
-    filled = [text for text in row if text]
-    if len(filled) > 2 and any(STATE.rank(text) is not None for text in filled):
+    """Whether a row names state and action, or has for headers the labels in an early column."""
+    if all(any(column.rank(text) is not None for text in row) for column in (STATE, ACTION)):
         return True
     for j in range(min(len(row), LEADING_COLUMNS)):
         labels = LabelMatcher(other[j] for other in below if len(other) > max(j, 1))
-        is_data = row[j] in labels.exact
-        if not is_data and _are_headers(labels, [*row[:j], *row[j + 1 :]]):
+        if _heads_labels(row, j, labels):
             return True
     return False
 
 
-def _are_headers(labels: LabelMatcher, header: Sequence[str]) -> bool:
-    """Whether half of some labels head a column. The rest may be slips, or notes under a table."""
-    if any(map(is_number, header)) and not any(map(is_number, labels.exact)):
+def _heads_labels(row: Sequence[str], j: int, labels: LabelMatcher) -> bool:
+    """Whether the labels in column ``j`` stand in a row too, as they do in a matrix's header.
+
+    Half of them are enough, or most of the row. The rest may be slips, or notes under the table.
+    """
+    header = [text for k, text in enumerate(row) if text and k != j]
+    has_stray_numbers = any(map(is_number, header)) and not any(map(is_number, labels.exact))
+    if has_stray_numbers or is_number(row[j]) or row[j] in labels.exact:
         return False  # it is a row of data
-    found = set(labels.among(header, range(len(header))).values())
-    return bool(found) and 2 * len(found) >= len(labels.exact)
+    found = len(set(labels.among(header, range(len(header))).values()))
+    fills_row = found > 1 and 2 * found > len(header)
+    return fills_row or (found > 0 and 2 * found >= len(labels.exact))
+
+
+def _refuse_unread_matrix(source: TableLike, options: ReadOptions, parts: Sequence[Part]) -> None:
+    """Refuse a sheet that has most of the states along a row, lest an action go missing."""
+    states = LabelMatcher(label for part in parts for label in part.table.cells.columns["state"][0])
+
+    def has_states(row: Sequence[str], below: Sequence[Sequence[str]] = ()) -> bool:
+        found = set(states.among(row, range(len(row))).values())
+        return len(found) > 1 and 2 * len(found) > len(states.exact)
+
+    with contextlib.suppress(MissingColumnsError):
+        whole = WholeTable(source, has_states, options)
+        if has_states(whole.header):
+            raise InputError(
+                f"{whole.name} has the states along a row, but is no matrix that can be read. If "
+                "it is an action's, list the states down its first column too. Otherwise hide it, "
+                "or name it in measures= or costs=."
+            )
 
 
 def _is_text(cells: pl.Series) -> bool:

@@ -82,7 +82,7 @@ class Workbook:
         if len(parts) == 1 and not self.used:
             return ()
         read = self.used | {part.table.cells.sheet for part in parts}
-        unused = [name for name in self.sheets if name not in read]
+        unused = [name for name in sheets_of(self.source, with_hidden=True) if name not in read]
         if not unused:
             return ()
         return (f"Sheets that were not used: {listing(unused, 40)}.",)

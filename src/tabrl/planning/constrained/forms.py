@@ -103,7 +103,15 @@ class Form(ABC):
 
     def _column(self, factors: Floats) -> Column:
         program = self.program
-        weights, priced = program.respond(factors)
+        try:
+            weights, priced = program.respond(factors)
+        except InputError:
+            if not factors[1:].any():
+                raise  # the model has no answer even without limits
+            raise InputError(
+                "At discount 1 these limits reward a loop, which a policy could then follow for "
+                "ever. Use a discount below 1, a horizon, or average=True."
+            ) from None
         used = program.occupancy(weights)
         bound = priced - factors[1:] @ program.levels
         size = float(np.abs(factors) @ program.sizes(used))
