@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ PathLike = str | os.PathLike[str]
 
 ARCHIVE_SUFFIX = ".tabrl"
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+SHEET = re.compile(r"(?P<file>.+\.(?:xls[xm]?|ods)):(?P<sheet>[^:/\\]+)", re.IGNORECASE)
 
 
 def as_path(path: object) -> Path:

@@ -10,7 +10,7 @@ from typing import Annotated, Self
 from cyclopts import Parameter
 
 from tabrl._core.aliases import UserInput
-from tabrl._core.paths import as_path
+from tabrl._core.paths import SHEET, as_path
 from tabrl.cli.options.scripts import SCRIPT
 from tabrl.errors import InputError
 
@@ -21,7 +21,6 @@ Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, metavar="STR
 POLICY_OPTIONS = ("policy_columns", "policy_encoding")  # for a second table, not the source
 COMPOSITE_COLUMNS = ("state", "next_state", "action", "step")  # which several headers may make up
 
-_SHEET = re.compile(r"(?P<file>.+\.(?:xls[xm]?|ods)):(?P<sheet>[^:/\\]+)", re.IGNORECASE)
 _MATRIX = re.compile(r"(?P<action>[^=,/\\:]+)=(?P<file>[^=]+\.[^=]+)")
 _COMMA_BEFORE_KEY = re.compile(r",(?=[^,=]+=)")
 _COMMA_BEFORE_NAME = re.compile(r",(?=\s*\w+=)")
@@ -153,7 +152,7 @@ class AnySourceOptions(SourceOptions, LogFileOptions):
 
 def path_of(spec: str | Path) -> Path:
     """Return the file that an argument would read."""
-    match = SCRIPT.fullmatch(str(spec)) or _SHEET.fullmatch(str(spec))
+    match = SCRIPT.fullmatch(str(spec)) or SHEET.fullmatch(str(spec))
     return as_path(match["file"] if match else spec)
 
 
@@ -183,7 +182,7 @@ def files_read(spec: str, options: FileOptions | None) -> list[str | None]:
 
 def with_sheet[Options: FileOptions](spec: str, options: Options) -> tuple[str, Options]:
     """Move the sheet of ``book.xlsx:Sheet`` into the options."""
-    match = _SHEET.fullmatch(spec)
+    match = SHEET.fullmatch(spec)
     if match is None:
         return spec, options
     return match["file"], replace(options, sheet=match["sheet"])

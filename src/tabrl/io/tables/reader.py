@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +11,7 @@ import polars as pl
 
 from tabrl._core.aliases import TableLike
 from tabrl._core.forks import claim_polars
-from tabrl._core.paths import ARCHIVE_SUFFIX, as_path
+from tabrl._core.paths import ARCHIVE_SUFFIX, SHEET, as_path
 from tabrl._core.validation import check_choice
 from tabrl.errors import Error, InputError, listing, suggestion
 from tabrl.io.tables.cells import Cells
@@ -53,7 +52,6 @@ UNREAD = {
     ".pomdp": ("a POMDP in Cassandra's format", _FROM_CASSANDRA),
     ".mdp": ("an MDP in Cassandra's format", _FROM_CASSANDRA),
 }
-_SHEET = re.compile(r"(?P<file>.+\.(xls[xm]?|ods)):(?P<sheet>[^:/\\]+)", re.IGNORECASE)
 
 
 class Sheet(NamedTuple):
@@ -91,7 +89,7 @@ def split_sheet(source: TableLike, options: ReadOptions) -> tuple[TableLike, Rea
     """Move the sheet of a ``Sheet``, or of "book.xlsx:Sheet", into a copy of the options."""
     if isinstance(source, Sheet):
         return source.file, options | {"sheet": source.name}
-    match = _SHEET.fullmatch(source) if isinstance(source, str) else None
+    match = SHEET.fullmatch(source) if isinstance(source, str) else None
     if match is None:
         return source, options.copy()
     return match["file"], options | {"sheet": match["sheet"]}
