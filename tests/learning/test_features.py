@@ -165,6 +165,15 @@ def test_unbounded_variables_find_their_own_scale():
     assert "Random play set the scale" in small.notes[0]
 
 
+@pytest.mark.parametrize("bound", [0.01, 1e6, float(np.finfo(np.float32).max)])
+def test_bounds_that_are_passed_or_far_too_wide_count_as_none(bound):
+    def weights_within(limit):
+        env = live_car(lambda x: x, spaces.Box(-limit, limit, (2,)))
+        return tabrl.learn(env, SARSA, steps=300, discount=1, seed=0).weights
+
+    assert (weights_within(bound) == weights_within(np.inf)).all()
+
+
 def test_one_tiling_is_state_aggregation():
     encoding = tabrl.Tiles(tilings=1, tiles=4).fitted_to(ListedStates(WALK.pairs))
     groups = encoding.rows(range(1, 20)).feature[:, 0]

@@ -54,7 +54,7 @@ class Fourier(Basis):
 
     def fitted_to(self, space: StateSpace) -> FourierCoding:
         """Return this basis over a source's states."""
-        variables = variables_of(space, self.bounds, doubts_loose=False)
+        variables = variables_of(space, self.bounds)
         if (int(self.order) + 1) ** len(variables) > MOST_FEATURES:
             raise InputError(
                 f"{self!r} over {len(variables):,} variables has more than {MOST_FEATURES:,} "

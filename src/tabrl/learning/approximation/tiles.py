@@ -83,7 +83,7 @@ class Tiles(Basis):
 
     def fitted_to(self, space: StateSpace) -> TileCoding:
         """Return these tilings, laid over a source's states."""
-        variables = variables_of(space, self.bounds, doubts_loose=True)
+        variables = variables_of(space, self.bounds)
         tilings = int(self.tilings)
         has_own_tiles = variables.is_integer & (variables.width <= self.tiles)
         tiles = np.where(has_own_tiles, np.ceil(variables.width), self.tiles)

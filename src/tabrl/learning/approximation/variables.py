@@ -16,8 +16,10 @@ from tabrl.model.pairs import Pairs
 
 type Bounds = tuple[tuple[float, float], ...]  # (low, high) of each variable
 
-# A declared range that is so many times the one seen stands for "no limit", as ±3.4e38 does. At the
-# default of 8 tiles, all that was seen would fill less than half a tile.
+NO_LIMIT = 1e38  # some spaces give the largest float32 in place of infinity
+PASSED_BY = 0.01  # of the range seen: a bound that is passed by less was only rounded
+# A declared range that is so many times the one seen says nothing. At the default of 8 tiles, all
+# that was seen would fill less than half a tile.
 LOOSEST = 20
 TRUSTED_INTEGERS = 10_000  # a range of so few is used as declared, as a walk may see little of it
 MOST_SHOWN = 6  # ranges in a note
@@ -39,6 +41,8 @@ class Variables:
         low = np.asarray(low, np.float64) - is_integer / 2
         high = np.asarray(high, np.float64) + is_integer / 2
         high = np.where(high == low, low + 1, high)  # a constant fits any width
+        low = np.where(low > -NO_LIMIT, low, -np.inf)
+        high = np.where(high < NO_LIMIT, high, np.inf)
         return cls(low, high, is_integer, np.isfinite(low) & np.isfinite(high))
 
     @classmethod
@@ -73,25 +77,32 @@ class Variables:
             "yourself, give the features bounds=.",
         )
 
-    def guessed_from(self, points: Floats, *, doubts_loose_bounds: bool) -> Variables:
-        """Put, in place of each range that says nothing, twice the range of some sampled states."""
+    def guessed_from(self, points: Floats, *, may_be_wrong: bool) -> Variables:
+        """Put, in place of each range that says nothing, twice the range of some sampled states.
+
+        If the bounds ``may_be_wrong``, so do those that are far too wide, or were passed.
+        """
         low = points.min(axis=0) - self.is_integer / 2
         high = points.max(axis=0) + self.is_integer / 2
         seen = high - low
-        is_kept = self.is_bounded.copy()
-        if doubts_loose_bounds:
+        is_kept = self.is_bounded
+        is_passed = np.zeros(len(self), np.bool_)
+        if may_be_wrong:
+            is_passed = np.maximum(self.low - low, high - self.high) > PASSED_BY * seen
             is_few = self.is_integer & (self.width <= TRUSTED_INTEGERS)
-            is_kept &= is_few | (self.width <= LOOSEST * seen) | (seen == 0)
-        is_kept &= self.width < np.finfo(np.float32).max
+            is_tight = is_few | (self.width <= LOOSEST * seen) | (seen == 0)
+            is_kept = is_kept & is_tight & ~is_passed
 
         margin = np.where(seen > 0, seen, np.maximum(np.abs(low), 1)) / 2
         margin = np.where(self.is_integer, np.floor(margin), margin)
-        low = np.where(is_kept, self.low, np.maximum(self.low, low - margin))
-        high = np.where(is_kept, self.high, np.minimum(self.high, high + margin))
+        low = np.maximum(low - margin, np.where(is_passed, -np.inf, self.low))
+        high = np.minimum(high + margin, np.where(is_passed, np.inf, self.high))
+        low = np.where(is_kept, self.low, low)
+        high = np.where(is_kept, self.high, high)
         if not (low < high).all():
             raise InputError(
-                f"Variable {np.argmin(low < high)} of the state was never within its declared "
-                "bounds. Correct them, or give the features bounds=."
+                f"Variable {np.argmin(low < high)} of the state was never within its bounds. "
+                "Correct them."
             )
         return Variables(low, high, self.is_integer, is_kept)
 
@@ -118,7 +129,7 @@ class ListedStates:
         return list(itertools.compress(self.pairs.states, self.pairs.live))
 
 
-def variables_of(space: StateSpace, bounds: Bounds | None, *, doubts_loose: bool) -> Variables:
+def variables_of(space: StateSpace, bounds: Bounds | None) -> Variables:
     """Return the ranges that the user gave, or else the source's, guessing any that are missing."""
     variables = space.declared_variables()
     if bounds is not None:
@@ -128,11 +139,10 @@ def variables_of(space: StateSpace, bounds: Bounds | None, *, doubts_loose: bool
             )
         low, high = np.transpose(bounds)
         variables = Variables.declared(low, high, variables.is_integer)
-        doubts_loose = False
-    if variables.is_bounded.all() and not doubts_loose:
-        return variables
+        if variables.is_bounded.all():
+            return variables
     points = points_of(space.sample(), len(variables))
-    return variables.guessed_from(points, doubts_loose_bounds=doubts_loose)
+    return variables.guessed_from(points, may_be_wrong=bounds is None)
 
 
 def numbers_of(state: UserLabel) -> list[float]:

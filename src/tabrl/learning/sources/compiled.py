@@ -1,25 +1,21 @@
 """A ``Simulator`` as a source, compiled into the driver or called in Python."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-import numba
 import numpy as np
 from numba import types
 
 from tabrl._core.aliases import UserInput, UserLabel
 from tabrl._core.arrays import AnyArray, Indices
 from tabrl._core.labels import Labels, plain
-from tabrl._jit.features import Addressable, load_generator, load_state, store_state
+from tabrl._jit.features import Addressable
 from tabrl._jit.intrinsics import to_fixed_tuple
 from tabrl._jit.primitives import U
 from tabrl._jit.state_index import SLOTS_PER_STATE, StateIndex, refill
 from tabrl._jit.user_code import (
     compile_user_class,
     compiled_once,
-    explain_compile_errors,
-    plain_function,
 )
 from tabrl.errors import InputError
 from tabrl.learning.approximation.variables import Variables
@@ -28,8 +24,6 @@ from tabrl.learning.rng import Random
 from tabrl.learning.sources.base import Snapshot
 from tabrl.learning.sources.callback import (
     CODE,
-    NOT_FINITE,
-    RESET,
     Callback,
     CallingInstance,
     finite,
@@ -37,23 +31,19 @@ from tabrl.learning.sources.callback import (
 from tabrl.learning.sources.growing import STATES_PER_STEP, GrowingInstance, OpenSource, grown
 from tabrl.learning.sources.interpreted import InterpretedInstance
 from tabrl.learning.sources.task import Opening, Task
+from tabrl.learning.sources.user_functions import (
+    State,
+    UserFunction,
+    addressable_of,
+    all_typed,
+    always_legal,
+    example_of,
+)
 from tabrl.learning.state import Record, ask_for_room, record
 from tabrl.model.pairs import Pairs
 from tabrl.model.simulator import Simulator
 
-type NumbaType = Any
-type UserFunction = Callable[..., UserInput]
-type State = tuple[float, ...]
-
 SIZE = record(states="u8", current="u8")  # how many states are listed, and the one a run is in
-TRIAL_STEPS = 20  # in which a part of a state that can become a float is likely to
-COMPILE_ADVICE = (
-    "It may use numbers, tuples, arrays and rng, whose integers(low, high) needs both bounds; mark "
-    "its helpers with numba.njit. To run it as plain Python, far more slowly, pass compiled=False "
-    "to Simulator."
-)
-# Unlike tabrl's own kernels, the user's code may allocate, and fails as it would in Python.
-USER_OPTIONS = {"nogil": True, "boundscheck": True, "_nrt": True, "error_model": "python"}
 
 
 class SimulatorSource(OpenSource):
@@ -86,11 +76,11 @@ class SimulatorSource(OpenSource):
         if not self.simulator.compiled:
             return None
         is_integer = tuple(isinstance(part, int) for part in self._example)
-        return self._compiled_by(_addressable, is_integer)
+        return self._compiled_by(addressable_of, is_integer)
 
     def _compiled_by[T](self, compile_: Callable[..., T], form: object) -> T:
         simulator = self.simulator
-        functions = simulator.reset, simulator.step, simulator.legal or _always_legal
+        functions = simulator.reset, simulator.step, simulator.legal or always_legal
         return compiled_once(compile_, *functions, form, len(self.actions), self.sign)
 
     def declared_variables(self) -> Variables:
@@ -127,7 +117,7 @@ class SimulatorSource(OpenSource):
         rng = np.random.default_rng(seed)
         simulator = self.simulator
         actions = range(len(self.actions))
-        legal = simulator.legal or _always_legal
+        legal = simulator.legal or always_legal
         state = None
 
         def reset() -> Opening:
@@ -228,10 +218,6 @@ class CompiledInstance(CallingInstance):
             self.failures.append(error)
 
 
-def _always_legal(state: State, action: int) -> bool:
-    return True
-
-
 def _environment_class(
     reset: UserFunction,
     step: UserFunction,
@@ -242,7 +228,7 @@ def _environment_class(
 ) -> Callable[..., Environment]:
     """Compile a simulator over tuples of ``width`` integers into a class that the driver steps."""
     state_type = types.UniTuple(types.int64, width)
-    reset, step, legal = _all_typed(reset, step, legal, state_type, f"a tuple of {width} integers")
+    reset, step, legal = all_typed(reset, step, legal, state_type, f"a tuple of {width} integers")
 
     class Simulated(NamedTuple):
         states: StateIndex
@@ -294,117 +280,3 @@ def _environment_class(
             return size.current
 
     return compile_user_class(Simulated)
-
-
-def _all_typed(
-    reset: UserFunction,
-    step: UserFunction,
-    legal: UserFunction,
-    state_type: NumbaType,
-    a_state: str,
-) -> tuple[UserFunction, UserFunction, UserFunction]:
-    """Compile the user's functions over states of one type, which messages call ``a_state``."""
-    action_type = types.int64
-    rng_type = numba.typeof(np.random.default_rng(0))
-    outcome_type = types.Tuple((state_type, types.float64, types.boolean))
-    an_outcome = f"({a_state}, reward, terminated)"
-    return (
-        _typed("reset", reset, state_type(rng_type), a_state),
-        _typed("step", step, outcome_type(state_type, action_type, rng_type), an_outcome),
-        _typed("legal", legal, types.boolean(state_type, action_type), "a bool"),
-    )
-
-
-def _typed(name: str, function: UserFunction, signature: NumbaType, wanted: str) -> UserFunction:
-    """Compile one of the user's functions to a signature, or say that it must return ``wanted``."""
-    function = plain_function(name, function)
-    with explain_compile_errors(function, COMPILE_ADVICE):
-        inferred = numba.njit(signature.args, **USER_OPTIONS)(function)
-    found = inferred.nopython_signatures[0].return_type
-    if found == signature.return_type:
-        return inferred
-    if not _fits(found, signature.return_type):
-        raise InputError(f"{name} must return {wanted}, but it returns {found}.")
-    return numba.njit(signature, **USER_OPTIONS)(function)
-
-
-def _fits(found: NumbaType, wanted: NumbaType) -> bool:
-    """Whether one type converts to another without rounding."""
-    if isinstance(wanted, types.BaseTuple):
-        is_alike = isinstance(found, types.BaseTuple) and len(found) == len(wanted)
-        return is_alike and all(map(_fits, found, wanted))
-    if isinstance(found, types.Float):
-        return wanted == types.float64
-    return isinstance(found, types.Integer | types.Boolean)
-
-
-def example_of(simulator: Simulator) -> State:
-    """Return a start, with a float for each part that is one there or after a few steps."""
-    rng = np.random.default_rng(0)
-    start = plain(simulator.reset(rng))
-    if not _is_numbers(start):
-        raise InputError(
-            f"A simulator's state must be a tuple of numbers, such as (3,), not {start!r}."
-        )
-    is_float = [isinstance(part, float) for part in start]
-    if any(is_float):  # so a part that starts at 0 may be meant as 0.0
-        for state in _next_states(simulator, start, rng):
-            is_float = [was or isinstance(part, float) for was, part in zip(is_float, state)]
-    return tuple(float(x) if floats else int(x) for x, floats in zip(start, is_float))
-
-
-def _is_numbers(state: object) -> bool:
-    is_tuple = isinstance(state, tuple) and len(state) > 0
-    return is_tuple and all(isinstance(part, int | float) for part in state)  # type: ignore[attr-defined]
-
-
-def _next_states(simulator: Simulator, state: State, rng: np.random.Generator) -> Iterator[State]:
-    """Yield the states of a short random episode, for as long as they are well formed."""
-    count = simulator.actions if isinstance(simulator.actions, int) else len(simulator.actions)
-    legal = simulator.legal or _always_legal
-    for _ in range(TRIAL_STEPS):
-        actions = [action for action in range(count) if legal(state, action)]
-        outcome = simulator.step(state, int(rng.choice(actions)), rng) if actions else None
-        if not (isinstance(outcome, tuple) and len(outcome) == 3):
-            return
-        width = len(state)
-        state = plain(outcome[0])
-        if not (_is_numbers(state) and len(state) == width):
-            return
-        yield state
-        if outcome[2]:
-            return
-
-
-def _addressable(
-    reset: UserFunction,
-    step: UserFunction,
-    legal: UserFunction,
-    is_integer: tuple[bool, ...],
-    actions: int,
-    sign: float,
-) -> Addressable:
-    """Compile a simulator into the function that a ring calls."""
-    like = tuple(0 if integer else 0.0 for integer in is_integer)
-    masked_actions = 0 if legal is _always_legal else actions
-    a_state = f"a tuple of numbers like {like}"
-    reset, step, legal = _all_typed(reset, step, legal, numba.typeof(like), a_state)
-
-    def advance(
-        memory: AnyArray, point: AnyArray, is_legal: AnyArray, action: int, words: AnyArray
-    ) -> tuple[float, bool]:
-        rng = load_generator(words)
-        if action == RESET:
-            state = reset(rng)
-            reward = 0.0
-            terminated = False
-        else:
-            state, reward, terminated = step(load_state(memory, like), action, rng)
-        total = store_state(memory, point, state)
-        if not (terminated or math.isfinite(total)):
-            raise InputError(NOT_FINITE)
-        for other in range(0 if terminated else masked_actions):
-            is_legal[other] = np.uint8(legal(state, other))
-        return sign * reward, terminated
-
-    return Addressable(advance)
