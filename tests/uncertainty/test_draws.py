@@ -110,6 +110,12 @@ def test_a_saved_result_opens_whole(tmp_path):
     assert str(tabrl.load(doubts.save(tmp_path / "doubts.tabrl"))) == str(doubts)
 
 
+def test_a_total_too_long_to_simulate_does_not_hide_the_rest():
+    printed = str(tabrl.sensitivity(machine("maintenance.csv").with_discount(0.999999)))
+    assert "variation of the total is left out" in printed
+    assert "cost of service in worn" in printed
+
+
 def test_two_years_of_maintenance():
     spread = tabrl.sensitivity(machine("maintenance.csv"), over=24).variation
     assert spread.std == pytest.approx(420.74, abs=0.005)

@@ -29,7 +29,7 @@ th, td { padding: .25rem 1.4rem .25rem 0; text-align: left; vertical-align: top;
 p { margin: .4rem 0; max-width: 48rem }
 p.lead { font-size: 1.2rem; background: #f4f8fb; border-left: 4px solid #0072b2;
   padding: .6rem .9rem }
-strong:empty { display: none }
+p:has(> strong:empty) { display: none }
 @media (max-width: 40rem) {
   h1 { font-size: 1.5rem }
   table { font-size: .85rem }

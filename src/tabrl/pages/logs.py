@@ -47,7 +47,7 @@ def _finding(result: Estimate, subject: str) -> str:
     verb = "cost" if result.in_costs else "earn"
     other = result.logged_value if result.baseline_value is None else result.baseline_value
     verdict = f"The log shows it to be {result.verdict}."
-    if result.verdict not in ("better", "worse"):
+    if result.verdict == "cannot tell":
         verdict = "The log cannot tell which is better."
     return (
         f"{subject} is estimated to {verb} {amount(result.value)}, against {amount(other)} for "

@@ -9,6 +9,7 @@ from tabrl.display import page
 from tabrl.model.mdp import MDP
 from tabrl.pages.parts import (
     FEW_ROWS,
+    MANY_ROWS,
     ROWS,
     Parts,
     amount,
@@ -39,7 +40,9 @@ def values_page(result: Values, summary: Summary) -> Parts:
         f"The arithmetic is right to within {result.start_error_bound:.2g}. That takes the "
         f"model's numbers as exact. {_evidence(result.mdp)}"
     )
-    yield page.paragraph("The command tabrl sensitivity shows how wrong each number may be.")
+    yield page.paragraph(
+        "Without a horizon or limits, tabrl sensitivity shows how wrong each number may be."
+    )
     yield page.heading(f"The {result.value_name} of each state")
     yield picture(result.plot, "The value and action of each state", height=4)
     yield from notes_of(summary)
@@ -60,26 +63,22 @@ def sensitivity_page(result: Sensitivity, summary: Summary) -> Parts:
     if result.draws is not None:
         yield picture(result.plot_draws, "The result in each model that fits the observations")
 
-    yield page.heading("What matters most?")
     derivatives = result.describe_derivatives(FEW_ROWS)
     if derivatives.rows:
+        yield page.heading(derivatives.title)
         yield picture(result.plot, "A tornado chart", height=1.2 + 0.36 * len(derivatives.rows))
         yield page.table(derivatives)
-    yield page.heading("How wrong may a number be?")
-    yield page.paragraph(
-        "The advice holds while any one number stays in its range, and the action in brackets "
-        "takes over beyond it. The numbers nearest to changing the advice come first."
-    )
-    yield rows_of(result.describe_ranges(ROWS // 5))
+    yield from _ranges(result.describe_ranges(MANY_ROWS))
 
-    evidence = result.describe_draws(ROWS // 5)
+    evidence = result.describe_draws(MANY_ROWS)
     if evidence is not None:
         yield page.heading(evidence.title)
         yield page.table(evidence)
-    if not result.is_large and result.variation is not None:
-        spread = result.variation.describe()
+    variation = result.variation_shown
+    if variation is not None:
+        spread = variation.describe()
         yield page.heading(spread.title)
-        yield from _spread(result.variation, spread)
+        yield from _spread(variation, spread)
     yield from notes_of(summary)
     yield from _model(result.mdp)
 
@@ -93,6 +92,9 @@ def _worth(result: Values, subject: str) -> str:
     mdp = result.mdp
     verb = "costs" if mdp.in_costs else "earns"
     value = amount(result.start_value)
+    if mdp.objective is not None:
+        verb = "has"
+        value = f"{mdp.objective} of {value}"
     if result.criterion.average:
         return f"In the long run, {subject} {verb} {value} per {result.criterion.period(mdp)}."
     terms = "in all" if mdp.discount == 1 else f"at a discount of {mdp.discount:.15g} a step"
@@ -121,10 +123,25 @@ def _sureness(result: Sensitivity) -> Parts:
         f"{result.optimal_share:.1%} of them, and in 95% of them {subject} is "
         f"{between(result.interval)}."
     )
+    if not result.information_value:
+        yield "In none of them would another policy do better from the start."
+        return
     yield (
         f"Knowing the true model would improve the result by {amount(result.information_value)} "
         "on average, so no further study is worth more than that."
     )
+
+
+def _ranges(ranges: Summary) -> Parts:
+    yield page.heading(ranges.title)
+    if not ranges.rows:
+        yield page.paragraph("No single number can change the advice.")
+        return
+    yield page.paragraph(
+        "The advice holds while any one number stays in its range, and the action in brackets "
+        "takes over beyond it. The numbers nearest to changing the advice come first."
+    )
+    yield rows_of(ranges)
 
 
 def _spread(result: Variation, summary: Summary) -> Parts:

@@ -13,7 +13,8 @@ from tabrl.display import page
 type Parts = Iterator[str]
 
 ROWS = 200  # of a page's main table; more belong in a spreadsheet
-FEW_ROWS = 12  # of a ranking
+MANY_ROWS = 40  # of a ranking
+FEW_ROWS = 12  # of a ranking that is also drawn
 WIDTH = 5.2  # inches, at which a picture can still be read when a phone shrinks it
 
 

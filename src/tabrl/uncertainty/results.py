@@ -198,6 +198,13 @@ class Sensitivity(Printable, Stored):
         return variation(self.mdp, self.policy, seed=self.seed)
 
     @property
+    def variation_shown(self) -> Variation | None:
+        """The ``variation`` that printing shows: None if it is slow or impossible to find."""
+        if self.is_large or self._why_no_variation:
+            return None
+        return self.variation
+
+    @property
     def is_large(self) -> bool:
         """Whether printing leaves out ``discount_range`` and ``variation``, to save time."""
         return self.mdp.outcome_count > LARGE
@@ -219,6 +226,8 @@ class Sensitivity(Printable, Stored):
                 "To save time, the range of the discount and the variation of the total are left "
                 "out. In Python, ask for discount_range and variation."
             )
+        elif self._why_no_variation:
+            notes.append(f"The variation of the total is left out. {self._why_no_variation}")
         if basis.dead.any():
             notes.append("The numbers of dead ends have no ranges.")
         return notes + self._notes_on_draws()
@@ -381,7 +390,8 @@ class Sensitivity(Printable, Stored):
         from tabrl.display.uncertainty import plot_tornado
 
         swing = self._numbers.swing
-        shown = self._by_swing[np.isfinite(swing[self._by_swing])][:BARS]
+        has_bar = np.isfinite(swing) & (swing != 0)
+        shown = self._by_swing[has_bar[self._by_swing]][:BARS]
         names = [self._name(i) for i in shown.tolist()]
         return plot_tornado(names, swing[shown], SWING, f"change of {self._value_name}", ax)
 
@@ -423,6 +433,14 @@ class Sensitivity(Printable, Stored):
     def _basis(self) -> Basis:
         dead = np.isinf(self.advice.values)
         return Basis.of(self.policy, self.mdp, dead, average=self.advice.criterion.average)
+
+    @functools.cached_property
+    def _why_no_variation(self) -> str | None:
+        try:
+            _ = self.variation
+        except InputError as error:
+            return str(error)
+        return None
 
     @functools.cached_property
     def _numbers(self) -> Numbers:
@@ -536,11 +554,11 @@ class Sensitivity(Printable, Stored):
         if number < len(mdp.pairs):
             return f"{unit_of(mdp.in_costs)} of {pair}"
         next_state = mdp.states[mdp.next_state[number - len(mdp.pairs)]]
-        return f"chance of {text_of(next_state)} after {pair}"
+        return f"chance of {_called('state', next_state)} after {pair}"
 
     def _pair_name(self, pair: int) -> str:
-        state, action = map(text_of, self.mdp.pairs.label(pair))
-        return f"{action} in {state}"
+        state, action = self.mdp.pairs.label(pair)
+        return f"{_called('action', action)} in {_called('state', state)}"
 
     def _end(self, end: End, number: int) -> str:
         return self._limit(float(end.limit[number]), int(end.rival[number]))
@@ -576,10 +594,11 @@ class Sensitivity(Printable, Stored):
         if not self.advice.criterion.average:
             low, high = (self._limit(*end) for end in self._discount_breaks)
             facts["holds for discounts"] = f"{low} to {high}"
-        if self.variation is not None:
+        spread = self.variation_shown
+        if spread is not None:
             total = "the total" if self.over is None else f"the total of {self.over:,} steps"
-            band = self.variation.percentile(5), self.variation.percentile(95)
-            facts[f"standard deviation of {total}"] = f"{self.variation.std:.5g}"
+            band = spread.percentile(5), spread.percentile(95)
+            facts[f"standard deviation of {total}"] = f"{spread.std:.5g}"
             facts["its 5th to 95th percentile"] = _span(band)
         return facts
 
@@ -589,7 +608,9 @@ class Sensitivity(Printable, Stored):
                 "To learn how often the policy is best, give the model a column 'count' in place "
                 "of 'probability'."
             ]
-        notes = [f"The draws have the seed {self.seed}. An outcome never seen happens in none."]
+        notes = [
+            f"The draws have the seed {self.seed}. They give no chance to an outcome that was never seen."
+        ]
         if self.mdp.reward_std is not None:
             notes.append(f"The mean of each noisy {unit_of(self.mdp.in_costs)} is drawn too.")
         count = len(self.draws.advice)
@@ -597,6 +618,11 @@ class Sensitivity(Printable, Stored):
             error = 1 / math.sqrt(count)  # two standard errors, at the most
             notes.append(f"With {count:,} draws, a share may be off by {100 * error:.2g} points.")
         return notes
+
+
+def _called(kind: str, label: UserLabel) -> str:
+    """Name a state or action in a sentence, where a bare number would read as an amount."""
+    return label if isinstance(label, str) else f"{kind} {text_of(label)}"
 
 
 def _interval(drawn: Floats) -> Interval:

@@ -36,6 +36,7 @@ MOST_BRANCHES = 2e6  # that are listed over all steps, before simulation takes o
 MOST_EPISODES = 100_000  # which place the 95th percentile within 0.14 percentage points, mostly
 FEWEST_EPISODES = 1000
 MOST_STEPS = 3e7  # simulated
+LONGEST_EPISODE = 300_000  # steps, at which the fewest episodes take ten times that
 FADED = 1e-6  # the weight of a step at which a simulated episode is cut
 LIFETIMES = 40  # of the longest mean episode, which one outlasts less than once in a million
 
@@ -296,9 +297,9 @@ def _simulated(result: Values, system: SparseMDP, seed: int) -> Floats:
         lengths = solved(stopped(chain, _closed(chain)).with_rewards(np.ones(system.size)))
         steps = math.ceil(LIFETIMES * lengths.max())
     length = max(min(steps, result.episode_length), 1)
-    if length * FEWEST_EPISODES > 100 * MOST_STEPS:
+    if length > LONGEST_EPISODE:
         raise InputError(
-            f"Episodes last {length:,.0f} steps, which is too long to simulate. Give a horizon."
+            f"Episodes count {length:,.0f} steps, too many to simulate. Count fewer steps."
         )
     episodes = int(np.clip(MOST_STEPS / length, FEWEST_EPISODES, MOST_EPISODES))
     mdp = replace(result.mdp, extras={})

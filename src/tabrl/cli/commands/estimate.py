@@ -64,7 +64,7 @@ def estimate(
             in each state. Several get intervals that hold for all of them together.
         discount: The discount per step, from 0 to 1.
         baseline: The policy to compare with, in place of the one that made the log.
-        out: Write the estimators to a table, or the whole result to a .tabrl file.
+        out: Write a page to send (.html), the estimators as a table, or everything (.tabrl).
     """
     if not policy:
         raise InputError("Name a policy after the log: a file, my_policy.py:name or uniform.")

@@ -33,7 +33,7 @@ def improve(
     Args:
         log: A table with the columns state, action, reward or cost, and episode or next_state.
         discount: The discount per step, from 0 to 1.
-        out: Write the policy to a table, or the whole result to a .tabrl file.
+        out: Write a page to send (.html), the policy as a table, or everything (.tabrl).
         min_visits: An action seen fewer times than this in a state keeps its logged probability.
         holdout: The share of the episodes that each trial fit leaves out, to be judged by.
         seed: Draws those episodes.

@@ -79,7 +79,7 @@ def sensitivity(
 
 def _fields(result: "Sensitivity") -> dict[str, object]:
     fields = attributes(result, *_PLAIN_FIELDS.split())
-    spread = None if result.is_large else result.variation
+    spread = result.variation_shown
     return fields | {
         "in_costs": result.mdp.in_costs,
         "draws": None if result.draws is None else len(result.draws.advice),
