@@ -609,7 +609,8 @@ class Sensitivity(Printable, Stored):
                 "of 'probability'."
             ]
         notes = [
-            f"The draws have the seed {self.seed}. They give no chance to an outcome that was never seen."
+            f"The draws have the seed {self.seed}.",
+            "They give no chance to an outcome that was never seen.",
         ]
         if self.mdp.reward_std is not None:
             notes.append(f"The mean of each noisy {unit_of(self.mdp.in_costs)} is drawn too.")

@@ -52,7 +52,8 @@ def evaluate(
         method: An exact method, such as policy-iteration:evaluation=direct.
         visits: Also give the chance that an episode ends, its expected length and, in JSON, each
             state's visits.
-        out: Save the values as a table (.csv, .tsv, .xlsx, .parquet), or everything (.tabrl).
+        out: Save the values as a table (.csv, .tsv, .xlsx, .parquet), a page to send (.html), or
+            everything (.tabrl).
         by_step: Save a horizon's measures and shares, with a row for each step, as a table.
     """
     criterion = criterion or CriterionOptions()

@@ -48,8 +48,8 @@ def solve(
             file, a built-in name, gym:ID or my_model.py:name.
         method: An exact method, such as policy-iteration:evaluation=direct. The default adapts to
             the model.
-        out: Save the policy and its values as a table (.csv, .tsv, .xlsx, .parquet), or everything
-            (.tabrl).
+        out: Save the policy and its values as a table (.csv, .tsv, .xlsx, .parquet), a page to
+            send (.html), or everything (.tabrl).
         by_step: Save a horizon's measures and shares, with a row for each step, as a table.
     """
     criterion = criterion or CriterionOptions()
