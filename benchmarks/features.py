@@ -89,7 +89,7 @@ def against_jax():
     columns = "Runs|JAX's width|unroll|JAX|tabrl, one thread|all threads|Lead"
     heading("Tile-coded SARSA on Mountain Car, million steps a second", columns)
     car = tabrl.problems.mountain_car()
-    for runs, steps, widths in (1, 20_000_000, [1]), (256, 200_000, [1, 16, 256]):
+    for runs, steps, widths in (1, 10_000_000, [1]), (256, 150_000, [1, 16, 256]):
         # JAX is tuned on short runs, since some layouts are very slow.
         layouts = itertools.product(widths, (1, 2))
         layout = min(layouts, key=lambda each, n=runs: jax_time(n, TUNING_STEPS // n, *each))
@@ -115,11 +115,11 @@ def bare_loop(env, steps):
 
 
 def live():
-    heading("The default on a live environment, 100,000 steps", "Task|Bare loop, s|learn, s|Ratio")
+    heading("The default on a live environment, 60,000 steps", "Task|Bare loop, s|learn, s|Ratio")
     for name in MARKS:
         env = gymnasium.make(name)
-        bare = best_time(functools.partial(bare_loop, env, 100_000), 1)
-        own = best_time(functools.partial(tabrl.learn, env, discount=0.99, steps=100_000), 1)
+        bare = best_time(functools.partial(bare_loop, env, 60_000), 1)
+        own = best_time(functools.partial(tabrl.learn, env, discount=0.99, steps=60_000), 1)
         line(name, bare, own, f"{own / bare:.2f}")
 
 
@@ -154,10 +154,11 @@ def puddle_world():
 
 
 def memory():
-    heading("Peak memory of the default, MB", "Task|100,000 steps|1,000,000|3,000,000")
+    """The learning curve reserves 16 bytes a step up to 2²⁰ steps. Nothing else grows."""
+    heading("Peak memory of the default, MB", "Task|100,000 steps|1,100,000|2,200,000")
     for name, task in ("cart-pole", tabrl.problems.cart_pole()), ("inventory", inventory()):
         peaks = []
-        for steps in 10, 100_000, 1_000_000, 3_000_000:  # the first only compiles
+        for steps in 10, 100_000, 1_100_000, 2_200_000:  # the first only compiles
             tracemalloc.start()
             tabrl.learn(task, discount=0.99, steps=steps, seed=0)
             peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
