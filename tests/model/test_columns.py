@@ -84,9 +84,7 @@ def test_rows_are_pooled_only_on_request(shell):
 
 
 @pytest.mark.parametrize("normalize", ["", "--normalize"])
-@pytest.mark.parametrize(
-    "header", ["weeks", "sojourn_time", "Dauer", "Repair time (h)"]
-)
+@pytest.mark.parametrize("header", ["weeks", "sojourn_time", "Dauer", "Repair time (h)"])
 def test_what_may_be_a_duration_is_asked_about(shell, header, normalize):
     model = changed("duration.csv", ("duration (weeks)", header))
     assert f"'{header}' may say how long" in shell.error(f"solve {model} --average {normalize}")
