@@ -8,10 +8,12 @@ process of its own.
 
 import multiprocessing
 import resource
+import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import by_hand
-import large_peers
 import numpy as np
 from timing import heading, line, run_sections, timed
 
@@ -140,10 +142,11 @@ def peers():
     tabrl.solve(tabrl.problems.lost_sales(lead=4), average=True)
     for lead in 5, 6:
         mine = timed(lambda n=lead: tabrl.solve(tabrl.problems.lost_sales(lead=n), average=True))
-        for peer in large_peers.dynaplex, large_peers.mdpax:
-            answers = []
-            theirs = timed(lambda peer=peer, n=lead, answers=answers: answers.append(peer(n)))
-            line(lead, peer.__name__, f"{answers[0]:.5f}", theirs, mine, f"{theirs / mine:.1f}×")
+        for peer in "dynaplex", "mdpax":
+            script = Path(__file__).with_name("large_peers.py")
+            printed = subprocess.check_output([sys.executable, script, peer, str(lead)], text=True)
+            cost, theirs = map(float, printed.split()[-2:])
+            line(lead, peer, f"{cost:.5f}", theirs, mine, f"{theirs / mine:.1f}×")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,11 @@
-"""Lost sales in DynaPlex and in mdpax. Each function returns the least cost per period."""
+"""Lost sales in DynaPlex and in mdpax. Prints the least cost per period, and the seconds taken.
+
+Usage: python benchmarks/large_peers.py dynaplex|mdpax LEAD
+"""
+
+import importlib
+import sys
+import time
 
 import numpy as np
 from scipy.stats import poisson
@@ -53,3 +60,11 @@ def mdpax(lead, penalty=4.0, mean=5.0):
 
     solver = RelativeValueIteration(LostSales(), epsilon=1e-5, verbose=0)
     return -float(solver.solve().info.gain)
+
+
+if __name__ == "__main__":
+    name, lead = sys.argv[1:]
+    importlib.import_module(name)
+    began = time.perf_counter()
+    cost = {"dynaplex": dynaplex, "mdpax": mdpax}[name](int(lead))
+    print(cost, time.perf_counter() - began)

@@ -1,6 +1,6 @@
 """The fastest exact solvers on PyPI, on the models of workloads.py.
 
-Needs Python 3.12 or later with quantecon 0.13, stormpy 2.0 and mdpsolver 0.10.
+Needs quantecon 0.13, stormpy 2.0 and mdpsolver 0.10.
 An adapter takes a model and returns ``solve(method, tolerance) -> values``. The tolerance is
 absolute.
 """

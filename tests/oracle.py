@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 
 from tabrl._core.labels import Labels
-from tabrl.model.build.assemble import from_outcomes
+from tabrl.model.from_outcomes import from_outcomes
 
 # Values at this discount show the gain and the total to some 70 digits.
 NEARLY_ONE = 1 - Fraction(1, 10**150)

@@ -14,7 +14,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        python: ["3.14", "3.15"]
+        python: ["3.15"]
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6

@@ -187,3 +187,15 @@ def test_the_command_gives_each_state_its_bound(capsys):
     assert result["error_bounds"]["good"] < 1e-4 and result["error_bound"] == max(
         result["error_bounds"].values()
     )
+
+
+def test_a_free_loop_that_ties_with_a_risky_way_out_is_solved():
+    """Staying for ever and leaving are both worth exactly 0, and only leaving has a scale."""
+    table = {
+        0: {"stay": [(1, 0, 0)], "go": [(0.25, 0, 0), (0.75, 1, 0)]},
+        1: {"go": [(0.25, 3, -3), (0.75, 2, 0)]},
+        2: {"back": [(0.25, 0, 0), (0.75, 3, 0)], "go": [(0.25, 3, 4), (0.75, 2, -1)]},
+        3: {},
+    }
+    mdp = tabrl.MDP.from_function(0, table.get, lambda s, a: table[s][a], discount=1)
+    assert tabrl.solve(mdp).values == pytest.approx([0, 0, 0, 1], abs=1e-20)

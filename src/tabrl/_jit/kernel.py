@@ -29,19 +29,22 @@ _kernel_modules: set[str] = set()
 def kernel[F: Function](function: F, /) -> F: ...
 @overload
 def kernel[F: Function](**options: object) -> Callable[[F], F]: ...
-def kernel(function: Function | None = None, /, **options: object) -> Function:
+def kernel(
+    function: Function | None = None, /, *, cached: object = True, **options: object
+) -> Function:
     """Compile a function on its first call, free of the GIL and cached on disk.
 
-    Options go to ``numba.njit``.
+    One that calls the user's code must not be ``cached``. Other options go to ``numba.njit``.
     """
     if function is None:
-        return functools.partial(kernel, **options)
+        return functools.partial(kernel, cached=cached, **options)
     _kernel_modules.add(function.__module__)
     jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     dispatcher = jit(function)
-    # If no folder is writable, each process compiles for itself.
-    with contextlib.suppress(RuntimeError):
-        dispatcher._cache = CpuCache(function)
+    if cached:
+        # If no folder is writable, each process compiles for itself.
+        with contextlib.suppress(RuntimeError):
+            dispatcher._cache = CpuCache(function)
     return dispatcher
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, overload
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
@@ -52,6 +53,29 @@ def arguments_of(state: Value, action: Value) -> tuple[Value, ...]:
 def whole_outcome(outcome: Value) -> tuple[float, Value, float, bool, float]:
     """Return an outcome's probability, next state, reward, ending and reward_std."""
     raise NotImplementedError
+
+
+@intrinsic
+def borrowed(typing: Any, whole: NumbaType) -> Any:
+    """Return a nest of tuples whose arrays count no references. The caller must keep them alive.
+
+    Counting is atomic, and costs more than a row of outcomes when threads share the arrays.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def borrow(kind: NumbaType, value: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                parts = map(borrow, kind, cgutils.unpack_tuple(builder, value, len(kind)))
+                return context.make_tuple(builder, kind, list(parts))
+            if not isinstance(kind, types.Array):
+                return value
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = cgutils.get_null_value(array.meminfo.type)
+            return array._getvalue()
+
+        return borrow(whole, arguments[0])
+
+    return whole(whole), build
 
 
 @intrinsic

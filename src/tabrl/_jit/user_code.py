@@ -8,8 +8,8 @@ import random
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import CodeType
-from typing import Any
+from types import CodeType, FunctionType
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -18,11 +18,17 @@ from tabrl._core.fingerprint import fingerprint
 from tabrl._jit.decorators import Function, compiled
 from tabrl.errors import InputError
 
+if TYPE_CHECKING:
+    from numba.core.dispatcher import Dispatcher
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # Numba's messages give a line as `File "f.py", line 3`, `f.py (3)` or `<cell> (3)`.
 _LINE_NUMBER = re.compile(r'(?:", line |\.py \(|> \()(\d+)')
 # Each function on the way to a fault adds one of these. The last is the fault itself.
 _CAUSE = re.compile(r"Failed in nopython mode pipeline.*\n\s*(?:- Resolution.*\n\s*)?(.+)")
+
+# Unlike tabrl's own kernels, the user's code may allocate, and fails as it would in Python.
+USER_OPTIONS = {"nogil": True, "boundscheck": True, "_nrt": True, "error_model": "python"}
 
 _serial = itertools.count()
 _compiled: dict[tuple[Function, str], Any] = {}
@@ -56,6 +62,17 @@ def plain_function(name: str, given: UserInput) -> Function:
     return function
 
 
+def compile_user_function(
+    name: str, given: object, signature: object, advice: str, **options: object
+) -> "Dispatcher":
+    """Compile one of the user's functions, or raise an error that names the line at fault."""
+    import numba
+
+    function = plain_function(name, given)
+    with explain_compile_errors(function, advice):
+        return numba.njit(signature, **USER_OPTIONS, **options)(function)
+
+
 def names_used(function: Function) -> set[str]:
     """Return the names in a function and in the compiled functions that it calls.
 
@@ -72,10 +89,17 @@ def names_used(function: Function) -> set[str]:
                 elif _draws_from_global_generator(value):
                     names.add("random.")
                 else:
-                    helper = getattr(value, "py_func", None)
-                    if inspect.isfunction(helper) and helper not in functions:
+                    helper = getattr(value, "py_func", value)
+                    if _is_users(helper) and helper not in functions:
                         functions.append(helper)
     return names
+
+
+def _is_users(value: object) -> TypeGuard[FunctionType]:
+    """Whether a value is a Python function from outside NumPy, Numba and tabrl."""
+    if not inspect.isfunction(value):
+        return False
+    return str(value.__module__).partition(".")[0] not in ("numpy", "numba", "tabrl")
 
 
 def _nested_code(code: CodeType) -> Iterator[CodeType]:

@@ -188,7 +188,7 @@ def _fit_in_memory(design: Design, keep_curves: bool | None) -> bool:
 def _examples(design: Design, featured: Sequence[Trial]) -> dict[str, Learned]:
     """Repeat the first run of each trial, if the source is a small model that lies on a map."""
     model = design.config.source.model
-    if model is None or len(model.states) > MOST_MAPPED_STATES:
+    if model is None or model.recomputed is not None or len(model.states) > MOST_MAPPED_STATES:
         return {}
     if not isinstance(model.states[0], tuple):
         return {}

@@ -80,15 +80,18 @@ class Log(OverPairs, Printable, Stored):
         Args:
             source: A file (CSV, TSV, xlsx, Parquet), a folder of Parquet parts, a polars or pandas
                 frame, an Arrow table, or a dict of arrays.
-            endings: What an unmarked last row means: "terminated", "truncated", or "calendar" if
-                the episodes that reach the log's last time were cut and the others ended.
-            horizon: The task ends after this many steps.
-            one_step: Each row is an episode.
-            gaps: Where a step is skipped, "cut" the episode or "ignore" it.
-            action_before: Each row holds the action and reward that led to its state.
-            bins: Group the numeric parts of the state into this many bins, or at these edges. A
-                dict gives either by header, and 0 keeps every value apart.
-            rewards, costs, columns, encoding, sheet, decimal, spellings: As for a model's table.
+            **options: What the table leaves open, and how to read it.
+
+                - ``endings``: What an unmarked last row means: "terminated", "truncated", or
+                  "calendar" if the episodes that reach the log's last time were cut.
+                - ``horizon``: The task ends after this many steps.
+                - ``one_step``: Each row is an episode.
+                - ``gaps``: Where a step is skipped, "cut" the episode or "ignore" it.
+                - ``action_before``: Each row holds the action and reward that led to its state.
+                - ``bins``: Group the numeric parts of the state into this many bins, or at these
+                  edges. A dict gives either by header, and 0 keeps every value apart.
+                - ``rewards``, ``costs``, ``columns``, ``encoding``, ``sheet``, ``decimal`` and
+                  ``spellings``: As for a model's table.
 
         Returns:
             The log, whose ``notes`` say what was inferred and which columns were not used.

@@ -13,13 +13,14 @@ from tabrl.planning.bellman.shift import shifted
 from tabrl.planning.bounds.backups import Bracket, one_step, outward_backup
 from tabrl.planning.bounds.bracket import FORGIVEN, proven_widths
 from tabrl.planning.bounds.scale import rival_floor, scales
+from tabrl.planning.graph.blocks import block_at
 from tabrl.planning.graph.reachability import make_proper
 from tabrl.planning.graph.scc import Components, one_component
 from tabrl.planning.linear.solve import ChainSolver
 from tabrl.planning.problem import Answer, OutOfReach, Problem
 from tabrl.planning.rounding import UNIT_ROUNDOFF, Tolerance, balanced_error, smoothing_error
 from tabrl.planning.sparse import SparseMDP
-from tabrl.planning.topological import TopologicalSolver, evaluated
+from tabrl.planning.topological import MOST_OF_THE_MODEL, TopologicalSolver, evaluated
 
 # A residual adds up over an episode. The proof pays BONUS times that again, at each of two ends.
 BONUS = 4
@@ -28,9 +29,12 @@ USUAL_STEPS = 100  # a first guess at an episode's length; the benchmark's outsi
 TIGHTENING = 1e-3  # of the residual, after a proof fails
 REFINEMENTS = 3  # the first gains sixteen digits; the others matter if it changed the policy
 FIRST_GUESS = 1 / 8  # of the error allowed, on each side of the values
+MENDABLE = 100  # times the error allowed; one tightening brings such a bonus within it
+RENUMBERED = 30_000  # states in a component; copying halved the sweeps' time on the zeroconf models
 QUICK_SWEEPS = 8  # of widening, before a better guess is solved for
 SLOW_WORK = 2e8  # outcomes that widening may read as a last resort, about a second's worth
-SLOW_SWEEPS = 20, 5000  # at least, and at most
+PATIENT_SWEEPS = 40  # before a tighter attempt; the plateau of the benchmarks needs about 20
+SLOW_SWEEPS = 5000  # when no tighter one is left
 
 
 def certified(system: SparseMDP, problem: Problem, components: Components, start: Plan) -> Answer:
@@ -41,6 +45,32 @@ def certified(system: SparseMDP, problem: Problem, components: Components, start
     """
     if any(problem.smoothing):
         components = one_component(system.size)
+    elif _repays_renumbering(system, components):
+        return _certified_in_order(system, problem, components, start)
+    return _certified(system, problem, components, start)
+
+
+def _repays_renumbering(system: SparseMDP, components: Components) -> bool:
+    """Return whether a component is likely to be swept many times, far from the cache."""
+    if system.size < RENUMBERED or len(system.reward_error) or len(system.reward_size):
+        return False
+    return RENUMBERED <= int(components.sizes.max()) < MOST_OF_THE_MODEL * system.size
+
+
+def _certified_in_order(
+    system: SparseMDP, problem: Problem, components: Components, start: Plan
+) -> Answer:
+    """Solve a copy whose states are in the order of their components, so that sweeps read ahead."""
+    block = block_at(system, components, 0, system.size, start.values)
+    order = np.arange(block.system.size, dtype=np.uint32)
+    in_order = Components(order, order, np.append(components.first, np.uint32(len(order))))
+    own = _certified(block.system, problem, in_order, block.own_plan(start))
+    plan = Plan(np.empty(system.size), np.empty(system.size, np.uint32))
+    block.write(own.plan, plan)
+    return Answer(plan, own.bounds[components.place])
+
+
+def _certified(system: SparseMDP, problem: Problem, components: Components, start: Plan) -> Answer:
     steps = USUAL_STEPS if system.discount == 1 else 1 / (1 - system.discount)
     attempt = _Attempt(system, problem, components, start, problem.aim(system) / (HEADROOM * steps))
     refinements = 0
@@ -161,19 +191,33 @@ class _Attempt:
 
         def widths(guess: Floats, sweeps: int) -> Floats | None:
             return proven_widths(
-                rest, rule, self.components, values, guess, limit, self.relative, sweeps
+                rest,
+                rule,
+                self.components,
+                values,
+                guess,
+                limit,
+                self.relative,
+                sweeps,
+                is_patient=sweeps > QUICK_SWEEPS,
             )
 
         found = widths(guess, QUICK_SWEEPS)
         if found is not None:
             return found
-        sizes = np.abs(values) + guess
+        # Once refined, a bonus in proportion to the guess would swamp what is left to prove.
+        sizes = np.abs(values) + (guess if self.base is None else self.relative * guess)
         _, magnitude = one_step(rest, rule, Bracket(sizes, sizes))
         reward = rest.reward + np.repeat(BONUS * self.relative * magnitude, rest.counts)
         if len(rest.reward_error):
             reward += 2 * rest.reward_error
         raised = self._solver(rest.with_rewards(reward), ceiling=values + limit).solve(self.plan)
         found = widths(np.abs(raised.values - values), QUICK_SWEEPS)
-        if found is not None:
+        # A bonus that was a little too large calls for a smaller one. If it was far too large, tied
+        # policies can wander for ages, and only widening will do.
+        excess = np.max((raised.values - values) / (limit + FORGIVEN))
+        is_last_attempt = self.relative <= self.tightest
+        if found is not None or (0.5 < excess < MENDABLE and not is_last_attempt):
             return found
-        return widths(guess, int(np.clip(SLOW_WORK / len(rest.next_state), *SLOW_SWEEPS)))
+        most = SLOW_SWEEPS if is_last_attempt else PATIENT_SWEEPS
+        return widths(guess, int(np.clip(SLOW_WORK / rest.outcomes, PATIENT_SWEEPS, most)))

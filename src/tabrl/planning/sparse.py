@@ -1,5 +1,6 @@
 """The bare arrays on which the solvers work: a model, and the chain that a policy makes of it."""
 
+import math
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -362,22 +363,36 @@ def balanced(rows: RewardedRows, row: int, s: int, values: Floats) -> tuple[floa
     same with every term made positive, and rounding errs in proportion to it. With ``s = NONE`` the
     value is the plain look-ahead.
     """
+    value, magnitude, _, _ = balanced_with_range(rows, row, s, values)
+    return value, magnitude
+
+
+@inline(fastmath={"contract"})
+def balanced_with_range(
+    rows: RewardedRows, row: int, s: int, values: Floats
+) -> tuple[float, float, float, float]:
+    """As ``balanced``, followed by the least and the greatest value of those other states."""
     onward = magnitude = leaving = 0.0
+    least = math.inf
+    greatest = -math.inf
     stays = False
     for j in within(rows.first_outcome, row):
         if rows.next_state[j] == s:
             stays = True
         else:
-            term = rows.probability[j] * values[rows.next_state[j]]
+            ahead = values[rows.next_state[j]]
+            term = rows.probability[j] * ahead
             onward += term
             magnitude += abs(term)
             leaving += rows.probability[j]
+            least = min(least, ahead)
+            greatest = max(greatest, ahead)
     value = rows.reward[row] + rows.discount * onward
     magnitude = abs(rows.reward[row]) + rows.discount * magnitude
     if stays:
         outflow = 1 - rows.discount + rows.discount * leaving  # summed, so that nothing cancels
-        return value / outflow, magnitude / outflow
-    return value, magnitude
+        return value / outflow, magnitude / outflow, least, greatest
+    return value, magnitude, least, greatest
 
 
 @inline

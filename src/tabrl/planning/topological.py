@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from tabrl._core.arrays import Floats, Indices
-from tabrl._jit.primitives import U, span, within
+from tabrl._jit.primitives import U, span
 from tabrl.planning.bellman.in_place import back_up, sweep_in_order
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import (
@@ -19,6 +19,7 @@ from tabrl.planning.bellman.operator import (
     chain_under,
     epsilon_greedy,
 )
+from tabrl.planning.graph.blocks import block_at
 from tabrl.planning.graph.reachability import all_pairs, attractor
 from tabrl.planning.graph.scc import Components
 from tabrl.planning.iterate import iterate
@@ -28,17 +29,14 @@ from tabrl.planning.methods.settings import Adaptive
 from tabrl.planning.rounding import Tolerance
 from tabrl.planning.sparse import (
     NONE,
-    MarkovRewardProcess,
     SparseMDP,
     balanced,
-    blank_chain,
     loop,
     prefetch_pairs,
-    sparse_mdp,
 )
 from tabrl.planning.tactics import Effort, Tactic, is_promising, most_sweeps
 
-SWEEPS = 60  # cost about as much as policy iteration on a component
+SWEEPS = 20  # cost about as much as policy iteration on a component
 MOST_OF_THE_MODEL = 0.8  # of the states; a block this large is not worth copying out
 ROUGH = 1e-2  # of the mean reward; the residual to which a first policy is evaluated
 
@@ -93,25 +91,23 @@ class TopologicalSolver:
             if high - low >= MOST_OF_THE_MODEL * self.system.size:
                 whole = start if is_cold else plan
                 return self._policy_iteration(self.system, whole, self.ceiling)
-            self._solve_block(low, high, start if is_cold else plan, plan)
+            block = block_at(self.system, self.components, low, high, plan.values)
+            own = block.own_plan(plan)
+            if is_cold:
+                own = self._cold_start(block.system, own, was_swept=end == k + 1 and sweeps > 0)
+            ceiling = None if self.ceiling is None else block.own(self.ceiling)
+            block.write(self._policy_iteration(block.system, own, ceiling), plan)
             k = end
 
-    def _solve_block(self, low: int, high: int, start: Plan, plan: Plan) -> None:
-        """Run policy iteration on the states at some places, as a model of their own."""
-        members = self.components.order[low:high]
-        block = _block_of(self.system, self.components, low, high, plan.values)
-        # From a pair of the block to the model's.
-        offset = self.system.first[members] - block.first[:-2]
-        live = block.live[:-1]
-        choice = None
-        if start.choice is not None:
-            choice = np.full(block.size, NONE, np.uint32)
-            np.subtract(start.choice[members], offset, out=choice[:-1], where=live)
-        ceiling = None if self.ceiling is None else np.append(self.ceiling[members], 0.0)
-        own_start = Plan(block.padded(start.values[members]), choice)
-        solved = self._policy_iteration(block, own_start, ceiling)
-        plan.values[members] = solved.values[:-1]
-        plan.chosen[members] = np.where(live, solved.chosen[:-1] + offset, NONE)
+    def _cold_start(self, system: SparseMDP, swept: Plan, *, was_swept: bool) -> Plan:
+        """Return the policy that sweeps have found, with its values, or else no policy."""
+        if was_swept and (swept.chosen != NONE)[system.live].all():
+            chain = chain_under(system, swept)
+            values = swept.values.copy()
+            tolerance = Tolerance(0.0, ROUGH * np.abs(chain.reward).mean())
+            if ChainSolver(self.effort).solve(chain, values, tolerance):
+                return Plan(values, swept.choice)
+        return Plan(swept.values)
 
     def _policy_iteration(self, system: SparseMDP, start: Plan, ceiling: Floats | None) -> Plan:
         if start.choice is None and system.discount == 1:
@@ -213,51 +209,3 @@ def _solve_easy(
             sweeps += 1
             has_swept = True
     return len(components.first) - 1, has_swept
-
-
-def _block_of(
-    system: SparseMDP, components: Components, low: int, high: int, values: Floats
-) -> SparseMDP:
-    """Return the states at some places as a model. A move to an earlier place pays and ends."""
-    rows = blank_chain(len(system.reward), len(system.next_state), system.discount)
-    first = np.zeros(high - low + 2, np.uint32)
-    _copy_block(system, components, low, values, first, rows)
-    pairs = first[-1]
-    return sparse_mdp(
-        first,
-        rows.first_outcome[: pairs + 1],
-        rows.next_state,
-        rows.probability,
-        rows.reward[:pairs],
-        system.discount,
-    )
-
-
-@loop
-def _copy_block(
-    system: SparseMDP,
-    components: Components,
-    low: int,
-    values: Floats,
-    first: Indices,
-    rows: MarkovRewardProcess,
-) -> None:
-    outside = U(len(first) - 2)
-    row = end = U(0)
-    for state in range(outside):
-        prefetch_pairs(system, components.order, U(low) + state)
-        for pair in within(system.first, components.order[U(low) + state]):
-            rows.reward[row] = system.reward[pair]
-            for j in within(system.first_outcome, pair):
-                to = system.next_state[j]
-                rows.probability[end] = system.probability[j]
-                if components.place[to] < low:
-                    rows.next_state[end] = outside
-                    rows.reward[row] += system.discount * system.probability[j] * values[to]
-                else:
-                    rows.next_state[end] = components.place[to] - low
-                end += U(1)
-            row += U(1)
-            rows.first_outcome[row] = end
-        first[state + U(1)] = row
-    first[outside + U(1)] = row

@@ -42,9 +42,6 @@ def mountain_car() -> Simulator:
     Returns:
         A simulator over (position, velocity), whose actions 0, 1 and 2 push left, not at all, and
         right. Each step pays −1, and an episode is cut after 200.
-
-    Raises:
-        Nothing.
     """
     bounds = (LEFT_WALL, RIGHT_EDGE), (-TOP_SPEED, TOP_SPEED)
     return Simulator(_park_car, _drive_car, 3, discount=1, bounds=bounds, max_episode_steps=200)
@@ -70,9 +67,6 @@ def cart_pole() -> Simulator:
     Returns:
         A simulator over (position, velocity, angle, angular velocity), whose actions 0 and 1 push
         left and right. Each step pays 1, the discount is 0.99, and an episode is cut after 500.
-
-    Raises:
-        Nothing.
     """
     unbounded = -math.inf, math.inf
     bounds = (-2 * HALF_TRACK, 2 * HALF_TRACK), unbounded, (-2 * FALLEN, 2 * FALLEN), unbounded
@@ -113,9 +107,6 @@ def acrobot() -> Simulator:
     Returns:
         A simulator over the two angles and their velocities, whose actions 0, 1 and 2 are torques
         of −1, 0 and 1. Each step but the last pays −1, and an episode is cut after 500.
-
-    Raises:
-        Nothing.
     """
     limits = math.pi, math.pi, TOP_SHOULDER_SPEED, TOP_ELBOW_SPEED
     bounds = tuple((-limit, limit) for limit in limits)

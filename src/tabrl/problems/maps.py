@@ -8,7 +8,7 @@ from tabrl._core.arrays import AnyArray, Flags, Floats, Integers
 from tabrl._core.labels import Labels
 from tabrl._core.validation import check_count, check_number
 from tabrl.errors import InputError
-from tabrl.model.build.assemble import from_outcomes
+from tabrl.model.from_outcomes import from_outcomes
 from tabrl.model.mdp import MDP
 
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}

@@ -223,7 +223,7 @@ class Counts:
         )
 
     def _model(self, parts: list[Outcomes], discount: float, extra_states: int = 0) -> "MDP":
-        from tabrl.model.build.assemble import from_outcomes
+        from tabrl.model.from_outcomes import from_outcomes
 
         rows = Outcomes._make(np.concatenate(column) for column in zip(*parts))
         return from_outcomes(

@@ -11,6 +11,7 @@ import numpy as np
 from tabrl._core.arrays import AnyArray
 from tabrl._core.progress import notice
 from tabrl._core.resources import total_memory
+from tabrl._core.waiting import call_aside
 from tabrl.errors import InputError
 from tabrl.io.archive.checks import require
 from tabrl.learning.builder import AgentBuilder
@@ -19,7 +20,7 @@ from tabrl.learning.runner.config import RunConfig
 from tabrl.learning.runner.curves import Curves
 from tabrl.learning.runner.driver import LANES, LoopSettings, Runs, drive
 from tabrl.learning.runner.integrity import check_agent, check_fits, refusing_damage
-from tabrl.learning.runner.interruption import Interrupt, call_aside
+from tabrl.learning.runner.interruption import Interrupt
 from tabrl.learning.runner.prefetch import prefetcher
 from tabrl.learning.sources.callback import CallbackError
 

@@ -2,14 +2,12 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
 
-POLLING_INTERVAL = 0.25  # seconds; many times what compiled code is given between two returns
 cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
 
 
@@ -53,23 +51,3 @@ def cancelled_by(event: threading.Event) -> Iterator[None]:
         yield
     finally:
         cancellation.reset(token)
-
-
-def call_aside[T](function: Callable[[], T], while_waiting: Callable[[], None]) -> T:
-    """Call compiled code that may never return, and so never let Python hear a signal.
-
-    It runs in a thread of its own, which is left behind if the wait ends in an exception, and
-    which does not keep the process alive.
-    """
-    future = Future[T]()
-
-    def call() -> None:
-        try:
-            future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=call, daemon=True).start()
-    while wait([future], POLLING_INTERVAL).not_done:
-        while_waiting()
-    return future.result()

@@ -12,7 +12,9 @@ from tabrl._core.aliases import UserInput
 from tabrl._core.arrays import AnyArray
 from tabrl._core.labels import plain
 from tabrl._jit.features import Addressable, load_generator, load_state, store_state
-from tabrl._jit.user_code import explain_compile_errors, plain_function
+from tabrl._jit.user_code import (
+    compile_user_function,
+)
 from tabrl.errors import InputError
 from tabrl.learning.sources.callback import NOT_FINITE, RESET
 from tabrl.model.simulator import Simulator
@@ -28,8 +30,6 @@ COMPILE_ADVICE = (
     "its helpers with numba.njit. To run it as plain Python, far more slowly, pass compiled=False "
     "to Simulator."
 )
-# Unlike tabrl's own kernels, the user's code may allocate, and fails as it would in Python.
-USER_OPTIONS = {"nogil": True, "boundscheck": True, "_nrt": True, "error_model": "python"}
 
 
 def always_legal(state: State, action: int) -> bool:
@@ -133,15 +133,13 @@ def all_typed(
 
 def _typed(name: str, function: UserFunction, signature: NumbaType, wanted: str) -> UserFunction:
     """Compile one of the user's functions to a signature, or say that it must return ``wanted``."""
-    function = plain_function(name, function)
-    with explain_compile_errors(function, COMPILE_ADVICE):
-        inferred = numba.njit(signature.args, **USER_OPTIONS)(function)
+    inferred = compile_user_function(name, function, signature.args, COMPILE_ADVICE)
     found = inferred.nopython_signatures[0].return_type
     if found == signature.return_type:
         return inferred
     if not _fits(found, signature.return_type):
         raise InputError(f"{name} must return {wanted}, but it returns {found}.")
-    return numba.njit(signature, **USER_OPTIONS)(function)
+    return compile_user_function(name, function, signature, COMPILE_ADVICE)
 
 
 def _fits(found: NumbaType, wanted: NumbaType) -> bool:

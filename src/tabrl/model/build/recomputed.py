@@ -23,7 +23,7 @@ from tabrl.model.rows import OutcomeRows
 
 # Outcomes in a block. They stay in the second-level cache, yet take long enough to write that the
 # calls from Python do not count.
-BLOCK = 2**16
+BLOCK = 2**17
 
 _blocks = threading.local()
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from tabrl._core.arrays import AnyArray, Flags, Floats, Indices, Integers
 from tabrl._jit.decorators import Function, inline
-from tabrl._jit.keys import Key, Value, arguments_of, item_like, key_of, whole_outcome
+from tabrl._jit.kernel import kernel
+from tabrl._jit.keys import Key, Value, arguments_of, borrowed, item_like, key_of, whole_outcome
 from tabrl._jit.primitives import U
-from tabrl._jit.user_kernel import user_kernel
 from tabrl.model.build.numbering import SIZE, UNKNOWN, Numbering, add, forget_since, number_of
 from tabrl.model.build.typed_rules import TypedRules
 
@@ -99,7 +99,7 @@ def _row_writer(rules: TypedRules, worst: float) -> Function:
     has_endings = rules.has_endings
     has_noise = rules.has_noise
 
-    @user_kernel(forceinline=True)
+    @kernel(cached=False, forceinline=True)
     def write_row(
         arguments: Value, states: Numbering, endings: Numbering, may_add: bool, block: Block
     ) -> int:
@@ -160,11 +160,11 @@ def _write_illegal(block: Block, outcome: int, worst: float) -> None:
 def _pair_adder(rules: TypedRules, write_row: Function, worst: float) -> Function:
     after = rules.after
 
-    @user_kernel(forceinline=True)
+    @kernel(cached=False, forceinline=True)
     def with_own_row(state: Value, action: Value, known: Known, may_add: bool, block: Block) -> int:
         return write_row((state, action), known.states, known.endings, may_add, block)
 
-    @user_kernel(forceinline=True)
+    @kernel(cached=False, forceinline=True)
     def with_shared_row(
         state: Value, action: Value, known: Known, may_add: bool, block: Block
     ) -> int:
@@ -190,9 +190,10 @@ def _explorer(rules: TypedRules, add_pair: Function) -> Function:
     actions = rules.actions
     example = rules.state
 
-    @user_kernel
+    @kernel(cached=False)
     def explore(known: Known, begin: int, end: int, may_add: bool, block: Block) -> int:
         """Add whole states to a block, from ``begin`` to ``end`` or to the last that is known."""
+        known, block = borrowed((known, block))
         room = len(block.action)
         status = DONE
         for s in range(begin, end):
@@ -231,9 +232,10 @@ def _explorer(rules: TypedRules, add_pair: Function) -> Function:
 def _recomputer(rules: TypedRules, write_row: Function) -> Function:
     origin_example, action_example = rules.row_arguments
 
-    @user_kernel
+    @kernel(cached=False)
     def recompute(tables: Tables, origin: Indices, action: Indices, block: Block) -> int:
         """Add to a block the rows of some states and actions, or of post-decision states."""
+        tables, block = borrowed((tables, block))
         for i in range(len(origin)):
             arguments = arguments_of(
                 item_like(origin_example, tables.origins, origin[i]),
@@ -251,7 +253,7 @@ def _drawer(rules: TypedRules) -> Function:
     outcomes = rules.outcomes
     origin_example, action_example = rules.row_arguments
 
-    @user_kernel
+    @kernel(cached=False)
     def draw(
         tables: Tables, origin: int, action: int, uniform: float
     ) -> tuple[float, int, bool, float]:

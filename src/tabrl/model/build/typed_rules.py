@@ -11,7 +11,7 @@ from numba import types
 from tabrl._core.aliases import UserInput
 from tabrl._jit.decorators import Function
 from tabrl._jit.keys import Key, NumbaType, Value, example_of, is_integer, is_number
-from tabrl._jit.user_kernel import compile_user_function
+from tabrl._jit.user_code import compile_user_function
 from tabrl.errors import InputError
 from tabrl.model.build.rules import AFTER_FORM, FORM, Rules
 

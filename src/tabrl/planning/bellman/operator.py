@@ -35,7 +35,8 @@ from tabrl.planning.tactics import Effort, Tactic
 
 # In the mean state; with more, a sweep of all of them costs more than evaluating one.
 FEW_ACTIONS = 8
-IMPROVEMENT_ROUNDS = 2
+IMPROVEMENT_ROUNDS = 2  # of a sweep down and a sweep up; chosen on the consensus models
+WORTHWHILE_GAIN = 0.1  # of what all those sweeps have gained; one that gains less is the last
 OUTCOMES_PER_THREAD = 250_000  # less work than this does not repay the hand-over
 
 
@@ -224,8 +225,12 @@ class StoredOperator:
             return False
         down = falling_order(values).astype(np.uint32)
         up = down[::-1].copy()
+        gained = 0.0
         for order in (down, up) * IMPROVEMENT_ROUNDS:
-            sweep_in_order(self.system, order, Tolerance(0.0, 1.0), values, self.choice)
+            _, gain = sweep_in_order(self.system, order, Tolerance(0.0, 1.0), values, self.choice)
+            gained += gain
+            if gain <= WORTHWHILE_GAIN * gained:
+                break
         return True
 
     def chain(self) -> MarkovRewardProcess:

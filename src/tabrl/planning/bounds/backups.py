@@ -11,7 +11,7 @@ from tabrl._jit.primitives import U, within
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan
 from tabrl.planning.rounding import UNIT_ROUNDOFF, balanced_error, smoothing_error
-from tabrl.planning.sparse import NONE, SparseMDP, balanced, loop
+from tabrl.planning.sparse import NONE, SparseMDP, balanced_with_range, loop
 
 
 class Bracket(NamedTuple):
@@ -47,7 +47,7 @@ def _outward(
     system: SparseMDP, pair: int, own: int, bounds: Floats, side: float, margin: float
 ) -> tuple[float, float]:
     """Return an action value that errs only upwards if ``side`` is 1, and downwards if −1."""
-    value, magnitude = balanced(system, pair, own, bounds)
+    value, magnitude, least, greatest = balanced_with_range(system, pair, own, bounds)
     reward_error = 0.0
     if len(system.reward_error):
         reward_error = system.reward_error[pair]
@@ -58,12 +58,7 @@ def _outward(
     if system.discount == 1 and side * system.reward[pair] + reward_error <= 0:
         # A mean is no further out than its furthest term. This has no rounding, so it can prove a
         # level plateau, on which tied policies wander for longer than any error per step allows.
-        furthest = -math.inf
-        for j in within(system.first_outcome, pair):
-            if system.next_state[j] != own:
-                furthest = max(furthest, side * bounds[system.next_state[j]])
-        if furthest < side * value:
-            value = side * furthest
+        value = min(value, greatest) if side > 0 else max(value, least)
     return value, magnitude
 
 

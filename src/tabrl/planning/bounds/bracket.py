@@ -22,6 +22,7 @@ from tabrl.planning.graph.scc import Components
 from tabrl.planning.rounding import UNDERFLOW
 from tabrl.planning.sparse import SparseMDP, loop, outcomes_of, prefetch_pairs
 
+FADING = 0.9  # the share of failed guesses that may fail again, in a proof that will soon hold
 NEAR_UNDERFLOW = 1e-200  # bounds this small may have come from products that underflowed
 FORGIVEN = 1e20 * UNDERFLOW  # the most that such products can add up to along an episode
 
@@ -44,6 +45,8 @@ def proven_widths(
     limit: Floats,
     margin: float,
     sweeps: int,
+    *,
+    is_patient: bool,
 ) -> Floats | None:
     """Return (states,) the width of a proven interval that holds the values, or None.
 
@@ -52,10 +55,11 @@ def proven_widths(
         limit: Give up on a cycle once any state's interval is wider than this.
         margin: Widen by this much more than is needed, as a share of the backup's magnitude.
         sweeps: Give up on a cycle that still needs widening after so many sweeps.
+        is_patient: Whether to go on while the number of guesses that fail is not falling.
     """
     bounds = Bracket(np.empty(system.size), np.empty(system.size))
     guesses = Guesses(values, guess, limit, np.zeros(system.size, np.bool_))
-    if not _prove(system, rule, components, guesses, margin, sweeps, bounds):
+    if not _prove(system, rule, components, guesses, margin, sweeps, is_patient, bounds):
         return None
     widths = np.empty(system.size)
     if _measure(bounds, values, widths):
@@ -71,17 +75,20 @@ def _prove(
     guesses: Guesses,
     margin: float,
     sweeps: int,
+    is_patient: bool,
     bounds: Bracket,
 ) -> bool:
     for k in range(len(components.first) - 1):
         places = within(components.first, k)
         has_cycles = len(places) > 1 or not rule.closes_loops()
         sweep = 0
-        any_widened = True
-        while any_widened:
-            if sweep == sweeps:
+        widened = last_widened = len(places)
+        while widened:
+            is_spreading = sweep > 1 and widened > FADING * last_widened and widened > sweeps
+            if sweep == sweeps or (is_spreading and not is_patient):
                 return False
-            any_widened = False
+            last_widened = widened
+            widened = 0
             for place in places:
                 s = U(components.order[place])
                 prefetch_pairs(system, components.order, place)
@@ -90,7 +97,7 @@ def _prove(
                     _guess_successors(system, components, s, first_unknown, guesses, bounds)
                 is_guess = has_cycles and guesses.is_made[s]
                 if _bound(system, rule, s, is_guess, margin, bounds):
-                    any_widened = True
+                    widened += 1
                     if not bounds.upper[s] - bounds.lower[s] <= guesses.limit[s] + FORGIVEN:
                         return False
             sweep += 1

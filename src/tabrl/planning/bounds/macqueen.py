@@ -15,7 +15,7 @@ from tabrl.planning.sparse import NONE, loop
 
 AIM = 0.8  # of the tolerance, which leaves the rest for rounding
 # Where one state's scale is less than this share of another's, a bound for each is quicker.
-UNEVEN = 1e-4
+UNEVEN = 1e-6
 
 
 class UniformBound(NamedTuple):

@@ -15,10 +15,10 @@ from scipy.optimize import linprog
 
 from tabrl._core.arrays import Floats
 from tabrl._core.progress import progress
+from tabrl._core.waiting import call_aside
 from tabrl.errors import ConvergenceError, InputError
 from tabrl.planning.constrained.program import Program, Response, finite
 from tabrl.planning.linear.matrices import matrix_of
-from tabrl.planning.waiting import interruptible
 
 FEASIBILITY = 1e-10  # the tightest that HiGHS takes, relative to each row's unit
 HIGHS_OPTIONS = {
@@ -138,7 +138,7 @@ class Form(ABC):
             limited = sparse.hstack([limited, -raising])
             balance = sparse.hstack([balance, sparse.csr_array((len(supply), groups))])
         bounds = levels / self.units[1:]
-        result = interruptible(
+        result = call_aside(
             lambda: linprog(
                 cost, limited, bounds, balance, supply, method=self.method, options=HIGHS_OPTIONS
             )

@@ -5,7 +5,9 @@ from tabrl.planning.bellman.compact import operator_of
 from tabrl.planning.bellman.operator import Backup, BellmanOperator, Plan
 from tabrl.planning.bounds.macqueen import UniformBound, macqueen
 from tabrl.planning.iterate import iterate
+from tabrl.planning.methods.adaptive import CHEAP_TO_DECOMPOSE
 from tabrl.planning.methods.one_call import solve_in_one_call
+from tabrl.planning.methods.settings import SWEEP_HORIZON
 from tabrl.planning.problem import Answer, Problem, nothing_to_solve
 from tabrl.planning.rivals import certified_against_rivals
 from tabrl.planning.rounding import ROUNDING_FLOOR, Tolerance
@@ -24,12 +26,22 @@ def solve_discounted(system: Transitions, problem: Problem, start: Plan) -> Answ
     if is_plain and problem.is_small(system) and problem.effort.uses(Tactic.ONE_CALL):
         plan, bound, backups = solve_in_one_call(system.stored(), start.values, problem.aim(system))
         problem.effort.iterations += backups
+    elif is_plain and problem.method.decomposes and _repays_decomposing(system, problem):
+        plan, bound = start, None
     else:
         plan, bound = _iterate(system, problem, start, history)
     if bound is not None and bound.error <= problem.tol * bound.least_scale:
         return Answer(plan, bound.error * (plan.chosen != NONE), tuple(history or ()))
     answer = certified_against_rivals(system, problem, plan)
     return answer._replace(history=(*history, answer.plan) if history else ())
+
+
+def _repays_decomposing(system: Transitions, problem: Problem) -> bool:
+    """Where episodes end, one bound seldom serves. With few actions, components cost little."""
+    has_few_actions = len(system.reward) < CHEAP_TO_DECOMPOSE * system.size
+    is_allowed = system.is_stored and problem.effort.allows(Tactic.TOPOLOGICAL_ORDER)
+    sweeps_are_slow = 1 / (1 - system.discount) > SWEEP_HORIZON
+    return is_allowed and has_few_actions and sweeps_are_slow and not system.live.all()
 
 
 def _iterate(

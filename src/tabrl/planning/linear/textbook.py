@@ -3,11 +3,11 @@
 import numpy as np
 
 from tabrl._core.arrays import Floats
+from tabrl._core.waiting import call_aside
 from tabrl._jit.primitives import U
 from tabrl.planning.linear.matrices import matrix_of
 from tabrl.planning.rounding import UNIT_ROUNDOFF
 from tabrl.planning.sparse import MarkovRewardProcess, balanced, loop
-from tabrl.planning.waiting import interruptible
 
 MOST_WORK = 2e8  # outcomes that one compiled call may read, so that Ctrl-C is heard in a second
 
@@ -19,7 +19,7 @@ def solve_directly(chain: MarkovRewardProcess, values: Floats) -> bool:
 
     onward = chain.discount * matrix_of(chain, chain.size)
     try:
-        factors = interruptible(lambda: splu((eye_array(chain.size) - onward).tocsc()))
+        factors = call_aside(lambda: splu((eye_array(chain.size) - onward).tocsc()))
     except RuntimeError:
         return False
     values[:] = 0.0

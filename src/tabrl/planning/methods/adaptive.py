@@ -7,7 +7,7 @@ import numpy as np
 from tabrl._core.arrays import Floats, Indices
 from tabrl.planning.bellman.operator import Backup, BellmanOperator
 from tabrl.planning.graph.reachability import all_pairs, attractor, make_proper
-from tabrl.planning.linear.solve import ChainSolver
+from tabrl.planning.linear.solve import CACHED, ChainSolver
 from tabrl.planning.methods.base import Solver
 from tabrl.planning.methods.policy_iteration import StallWatch
 from tabrl.planning.rounding import Tolerance
@@ -20,6 +20,12 @@ FORCING = 0.1
 FAST_CONTRACTION = 0.85  # sweeps that each leave less of the residual than this always go on
 TRIAL_SWEEPS = 6  # over which that rate is judged
 SOLVE_COST_IN_SWEEPS = 50
+# Improvement sweeps wait for this many evaluations in a model beyond the cache. On the maze and the
+# tandem queue they cost more there than the iterations that they save.
+PLAIN_EVALUATIONS = 12
+RECOMPUTING = 30  # how much dearer a recomputed backup is counted; chosen on lost sales
+CHEAP_TO_DECOMPOSE = 4  # actions in the mean state, at which that costs about as much as one solve
+FIRST_SOLVES = 16  # before any decomposing; the benchmark's endless models need no more
 NEARLY_DONE = 100  # an iteration that cuts the residual by this much is left to finish
 # Of endless policies. Only errors make one look better, so more mean a loop that gains by them.
 MOST_REPAIRS = 20
@@ -38,8 +44,8 @@ def on_whole_model(operator: BellmanOperator, effort: Effort) -> Solver:
         and effort.allows(Tactic.TOPOLOGICAL_ORDER)
     ):
         # Decomposing reads every pair, and a solve only the chosen ones, so wait until both have
-        # cost as much. Where episodes end, one bound is unlikely to serve, so wait less.
-        most_solves = len(system.reward) // (4 * system.size) + int(system.live.all())
+        # cost as much.
+        most_solves = FIRST_SOLVES + len(system.reward) // (CHEAP_TO_DECOMPOSE * system.size)
     return InexactPolicyIteration(operator, effort, sweeps_first=True, most_solves=most_solves)
 
 
@@ -66,6 +72,7 @@ class InexactPolicyIteration:
         self.forcing = Forcing()
         self.front = Front(operator)
         self.is_first = True
+        self.evaluations = 0
         self.last_span = math.inf
         self.solves_left = most_solves
         self.repairs_left = MOST_REPAIRS
@@ -75,20 +82,17 @@ class InexactPolicyIteration:
         return values
 
     def improve(self, values: Floats, backup: Backup, needed: Tolerance) -> Floats:
-        was_sweeping = self.is_sweeping
-        is_nearly_done = backup.span <= self.last_span / NEARLY_DONE
-        if self.solves_left <= 0 and not (was_sweeping or is_nearly_done):
+        if self.solves_left <= 0 and backup.span > self.last_span / NEARLY_DONE:
             self.has_stalled = True
             return backup.values
         self.last_span = backup.span
         chain = self.operator.chain()
         cost = chain.outcomes / self.operator.system.outcomes  # of a sweep, beside a backup
+        if self.operator.system.is_recomputed:
+            cost /= RECOMPUTING
         share = min(FORCING if self.is_sweeping else FORCING / 3, cost)
         tolerance = self.forcing.tolerance(backup, needed, share)
         better = self._sweep(chain, backup.values, max(tolerance.absolute, backup.rounding))
-        if self.solves_left <= 0 and was_sweeping and not self.is_sweeping:
-            self.has_stalled = True
-            return better
         if self.is_first and self._steer(better, backup):
             chain = self.operator.chain()
             better = self._sweep(chain, better, max(tolerance.absolute, backup.rounding))
@@ -104,8 +108,10 @@ class InexactPolicyIteration:
             return values
         if self.front.is_creeping(backup) and self.effort.uses(Tactic.SHORTCUT):
             return np.maximum(evaluated, self._shortcut(values, better, tolerance))
+        self.evaluations += 1
         if (
             backup.switched
+            and (self.evaluations > PLAIN_EVALUATIONS or self.operator.system.size <= CACHED)
             and self.effort.allows(Tactic.IMPROVEMENT_SWEEPS)
             and self.operator.improve_in_place(evaluated)
         ):

@@ -3,10 +3,10 @@
 import numpy as np
 
 from tabrl._core.arrays import Floats, Indices
+from tabrl._core.waiting import call_aside
 from tabrl.planning.linear.matrices import matrix_of
 from tabrl.planning.methods.policy_iteration import Evaluations
 from tabrl.planning.sparse import SparseMDP
-from tabrl.planning.waiting import interruptible
 
 
 class Program(Evaluations):
@@ -42,7 +42,7 @@ def solve_lp(system: SparseMDP, epsilon: float, group: Indices | None) -> Floats
         constraints = sparse.hstack([constraints, -gains])
         cost = np.append(0 * cost, np.ones(gains.shape[1]))
     scale = np.abs(reward).max() or 1.0
-    result = interruptible(
+    result = call_aside(
         lambda: linprog(
             cost, A_ub=constraints, b_ub=-reward / scale, bounds=(None, None), method="highs"
         )
