@@ -139,8 +139,8 @@ def savings():
 def peers():
     """Each side compiles for each model, so here that is counted for all."""
     heading("Lost sales beside other libraries", "Lead time|Peer|Its answer|Peer, s|tabrl, s|Lead")
-    tabrl.solve(tabrl.problems.lost_sales(lead=4), average=True)
-    for lead in 5, 6:
+    tabrl.solve(tabrl.problems.lost_sales(lead=4, penalty=9), average=True)
+    for lead in 4, 5:
         mine = timed(lambda n=lead: tabrl.solve(tabrl.problems.lost_sales(lead=n), average=True))
         for peer in "dynaplex", "mdpax":
             script = Path(__file__).with_name("large_peers.py")

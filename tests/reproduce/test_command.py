@@ -9,7 +9,7 @@ from matplotlib.image import imread
 
 import tabrl
 from tabrl.cli.main import run
-from tabrl.experiments.reproduce import EXPERIMENTS
+from tabrl.experiments.reproduce import EXPERIMENTS, control
 
 
 def test_it_prints_the_table_and_writes_it_with_the_figure(tmp_path, capsys):
@@ -38,7 +38,7 @@ def test_a_wrong_solver_fails_the_command(monkeypatch, capsys):
 
 
 def test_a_wrong_learner_fails_the_command(monkeypatch, capsys):
-    monkeypatch.setattr(tabrl, "Sarsa", tabrl.QLearning)
+    monkeypatch.setitem(control.CLIFF_METHODS, "sarsa", ("SARSA", tabrl.QLearning))
     assert run(["reproduce", "windy-gridworld", "--quick", "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["passed"] is False
 
