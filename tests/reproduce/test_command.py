@@ -38,6 +38,7 @@ def test_a_wrong_solver_fails_the_command(monkeypatch, capsys):
 
 
 def test_a_wrong_learner_fails_the_command(monkeypatch, capsys):
+    monkeypatch.setattr(tabrl, "Sarsa", tabrl.QLearning)
     monkeypatch.setitem(control.CLIFF_METHODS, "sarsa", ("SARSA", tabrl.QLearning))
     assert run(["reproduce", "windy-gridworld", "--quick", "--json"]) == 1
     assert json.loads(capsys.readouterr().out)["passed"] is False
