@@ -33,7 +33,7 @@ MENDABLE = 100  # times the error allowed; one tightening brings such a bonus wi
 RENUMBERED = 30_000  # states in a component; copying halved the sweeps' time on the zeroconf models
 QUICK_SWEEPS = 8  # of widening, before a better guess is solved for
 SLOW_WORK = 2e8  # outcomes that widening may read as a last resort, about a second's worth
-PATIENT_SWEEPS = 40  # before a tighter attempt; the plateau of the benchmarks needs about 20
+PATIENT_SWEEPS = 128  # before a tighter attempt; enough for the plateau of the benchmarks
 SLOW_SWEEPS = 5000  # when no tighter one is left
 
 
