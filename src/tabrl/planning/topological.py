@@ -36,7 +36,7 @@ from tabrl.planning.sparse import (
 )
 from tabrl.planning.tactics import Effort, Tactic, is_promising, most_sweeps
 
-SWEEPS = 20  # cost about as much as policy iteration on a component
+SWEEPS = 20  # cost about as much as policy iteration on a component; chosen on the outside models
 MOST_OF_THE_MODEL = 0.8  # of the states; a block this large is not worth copying out
 ROUGH = 1e-2  # of the mean reward; the residual to which a first policy is evaluated
 

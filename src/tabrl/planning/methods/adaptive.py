@@ -26,7 +26,6 @@ PLAIN_EVALUATIONS = 12
 RECOMPUTING = 30  # how much dearer a recomputed backup is counted; chosen on lost sales
 CHEAP_TO_DECOMPOSE = 4  # actions in the mean state, at which that costs about as much as one solve
 FIRST_SOLVES = 16  # before any decomposing; the benchmark's endless models need no more
-SPARING_MEMORY = 6  # a solve copies its chain, which a model that is not stored can least afford
 NEARLY_DONE = 100  # an iteration that cuts the residual by this much is left to finish
 # Of endless policies. Only errors make one look better, so more mean a loop that gains by them.
 MOST_REPAIRS = 20
@@ -72,9 +71,6 @@ class InexactPolicyIteration:
         self.watch = StallWatch()
         self.forcing = Forcing()
         self.front = Front(operator)
-        self.solve_cost = SOLVE_COST_IN_SWEEPS
-        if operator.system.is_recomputed:
-            self.solve_cost *= SPARING_MEMORY
         self.is_first = True
         self.evaluations = 0
         self.last_span = math.inf
@@ -134,7 +130,7 @@ class InexactPolicyIteration:
             if len(spans) > TRIAL_SWEEPS:
                 rate = min(spans[-1] / spans[-1 - TRIAL_SWEEPS], 1) ** (1 / TRIAL_SWEEPS)
                 self.is_sweeping = (
-                    rate < FAST_CONTRACTION or spans[-1] * rate**self.solve_cost <= target
+                    rate < FAST_CONTRACTION or spans[-1] * rate**SOLVE_COST_IN_SWEEPS <= target
                 )
         return values
 
