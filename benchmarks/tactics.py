@@ -4,6 +4,7 @@ Usage: python benchmarks/tactics.py
 """
 
 import hard_models
+import numpy as np
 import workloads
 from timing import best_time, heading, line
 
@@ -18,6 +19,13 @@ def family(make, *settings):
     return tabrl.MDP.from_pairs(m.s_idx, m.a_idx, m.P, m.R, discount=m.gamma)
 
 
+def stages(n=20_000):
+    """A model without cycles, in which each action skips a few states ahead."""
+    rng = np.random.default_rng(0)
+    successors = np.minimum(np.arange(n)[:, None, None] + rng.integers(1, 9, (n, 2, 2)), n - 1)
+    return hard_models.model(successors, 0.5, -rng.random((n, 2)), terminal=[n - 1])
+
+
 MODELS = {
     "tiny": (lambda: family(workloads.tiny), {}),
     "dense": (lambda: family(workloads.dense, 500), {}),
@@ -25,6 +33,7 @@ MODELS = {
     "maze": (lambda: family(workloads.maze, 250), {}),
     "network": (lambda: family(workloads.network), {}),
     "layers": (lambda: hard_models.layers(10_000), {}),
+    "stages": (stages, {}),
     "lake": (lambda: hard_models.lake(10_000), {}),
     "plateau": (lambda: hard_models.plateau(10_000), {}),
     "river, average": (lambda: hard_models.river(3000), AVERAGE),
@@ -36,7 +45,7 @@ NEEDED_BY = {
     Tactic.ONE_CALL: "tiny",
     Tactic.ACTION_ELIMINATION: "dense",
     Tactic.POLICY_SWEEPS: "garnet",
-    Tactic.TOPOLOGICAL_ORDER: "lake",
+    Tactic.TOPOLOGICAL_ORDER: "stages",
     Tactic.GAUSS_SEIDEL: "layers",
     Tactic.IMPROVEMENT_SWEEPS: "gambler",
     Tactic.ATTRACTOR: "maze",
