@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import llvmlite.binding
 import pytest
 
 import tabrl
@@ -77,6 +78,15 @@ def test_the_cache_sees_a_helper_that_a_package_passes_on(copy):
     assert copy.run() == ["11.0", "0"]
     copy.set_offset(2)
     assert copy.run() == ["12.0", "0"]
+
+
+def test_two_kinds_of_processor_that_share_a_folder_both_stay_warm(copy):
+    def hits(processor):
+        copy.environment["NUMBA_CPU_NAME"] = processor
+        return copy.run()[1]
+
+    processors = ["generic", llvmlite.binding.get_host_cpu_name()]
+    assert [hits(processor) for processor in processors * 2] == ["0", "0", "1", "1"]
 
 
 def test_processes_can_compile_at_once(copy):

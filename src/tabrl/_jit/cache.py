@@ -2,7 +2,8 @@
 
 Numba's own watches only the kernel's file, and numbers the signatures in one index that two
 processes can race for. Here each signature has its own file, named after all the source that is
-compiled in. Code from outside tabrl may depend on anything, so it is never cached.
+compiled in, and after the processor and the versions of Python and Numba, so that machines can
+share a folder. Code from outside tabrl may depend on anything, so it is never cached.
 """
 
 import contextlib
@@ -31,7 +32,10 @@ def is_cacheable(signature: Signature) -> bool:
 
 class _SourceKeyedCache(FunctionCache):
     def _point_at(self, signature: Signature, compiler: str, *settings: object) -> None:
-        """Choose the file for a signature, as compiled by some module with some settings."""
+        """Choose the file for a signature, as compiled by some module with some settings.
+
+        Files of one family differ only in their source, so the newest replaces the others.
+        """
         classes = list(_classes(signature))
         modules = {compiler, self._py_func.__module__, *(cls.__module__ for cls in classes)}
         variant = _digest(str(signature), classes, numba.__version__, *settings)
@@ -52,16 +56,20 @@ class CpuCache(_SourceKeyedCache):
             with contextlib.suppress(Exception):  # a damaged file is compiled afresh
                 # All that loading needs; Numba would also import its whole compiler, for 0.6 s.
                 rtsys.initialize(context)
-                self._point_at(signature, "tabrl._jit.kernel", numba.config.BOUNDSCHECK)
+                self._point_at_processor(signature, context.codegen())
                 return self._load_overload(signature, context)
         return None
 
     def save_overload(self, signature: Signature, result: Any) -> None:
         if is_cacheable(signature):
             with contextlib.suppress(OSError):  # a full disk costs the cache, not the answer
-                self._point_at(signature, "tabrl._jit.kernel", numba.config.BOUNDSCHECK)
+                self._point_at_processor(signature, result.codegen)
                 self._remove_outdated()
                 super().save_overload(signature, result)
+
+    def _point_at_processor(self, signature: Signature, codegen: Any) -> None:
+        processor = codegen.magic_tuple()  # its platform, name and features
+        self._point_at(signature, "tabrl._jit.kernel", processor, numba.config.BOUNDSCHECK)
 
 
 def _classes(signature: Signature) -> Iterator[type]:
