@@ -2,13 +2,22 @@
 
 import contextlib
 import functools
+import math
+import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tabrl._core.validation import check_count
 from tabrl.errors import InputError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from tabrl._core.arrays import AnyArray
 
 if sys.platform == "linux":
     import resource
@@ -16,32 +25,85 @@ if sys.platform == "linux":
 USABLE_SHARE = 0.9  # of memory; the rest is left to the system
 SMALL_WORK = 2**24  # bytes; asking how much memory is in use would slow smaller work
 MOST_THREADS = 4096  # a larger number is taken for a slip
+OUTCOMES_PER_THREAD = 250_000  # less work than this does not repay the hand-over
+
+_thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
 def thread_count(threads: int | None) -> int:
-    """Return the number of threads asked for, or else the cores that this process may use."""
+    """Return the threads asked for here or by ``limiting_threads``, or else the usable cores."""
     if threads is not None:
         return check_count("threads", threads, high=MOST_THREADS)
-    import psutil
+    return _thread_limit.get() or min((os.process_cpu_count() or 1, *_lasting_quotas()))
 
-    process = psutil.Process()
-    if hasattr(process, "cpu_affinity"):  # macOS has none
-        return len(process.cpu_affinity())
-    return psutil.cpu_count() or 1
+
+@contextlib.contextmanager
+def limiting_threads(threads: int | None) -> Iterator[None]:
+    """Apply a user's ``threads`` to all that this thread does meanwhile, however deep."""
+    with _thread_limit.set(thread_count(threads)):
+        yield
+
+
+def even_cuts(first_outcome: "AnyArray", threads: int | None = None) -> list[int]:
+    """Cut rows into ranges of about as many outcomes, one for each thread that the work repays."""
+    outcomes = int(first_outcome[-1])
+    count = min(thread_count(threads), max(outcomes // OUTCOMES_PER_THREAD, 1))
+    # A plain int would make NumPy convert the whole array.
+    shares = (first_outcome.dtype.type(outcomes * part // count) for part in range(1, count))
+    return [0, *(int(first_outcome.searchsorted(each)) for each in shares), len(first_outcome) - 1]
 
 
 def in_threads[T](
     function: Callable[..., T],
     *arguments: Sequence[object],
+    threads: int | None = None,
     worth_it: bool = True,
 ) -> list[T]:
-    """Map a function over some arguments, on all cores if that is worth starting threads for."""
-    if not worth_it:
-        return list(map(function, *arguments))
+    """Map a function over some arguments, on this thread and on others if that is worth it.
+
+    After an error or Ctrl-C, only the calls that have begun are waited for.
+    """
+    calls = len(arguments[0])
+    others = thread_count(threads) - 1 if worth_it and calls > 1 else 0
+    if not others:
+        with limiting_threads(threads):
+            return list(map(function, *arguments))
+    waiting = deque(enumerate(zip(*arguments)))
+    results: dict[int, T] = {}
+    errors: dict[int, BaseException] = {}
+
+    def work() -> None:
+        with limiting_threads(1), contextlib.suppress(IndexError):  # until none is waiting
+            while not errors:
+                number, call = waiting.popleft()
+                try:
+                    results[number] = function(*call)
+                except BaseException as error:
+                    errors[number] = error
+
+    helpers = [_pool(others).submit(work) for _ in range(min(others, calls - 1))]
+    try:
+        work()
+    finally:
+        waiting.clear()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if errors:
+        raise errors[min(errors)]  # the one that a single thread would have met
+    return [results.pop(number) for number in range(calls)]
+
+
+@functools.lru_cache(maxsize=2)
+def _pool(threads: int) -> "Executor":
+    """Return threads that are kept, since a solver hands over work at every sweep."""
     from concurrent.futures import ThreadPoolExecutor
 
-    with ThreadPoolExecutor(thread_count(None)) as pool:
-        return list(pool.map(function, *arguments))
+    return ThreadPoolExecutor(threads, thread_name_prefix="tabrl")
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child has none of the threads
 
 
 @functools.cache
@@ -118,26 +180,49 @@ def _lasting_limits() -> tuple[_Limit, ...]:
     return machine, *(_Limit(size, "this container allows", "rss") for size in lower)
 
 
+@functools.cache
+def _lasting_quotas() -> tuple[int, ...]:
+    return tuple(cgroup_quotas(Path("/")))
+
+
 def cgroup_limits(root: Path) -> Iterator[int]:
-    """Yield the memory limits of this process's control groups, in either of Linux's versions."""
+    """Yield the memory limits of this process's control groups."""
+    for version, folder in _cgroups(root, "memory"):
+        file = "memory.limit_in_bytes" if version == 1 else "memory.max"
+        with contextlib.suppress(OSError, ValueError):  # a group without a limit holds "max"
+            yield int((folder / file).read_text())
+
+
+def cgroup_quotas(root: Path) -> Iterator[int]:
+    """Yield the processors' worth of time that this process's control groups allow, rounded up."""
+    for version, folder in _cgroups(root, "cpu"):
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if version == 1 else ["cpu.max"]
+        with contextlib.suppress(OSError, ValueError):
+            words = [word for file in files for word in (folder / file).read_text().split()]
+            quota, period = map(int, words)
+            if quota > 0:  # no limit is -1, or "max"
+                yield math.ceil(quota / period)
+
+
+def _cgroups(root: Path, controller: str) -> Iterator[tuple[int, Path]]:
+    """Yield the version and folder of this process's control groups, and of those above them.
+
+    A container sees only its own groups, so some of the folders may not exist.
+    """
     membership = root / "proc/self/cgroup"
     if not membership.exists():
         return
     for line in membership.read_text().splitlines():
         _, controllers, name = line.split(":", 2)
         if not controllers:
-            mount = root / "sys/fs/cgroup"
-            file = "memory.max"
-        elif "memory" in controllers.split(","):
-            mount = root / "sys/fs/cgroup/memory"
-            file = "memory.limit_in_bytes"
+            version, mount = 2, root / "sys/fs/cgroup"
+        elif controller in controllers.split(","):
+            version, mount = 1, root / "sys/fs/cgroup" / controller
         else:
             continue
         group = Path(name.lstrip("/"))
         for folder in group, *group.parents:
-            # A container sees only its own groups, and one without a limit holds "max".
-            with contextlib.suppress(OSError, ValueError):
-                yield int((mount / folder / file).read_text())
+            yield version, mount / folder
 
 
 def _out_of_memory(problem: str, remedy: str) -> InputError:

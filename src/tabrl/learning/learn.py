@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tabrl._core.aliases import UserInput
+from tabrl._core.resources import limiting_threads
 from tabrl._core.validation import check_count
 from tabrl.errors import ConvergenceError, InputError, listing
 from tabrl.learning.batch_fixed_point import one_pass_method, solved_limit
@@ -152,14 +153,15 @@ def learn(
         # Resuming needs every run's tables, so many runs keep them only if done in stages.
         in_stages = bookmark is not None or stop_after is not None
         resumable = count is None or in_stages
-    with deferring_interrupt() as interrupt:
+    with limiting_threads(threads), deferring_interrupt() as interrupt:
         session = Session(
             scheduler, interrupt, watch, has_axis_of_runs=count is not None, resumable=resumable
         )
         result = session.run(threads)
+        has_diverged = np.any(result.diverged)
     if interrupt.requested:
         raise _interrupted(result, scheduler)
-    if np.any(result.diverged) and not keep_diverged:
+    if has_diverged and not keep_diverged:
         raise _overflowed(result, config)
     return _with_notes(result, _notes_on_stages(config, bookmark, stop_after))
 
