@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl._core.arrays import Floats, Indices
+from tabrl._core.arrays import Floats, Indices, Integers
 from tabrl._jit.decorators import compiled, inline
 from tabrl._jit.primitives import U, span, within
 from tabrl.learning.components.argmax import top_two
@@ -126,6 +126,52 @@ class Softmax(NamedTuple):
         total = 0.0
         for i in range(end - first):
             total += self.shares[i] * q.get(first + i)
+        return total
+
+
+@compiled
+class UpperConfidence(NamedTuple):
+    """UCB: ``argmax_a Q(s,a) + c √(ln t / N(s,a))``, at the state's visit number ``t``.
+
+    Untried actions come first, and ties break at random (Sutton and Barto, section 2.7). Each
+    choice changes the policy, so its probabilities are those of the state's latest choice.
+    """
+
+    c: Rate
+    visits: Integers  # (states,) t
+    tries: Integers  # (pairs,) N
+    shares: Floats  # (pairs,) the bounds during a choice, and π after it
+
+    def choose(self, q: ActionScores, state: int, rng: Random) -> int:
+        first, end = q.span(state)
+        self.visits[state] += 1
+        width = self.c.visit(state) * math.sqrt(math.log(self.visits[state]))
+        top = -math.inf
+        for pair in range(first, end):
+            tries = self.tries[pair]
+            self.shares[pair] = q.get(pair) + width / math.sqrt(tries) if tries else math.inf
+            top = max(top, self.shares[pair])
+
+        chosen = first
+        ties = 0
+        for pair in range(first, end):
+            if self.shares[pair] >= top:
+                ties += 1
+                chosen = pair if ties == 1 or rng.below(ties) == 0 else chosen
+        for pair in range(first, end):
+            self.shares[pair] = 1 / ties if self.shares[pair] >= top else 0.0
+        self.tries[chosen] += 1
+        return chosen
+
+    def probability(self, q: ActionScores, state: int, pair: int) -> float:
+        first, end = q.span(state)
+        return self.shares[pair] if self.visits[state] else 1 / (end - first)
+
+    def expected(self, q: ActionScores, state: int) -> float:
+        first, end = q.span(state)
+        total = 0.0
+        for pair in range(first, end):
+            total += self.probability(q, state, pair) * q.get(pair)
         return total
 
 

@@ -13,7 +13,7 @@ from tabrl._core.settings import Settings
 from tabrl.errors import InputError
 from tabrl.io.archive.checks import require
 from tabrl.learning.builder import AgentBuilder
-from tabrl.learning.components.exploration import EpsilonGreedy, Sampling, Softmax
+from tabrl.learning.components.exploration import EpsilonGreedy, Sampling, Softmax, UpperConfidence
 from tabrl.learning.components.features import Features, Numbers
 from tabrl.learning.components.schedules import Exponential, Linear, PerVisit, Schedule
 from tabrl.learning.methods.ranges import (
@@ -249,11 +249,12 @@ class Prediction(Learner):
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Control(Learner):
-    """A method that learns action values, and explores ε-greedily or by softmax."""
+    """A method that learns action values, and explores ε-greedily, by softmax or by UCB."""
 
     alpha: StepSize = PerVisit(0.6)
     epsilon: Epsilon = DEFAULT_EPSILON
     temperature: PositiveRate | None = None
+    ucb: PositiveRate | None = None
     initial: Numbers = 0.0
     features: StateFeatures | None = None
 
@@ -265,12 +266,24 @@ class Control(Learner):
             raise InputError(
                 "Give epsilon (ε-greedy exploration) or temperature (softmax), not both."
             )
+        if self.ucb is not None:
+            if (self.epsilon, self.temperature) != (type(self).epsilon, type(self).temperature):
+                raise InputError("ucb explores in place of epsilon and temperature. Give only one.")
+            if self.features is not None:
+                raise needs_table("ucb", "Explore by epsilon or temperature.")
 
     def state_features(self) -> Features | None:
         return self.features
 
     def exploration(self, builder: AgentBuilder) -> TargetPolicy:
         """Return the method's own policy."""
+        if self.ucb is not None:
+            return UpperConfidence(
+                c=builder.state_rate(self.ucb),
+                visits=builder.per_run(builder.states, np.int64),
+                tries=builder.per_run(builder.pairs, np.int64),
+                shares=builder.per_run(builder.pairs),
+            )
         if self.temperature is None:
             return EpsilonGreedy(builder.state_rate(self.epsilon))
         temperature = builder.state_rate(self.temperature)
@@ -297,7 +310,12 @@ class OnPolicyControl(Control):
         """Return the policy to learn about, with its importance ratio, and the policy that acts."""
         rates = (self.epsilon, self.temperature)
         counts_visits = any(isinstance(rate, Schedule) and rate.counts_visits for rate in rates)
-        if counts_visits and builder.job.off_policy and builder.job.policy is None:
+        is_only_a_target = builder.job.off_policy and builder.job.policy is None
+        if self.ucb is not None and is_only_a_target:
+            raise InputError(
+                "ucb counts the method's own choices, and here another policy acts. Give epsilon."
+            )
+        if counts_visits and is_only_a_target:
             raise InputError(
                 "PerVisit counts the method's own choices, and here another policy acts. "
                 "Give a number."

@@ -54,6 +54,7 @@ class Rule(Control):
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.
