@@ -6,7 +6,7 @@ from scipy import sparse
 
 import tabrl
 from tabrl import MDP, InputError
-from tabrl.model.build import copying
+from tabrl._core import resources
 
 
 def dense(mdp):
@@ -54,7 +54,7 @@ def test_all_constructors_agree(seed, n, m):
 
 
 def test_threads_copy_what_one_thread_does_and_leave_the_input_alone(monkeypatch):
-    monkeypatch.setattr(copying, "OUTCOMES_PER_THREAD", 10)
+    monkeypatch.setattr(resources, "OUTCOMES_PER_THREAD", 10)
     P, R = random_arrays(n=30)
     matrix = sparse.csr_array(P.reshape(60, 30) * 0.999999)
     mdp = MDP.from_pairs(*np.divmod(np.arange(60), 2), matrix, R.ravel(), discount=0.9)

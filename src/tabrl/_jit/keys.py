@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import call_iternext
 from numba.extending import intrinsic, overload
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 type Key = tuple[int, ...]
 type Value = Any  # one of the user's states, actions or outcomes
@@ -79,6 +79,40 @@ def borrowed(typing: Any, whole: NumbaType) -> Any:
 
 
 @intrinsic
+def advanced(typing: Any, iterator: NumbaType) -> Any:
+    """Return an iterator's next item, and whether it had one.
+
+    In a ``for`` loop, a generator asks at each turn whether it has begun, so the compiler can move
+    nothing out of the loop. Once the first item is taken before the loop, it can.
+    """
+    result = types.Tuple((iterator.yield_type, types.boolean))
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        found = call_iternext(context, builder, iterator, arguments[0])
+        return context.make_tuple(builder, result, (found.yielded_value(), found.is_valid()))
+
+    return result(iterator), build
+
+
+@intrinsic
+def _row_like(typing: Any, example: NumbaType, table: NumbaType, row: NumbaType) -> Any:
+    key = types.UniTuple(types.int64, len(example))
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(table)(context, builder, arguments[1])
+        position = context.cast(builder, arguments[2], row, types.intp)
+
+        def part(column: int) -> Any:
+            place = [position, context.get_constant(types.intp, column)]
+            item = builder.load(cgutils.get_item_pointer(context, builder, table, array, place))
+            return context.cast(builder, item, table.dtype, types.int64)
+
+        return context.make_tuple(builder, key, list(map(part, range(len(key)))))
+
+    return key(example, table, row), build
+
+
+@intrinsic
 def _widened(typing: Any, parts: NumbaType) -> Any:
     key = types.UniTuple(types.int64, len(parts))
 
@@ -102,10 +136,11 @@ def _key_of(value: NumbaType) -> Any:
 @overload(item_like, jit_options=_INLINED, strict=False)
 def _item_like(example: NumbaType, table: NumbaType, row: NumbaType) -> Any:
     if isinstance(example, types.BaseTuple):
-        width = len(example)
-        return lambda example, table, row: to_fixed_tuple(table[row], width)
+        return lambda example, table, row: _row_like(example, table, row)
     if isinstance(example, types.NoneType):
         return lambda example, table, row: None
+    if is_integer(example):
+        return lambda example, table, row: np.int64(table[row, 0])
     if is_number(example):
         return lambda example, table, row: table[row, 0]
     return lambda example, table, row: str(table[row, 0])

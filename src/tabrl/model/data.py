@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl._core.arrays import AnyArray, Flags, Floats, Indices
+from tabrl._core.arrays import AnyArray, Flags, Floats, Indices, offsets_of
 from tabrl._core.resources import check_memory
 from tabrl.model.pairs import OverPairs, Pairs
-from tabrl.model.rows import NO_ROWS, OutcomeRows, Recomputed, joined
+from tabrl.model.rows import OutcomeRows, Recomputed
 
 BYTES_PER_LISTED_OUTCOME = 64  # its columns, and the temporaries of gathering them
+PAIRS_AT_A_TIME = 2**16  # so that temporaries stay in the cache
 EVERY_OTHER = -1  # the step of rows that hold wherever their pair has none of its own
 
 # The columns that a model keeps, other than measures, with what they hold for an outcome that is
@@ -125,7 +126,8 @@ class ModelArrays(OverPairs):
             return int(sizes.sum())
         if len(sizes) and np.ptp(sizes) == 0:  # which spares a pass over the pairs
             return int(sizes[0]) * len(self.row)
-        return int(sizes[self.row].sum())
+        parts = np.array_split(self.row, len(self.row) // PAIRS_AT_A_TIME + 1)
+        return sum(int(sizes.take(part).sum()) for part in parts)
 
     def rows_of(self, pairs: AnyArray) -> AnyArray:
         """Return the row of each of some pairs."""
@@ -152,10 +154,12 @@ class ModelArrays(OverPairs):
         return state, self.pairs.action[pairs]
 
     def _recompute(self, recomputed: Recomputed, pairs: AnyArray) -> OutcomeRows:
-        blocks = [block.copy() for block in recomputed.blocks(*self.origins_of(pairs))]
-        found = joined(blocks or [NO_ROWS])
-        if found.reward is not None:
-            found = found._replace(reward=self.sign * found.reward + 0.0)
+        first = offsets_of(self.row_sizes[self.rows_of(pairs)])
+        size = first[-1]
+        reward = np.empty(size)
+        room = OutcomeRows(first, np.empty(size, np.uint32), np.empty(size), reward, None, None)
+        found = recomputed.written(*self.origins_of(pairs), room)
+        found = found._replace(reward=self.sign * reward + 0.0)
         if found.ends is not None:
             found = found._replace(ends=found.ends | ~self.pairs.live[found.next_state])
         return found

@@ -1,6 +1,5 @@
 """Rows of outcomes. A pair has a row of its own, or shares that of its post-decision state."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -33,31 +32,8 @@ class OutcomeRows(NamedTuple):
         columns = (None if column is None else column[outcomes] for column in self[1:])
         return OutcomeRows._make((offsets_of(sizes), *columns))
 
-    def copy(self) -> OutcomeRows:
-        return OutcomeRows._make(None if column is None else column.copy() for column in self)
-
 
 NO_ROWS = OutcomeRows(np.zeros(1, np.uint32), np.empty(0, np.uint32), np.empty(0), None, None, None)
-
-
-def joined(parts: list[OutcomeRows]) -> OutcomeRows:
-    """Return rows end to end, and empty the list. The parts have the same columns."""
-    sizes = [part.sizes for part in parts]
-    columns = [list(column) for column in zip(*parts)][1:]
-    parts.clear()
-    whole = (None if column[0] is None else drained(column) for column in columns)
-    return OutcomeRows._make((offsets_of(drained(sizes)), *whole))
-
-
-def drained(pieces: list[AnyArray]) -> AnyArray:
-    """Concatenate arrays, letting go of each once it is copied so that memory never doubles."""
-    end = sum(map(len, pieces))
-    whole = np.empty(end, pieces[0].dtype)
-    while pieces:
-        piece = pieces.pop()
-        whole[end - len(piece) : end] = piece
-        end -= len(piece)
-    return whole
 
 
 class Recomputed(Protocol):
@@ -73,8 +49,16 @@ class Recomputed(Protocol):
     def keeping(self, rows: AnyArray) -> Recomputed:
         """Return the same rules, for a model in which only some of the rows are left."""
 
-    def blocks(self, state: Indices, action: Indices) -> Iterator[OutcomeRows]:
-        """Yield the rows of some states and actions in blocks. Each overwrites the last."""
+    def written(self, state: Indices, action: Indices, room: OutcomeRows) -> OutcomeRows:
+        """Return the rows of some states and actions, in room whose offsets are set.
+
+        They have rewards, and any noise, only if the room has a column for rewards.
+        """
+
+    def write_means(
+        self, state: Indices, action: Indices, values: Floats, ended: Floats, out: Floats
+    ) -> None:
+        """Set the mean of some values over each such row. An ending takes ``ended`` instead."""
 
     def drawing(self) -> "tuple[Function, tuple[object, ...]]":
         """Return a compiled ``draw(tables, state, action, uniform)``, and its tables.

@@ -11,7 +11,7 @@ from tabrl._core.validation import check_number
 from tabrl.errors import InputError
 from tabrl.model.checks import find_state, is_series, series_items
 from tabrl.model.mdp import MDP
-from tabrl.planning.compact import CompactMDP
+from tabrl.planning.compact import CompactMDP, with_endings
 from tabrl.planning.sparse import Transitions, sparse_mdp
 
 
@@ -22,10 +22,7 @@ def system_of(mdp: MDP, discount: float) -> Transitions:
         first = np.append(first, first[-1])
     if mdp.is_compact:
         return CompactMDP(mdp, frozen(first), mdp.reward, discount)
-    next_state = mdp.next_state
-    if mdp.ends is not None:
-        is_moved = mdp.ends & mdp.pairs.live[next_state]
-        next_state = np.where(is_moved, np.uint32(len(mdp.states)), next_state)
+    next_state = with_endings(mdp, mdp.stored_rows)
     return sparse_mdp(first, mdp.first_outcome, next_state, mdp.probability, mdp.reward, discount)
 
 

@@ -1,15 +1,14 @@
 """Models whose pairs share their rows of outcomes, or recompute them, as the solvers see them."""
 
 import functools
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
 from tabrl._core.arrays import AnyArray, Flags, Floats, Indices, frozen, offsets_of
-from tabrl._core.resources import check_memory, thread_count
+from tabrl._core.resources import OUTCOMES_PER_THREAD, check_memory, in_threads
 from tabrl._jit.primitives import U
 from tabrl.errors import InputError
 from tabrl.model.build.copying import MOST_ITEMS
@@ -28,12 +27,13 @@ from tabrl.planning.sparse import (
 )
 
 BYTES_PER_OUTCOME = 40  # in a model that is solved: its own 12, a chain's, and the searches'
-OUTCOMES_PER_THREAD = 250_000  # less work than this does not repay the hand-over
 ROWS_AT_A_TIME = 2**16  # so that the arrays that name them stay in the cache
 WITHOUT_STORING = (
     "They need not be for a discount below 1, a horizon, or average reward with one gain, if the "
     "policy takes few actions in each state."
 )
+
+type Averaging = Callable[[AnyArray, AnyArray, Floats], None]  # (origin, action, out)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,38 +107,58 @@ class CompactMDP:
 
     def rows(self, pairs: Indices, room: MarkovRewardProcess | None) -> MarkovRewardProcess:
         """Return the chain whose rows are some pairs, or empty for ``NONE``, in room that fits."""
-        taken = np.flatnonzero(pairs != NONE)
-        own = pairs[taken]
-        sizes = np.zeros(len(pairs), np.uint32)
-        sizes[taken] = self.model.row_sizes[self.model.rows_of(own)]
+        sizes = np.zeros(len(pairs), self.model.row_sizes.dtype)
+
+        def measure(begin: int, end: int) -> None:
+            is_taken = pairs[begin:end] != NONE
+            rows = self.model.rows_of(pairs[begin:end][is_taken])
+            sizes[begin:end][is_taken] = self.model.row_sizes[rows]
+
+        self._in_threads(measure, len(pairs), 0)
         outcomes = int(sizes.sum())
         if room is None or len(room.next_state) < outcomes:
+            what = "One policy of this model"
+            check_memory(12 * outcomes, what, "Make the model smaller.")
+            if outcomes > MOST_ITEMS:
+                raise InputError(f"{what} has over {MOST_ITEMS:,} outcomes. Make it smaller.")
             # Pages that are never written cost nothing, and later policies may need them.
-            most = min(len(pairs) * self.widest, 2 * outcomes)
-            check_memory(12 * outcomes, "One policy of this model", "Make the model smaller.")
+            most = min(len(pairs) * self.widest, 2 * outcomes, MOST_ITEMS)
             room = blank_chain(len(pairs), most, self.discount)
-        np.cumsum(sizes, out=room.first_outcome[1:])
-        if self.is_recomputed:
-            write = functools.partial(self._recompute_into, room, room.first_outcome[taken], own)
-            self._in_threads(write, len(own), outcomes)
-        else:
-            rows = np.full(len(pairs), NONE, np.uint32)
-            rows[taken] = self.model.rows_of(own)
-            write = functools.partial(follow, self._stored_rows, rows, room)
-            self._in_threads(write, len(pairs), outcomes)
-        room.reward[:] = 0.0
-        room.reward[taken] = self.reward[own]
+        np.cumsum(sizes, out=room.first_outcome[1:], dtype=np.uint32)
+        self._in_threads(functools.partial(self._write_rows, pairs, room), len(pairs), outcomes)
         return room
+
+    def _write_rows(self, pairs: Indices, room: MarkovRewardProcess, begin: int, end: int) -> None:
+        is_taken = pairs[begin:end] != NONE
+        own = pairs[begin:end][is_taken]
+        if self.model.recomputed is None:
+            rows = np.full(end - begin, NONE, np.uint32)
+            rows[is_taken] = self.model.rows_of(own)
+            part = room._replace(
+                first_outcome=room.first_outcome[begin:], reward=room.reward[begin:]
+            )
+            follow(self._stored_rows, rows, part, 0, len(rows))
+        else:
+            first = room.first_outcome[begin : end + 1]
+            place = slice(first[0], first[-1])
+            offsets = np.append(first[:-1][is_taken], first[-1]) - first[0]
+            columns = room.next_state[place], room.probability[place]
+            blank = OutcomeRows(offsets, *columns, reward=None, reward_std=None, ends=None)
+            written = self.model.recomputed.written(*self.model.origins_of(own), blank)
+            room.next_state[place] = with_endings(self.model, written)
+        room.reward[begin:end] = 0.0
+        room.reward[begin:end][is_taken] = self.reward[own]
 
     def shared_means(self, values: Floats) -> Floats:
         """Return (rows,) the mean of some values over each shared row."""
         sizes = self.model.row_sizes
         means = np.empty(len(sizes))
+        recompute = self.averaging(values) if self.is_recomputed else None
 
         def fill(begin: int, end: int) -> None:
-            if self.is_recomputed:
+            if recompute is not None:
                 rows = np.arange(begin, end)
-                self.write_means(rows, np.zeros(len(rows), np.uint32), values, means[begin:end])
+                recompute(rows, np.zeros(len(rows), np.uint32), means[begin:end])
             else:
                 shared = self._stored_rows
                 offsets = shared.first_outcome[begin : end + 1]
@@ -147,19 +167,16 @@ class CompactMDP:
         self._in_threads(fill, len(sizes), int(sizes.sum()))
         return means
 
-    def write_means(self, origin: AnyArray, action: AnyArray, values: Floats, out: Floats) -> None:
-        """Set the mean of some values over each of some rows, which are recomputed."""
-        done = 0
-        for block in self._blocks(origin, action):
-            count = len(block.first_outcome) - 1
-            _means(
-                frozen(block.first_outcome),
-                frozen(block.next_state),
-                frozen(block.probability),
-                values,
-                out[done : done + count],
-            )
-            done += count
+    def averaging(self, values: Floats) -> Averaging:
+        """Return what sets the mean of some values over each of some rows, which are recomputed."""
+        recomputed = self.model.recomputed
+        assert recomputed is not None
+        ended = values
+        if self.model.ends is not None:
+            ended = values[_ending_in(self.model, np.arange(self.size - 1, dtype=np.uint32))]
+        return lambda origin, action, out: recomputed.write_means(
+            origin, action, values, ended, out
+        )
 
     def action_values(self, values: Floats) -> Floats:
         """Return (pairs,) ``r + γ P V``."""
@@ -167,10 +184,10 @@ class CompactMDP:
             q = self.shared_means(values)[self.model.row]
         else:
             q = np.empty(len(self.reward))
+            recompute = self.averaging(values)
 
             def fill(begin: int, end: int) -> None:
-                origins = self.model.origins_of(np.arange(begin, end))
-                self.write_means(*origins, values, q[begin:end])
+                recompute(*self.model.origins_of(np.arange(begin, end)), q[begin:end])
 
             self._in_threads(fill, len(q), self.outcomes)
         q *= self.discount
@@ -184,52 +201,30 @@ class CompactMDP:
         return sparse_mdp(
             offsets_of([]),
             rows.first_outcome,
-            self._with_endings(rows),
+            with_endings(self.model, rows),
             rows.probability,
             np.zeros(len(rows.sizes)),
             self.discount,
         )
-
-    def _with_endings(self, rows: OutcomeRows) -> Indices:
-        """Return the next states, with the last state for each ending in a live one."""
-        if self.model.ends is None or rows.ends is None:
-            return rows.next_state
-        is_moved = rows.ends & self.model.pairs.live[rows.next_state]
-        return np.where(is_moved, np.uint32(self.size - 1), rows.next_state)
-
-    def _blocks(self, origin: AnyArray, action: AnyArray) -> Iterator[OutcomeRows]:
-        assert self.model.recomputed is not None
-        for block in self.model.recomputed.blocks(origin, action):
-            yield block._replace(next_state=self._with_endings(block))
-
-    def _recompute_into(
-        self, room: MarkovRewardProcess, offsets: Indices, pairs: Indices, begin: int, end: int
-    ) -> None:
-        written = int(offsets[begin])
-        for block in self._blocks(*self.model.origins_of(pairs[begin:end])):
-            place = slice(written, written + len(block.next_state))
-            room.next_state[place] = block.next_state
-            room.probability[place] = block.probability
-            written = place.stop
 
     def _in_threads(self, work: Callable[[int, int], None], rows: int, outcomes: int) -> None:
         """Call ``work(begin, end)`` on ranges of some rows, side by side if that pays."""
         parts = max(rows // ROWS_AT_A_TIME, min(outcomes // OUTCOMES_PER_THREAD, rows, 64), 1)
         cuts = np.linspace(0, rows, parts + 1).astype(np.int64).tolist()
         if rows:
-            side_by_side(work, cuts, self.threads)
+            in_threads(work, cuts[:-1], cuts[1:], threads=self.threads)
 
 
-def side_by_side[T](work: Callable[[int, int], T], cuts: list[int], threads: int | None) -> list[T]:
-    """Call ``work(begin, end)`` between each two cuts, on several threads if there are several."""
-    count = min(thread_count(threads), len(cuts) - 1) if len(cuts) > 2 else 1
-    if count == 1:
-        return list(map(work, cuts, cuts[1:]))
-    pool = ThreadPoolExecutor(count)
-    try:
-        return list(pool.map(work, cuts, cuts[1:]))
-    finally:
-        pool.shutdown(cancel_futures=True)  # so that Ctrl-C waits only for what has begun
+def with_endings(model: ModelArrays, rows: OutcomeRows) -> Indices:
+    """Return the next states of some of a model's rows, as the solvers see them."""
+    if model.ends is None or rows.ends is None:
+        return rows.next_state
+    return np.where(rows.ends, _ending_in(model, rows.next_state), rows.next_state)
+
+
+def _ending_in(model: ModelArrays, states: Indices) -> Indices:
+    """Return where an ending in each of some states leads: from a live one, to an extra, last."""
+    return np.where(model.pairs.live[states], np.uint32(len(model.states)), states)
 
 
 @loop

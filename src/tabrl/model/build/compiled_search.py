@@ -1,26 +1,26 @@
 """Exploring a model by compiled rules. It numbers everything as the plain search does."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 
 from tabrl._core.aliases import Label, UserLabel
-from tabrl._core.arrays import AnyArray, Floats, Indices, frozen, offsets_of
+from tabrl._core.arrays import AnyArray, frozen, offsets_of
 from tabrl._core.labels import Labels
 from tabrl._core.progress import progress
-from tabrl._core.resources import check_memory, thread_count
+from tabrl._core.resources import check_memory, in_threads, thread_count
+from tabrl._jit.decorators import Function
 from tabrl._jit.keys import Key
 from tabrl._jit.user_code import compiled_once
 from tabrl.errors import InputError
 from tabrl.model.build.agreement import differs
 from tabrl.model.build.compact import CompactDraft
 from tabrl.model.build.copying import MOST_ITEMS
+from tabrl.model.build.findings import Findings, Piece
 from tabrl.model.build.numbering import Catalogue, CatalogueLabels
 from tabrl.model.build.options import ModelOptions
-from tabrl.model.build.recomputed import RecomputedRows, rows_in
-from tabrl.model.build.row_checks import RowRewards, row_rewards
+from tabrl.model.build.recomputed import RecomputedRows, RowKernels, Tables, row_kernels
+from tabrl.model.build.row_checks import row_rewards
 from tabrl.model.build.rule_kernels import (
     BLOCK_FULL,
     DONE,
@@ -28,14 +28,13 @@ from tabrl.model.build.rule_kernels import (
     STATES,
     Block,
     Known,
-    RuleKernels,
-    Tables,
     blank_block,
-    rule_kernels,
+    explorer,
+    rows_in,
 )
 from tabrl.model.build.rules import MOST_BRANCHES, Rules, too_many_states
 from tabrl.model.build.typed_rules import STATE_FORM, TypedRules, typed_rules
-from tabrl.model.rows import NO_ROWS, OutcomeRows, drained, joined
+from tabrl.model.rows import NO_ROWS
 
 # Pairs or outcomes in a block: about a millisecond's work, which repays handing it to a thread.
 BLOCK = 2**18
@@ -44,23 +43,6 @@ FORECAST_SHARE = 0.5  # of the size that those suggest; low, so as to refuse no 
 ASSEMBLY = 2.5  # times the size of its outcomes, at the peak of assembling a plain model
 
 type Replay = Callable[[UserLabel], None]
-
-
-class Piece(NamedTuple):
-    """The pairs of some successive states, and the rows that they were the first to need."""
-
-    counts: Indices  # (states,)
-    action: Indices  # (pairs,)
-    post: Indices  # (pairs,) if rows are shared
-    own_reward: Floats  # likewise
-    sizes: AnyArray  # (rows,)
-    rewards: RowRewards
-    rows: OutcomeRows  # `NO_ROWS` if they are not stored
-
-    @property
-    def bytes(self) -> int:
-        arrays = *self[:5], self.rewards.mean, *self.rows
-        return sum(array.nbytes for array in arrays if array is not None)
 
 
 class CompiledSearch:
@@ -81,7 +63,8 @@ class CompiledSearch:
     ) -> None:
         example = _example(starts[0])
         self.plain = rules.in_python()
-        self.rules, self.kernels = compiled_once(_compile, rules, example, options.worst_reward)
+        compiled = compiled_once(_compile, rules, example, options.worst_reward)
+        self.rules, self.explore, self.row_kernels = compiled
         self.options = options
         self.store = store
         self.replay = replay
@@ -98,21 +81,15 @@ class CompiledSearch:
             self.terminal.extend(np.array(named))
 
         self.action_labels: list[UserLabel] = []
-        self.pieces: list[Piece] = []
+        self.found = Findings(store=store)
         self.explored = 0
-        self.gathered = 0  # bytes
-        self.pairs = 0
-        self.outcomes = 0
 
     def run(self, max_states: int) -> None:
         blocks = [blank_block(BLOCK) for _ in range(thread_count(None))]
         stride = 0  # states for each thread, or 0 while new things are being met
-        with progress("Building") as report, ThreadPoolExecutor(len(blocks)) as pool:
+        with progress("Building") as report:
             while self.explored < len(self.states):
-                if stride:
-                    stride = self._explore_known(blocks, stride, pool)
-                else:
-                    stride = self._explore(blocks)
+                stride = self._explore_known(blocks, stride) if stride else self._explore(blocks)
                 if len(self.states) > max_states:
                     newest = range(max(max_states - 2, 0), max_states + 1)
                     raise too_many_states(max_states, map(self.states.label, newest))
@@ -135,16 +112,16 @@ class CompiledSearch:
         is_quiet = sum(map(len, self.catalogues)) == before and len(blocks) > 1
         return states * 3 // 4 * is_quiet  # a quarter is left for states with more to them
 
-    def _explore_known(self, blocks: list[Block], stride: int, pool: ThreadPoolExecutor) -> int:
+    def _explore_known(self, blocks: list[Block], stride: int) -> int:
         """Fill a block on each thread. Return the next stride, or 0 if one could not finish."""
 
         def explore(block: Block, begin: int) -> tuple[int, Piece]:
             status = self._fill(block, begin, min(begin + stride, len(self.states)), may_add=False)
             return status, self._piece(block, begin)
 
-        begins = range(self.explored, len(self.states), stride)
+        begins = range(self.explored, len(self.states), stride)[: len(blocks)]
         fullest = 0
-        for status, piece in list(pool.map(explore, blocks, begins)):
+        for status, piece in in_threads(explore, blocks[: len(begins)], begins):
             self._accept(piece)
             if status != DONE or len(piece.counts) < stride:
                 return 0
@@ -155,7 +132,7 @@ class CompiledSearch:
         block.done[:] = 0
         known = Known._make(catalogue.numbering for catalogue in self.catalogues)
         try:
-            return int(self.kernels.explore(known, begin, end, may_add, block))
+            return int(self.explore(known, begin, end, may_add, block))
         except Exception as error:
             state = self.states.label(begin + int(block.done[STATES]))
             self.replay(state)
@@ -169,12 +146,12 @@ class CompiledSearch:
         blocks[:] = [blank_block(room) for _ in blocks]
 
     def _piece(self, block: Block, begin: int) -> Piece:
-        """Check what a block holds, and copy out what is kept."""
+        """Check what a block holds, and return it."""
         first = block.first[: block.done[STATES] + 1]
         shared = first[-1] if self.rules.after else 0
         rows = rows_in(block, self.rules)
         rewards = row_rewards(rows, self.options)
-        own_reward = block.own_reward[:shared].copy()
+        own_reward = block.own_reward[:shared]
         is_valid = np.isfinite(own_reward)
         if not is_valid.all():
             is_valid |= own_reward == self.options.worst_reward
@@ -183,26 +160,20 @@ class CompiledSearch:
                 self.replay(self.states.label(s))
             raise differs("give probabilities or rewards that are not valid")
         sizes = rows.sizes
-        kept = NO_ROWS
-        if self.store:
-            kept = (rows if rewards.varies else rows._replace(reward=None)).copy()
         return Piece(
             counts=first[1:] - first[:-1],
-            action=block.action[: first[-1]].copy(),
-            post=block.post[:shared].copy(),
+            action=block.action[: first[-1]],
+            post=block.post[:shared],
             own_reward=own_reward,
             sizes=sizes.astype(np.min_scalar_type(sizes.max(initial=0))),
             rewards=rewards,
-            rows=kept,
+            rows=rows,
         )
 
     def _accept(self, piece: Piece) -> None:
         self._label_new_actions(piece)
-        self.pieces.append(piece)
         self.explored += len(piece.counts)
-        self.gathered += piece.bytes
-        self.pairs += len(piece.action)
-        self.outcomes += len(piece.rows.next_state)
+        self.found.add(piece, growth=len(self.states) / max(self.explored, 1))
 
     def _label_new_actions(self, piece: Piece) -> None:
         """Ask Python for the labels of new actions, since a key does not hold a text."""
@@ -222,13 +193,14 @@ class CompiledSearch:
             self.action_labels.append(listed[s][pair - int(first[s])])
 
     def _check_size(self) -> None:
-        size = self.gathered * (ASSEMBLY if self.store and not self.rules.after else 1)
-        if self.gathered > FIRST_FORECAST:
+        gathered = self.found.bytes
+        size = gathered * (ASSEMBLY if self.store and not self.rules.after else 1)
+        if gathered > FIRST_FORECAST:
             size *= max(FORECAST_SHARE * len(self.states) / self.explored, 1)
         size += 2 * sum(catalogue.bytes for catalogue in self.catalogues)
         what = f"This model, of {len(self.states):,} states so far,"
         check_memory(size, what, self._remedy)
-        if max(self.pairs, self.outcomes, len(self.states)) > MOST_ITEMS:
+        if max(self.found.longest, len(self.states)) > MOST_ITEMS:
             raise InputError(f"{what} has over {MOST_ITEMS:,} pairs or outcomes. {self._remedy}")
 
     @property
@@ -246,25 +218,21 @@ class CompiledSearch:
     def draft(self) -> CompactDraft:
         """Return what was found, and let go of it."""
         ended_in = self.states.extend(self.endings.keys) if len(self.endings) else np.zeros(0, "u4")
-        varies = any(piece.rewards.varies for piece in self.pieces)
-        stored = [_finished(piece, ended_in, varies) for piece in self.pieces if self.store]
-        columns = zip(*((*piece[:5], piece.rewards.mean) for piece in self.pieces))
-        pieces = [list(column) for column in columns]
-        self.pieces.clear()
-        sizes = np.concatenate(pieces.pop(4))
-        counts, action, post, own_reward, row_reward = map(drained, pieces)
+        self.states.settle()
+        found = self.found
+        counts = found.counts.finished()
+        sizes = found.sizes.finished()
         actions = Labels.of(self.action_labels)
-        recomputed = self._recomputed(actions, sizes)
         return CompactDraft(
             states=CatalogueLabels(self.states),
             actions=actions,
             first=offsets_of(np.pad(counts, (0, len(self.states) - len(counts)))),
-            action=action,
-            row=post if self.rules.after else None,
-            own_reward=own_reward if self.rules.after else None,
-            row_reward=row_reward,
-            rows=joined(stored) if self.store else NO_ROWS,
-            recomputed=None if self.store else recomputed,
+            action=found.action.finished(),
+            row=found.post.finished() if self.rules.after else None,
+            own_reward=found.own_reward.finished() if self.rules.after else None,
+            row_reward=found.row_reward.finished(),
+            rows=found.rows(sizes, ended_in) if self.store else NO_ROWS,
+            recomputed=None if self.store else self._recomputed(actions, sizes),
             ended_in=ended_in,
         )
 
@@ -273,30 +241,15 @@ class CompiledSearch:
         example = self.rules.action
         dtype = np.int64 if isinstance(example, tuple) else type(example)
         values = np.array(actions.items or [example], dtype).reshape(max(len(actions), 1), -1)
-        tables = Tables(self.states.numbering, frozen(origins.keys), frozen(values))
-        return RecomputedRows(
-            rules=self.rules,
-            kernels=self.kernels,
-            tables=tables,
-            drawing_tables=tables._replace(states=self.states.read_only()),
-            sizes=sizes,
-            room=int(sizes.max(initial=0)) + 1,
-        )
+        tables = Tables(self.states.read_only(), frozen(origins.keys), frozen(values))
+        return RecomputedRows(self.rules, self.row_kernels, tables, sizes)
 
 
-def _finished(piece: Piece, ended_in: Indices, varies: bool) -> OutcomeRows:
-    """Return a piece's rows with the states' own numbers for endings, and rewards if needed."""
-    rows = piece.rows
-    if rows.ends is not None:
-        rows.next_state[rows.ends] = ended_in[rows.next_state[rows.ends]]
-    if varies and rows.reward is None:
-        return rows._replace(reward=np.repeat(piece.rewards.mean, rows.sizes))
-    return rows
-
-
-def _compile(rules: Rules, state: int | Key, worst: float) -> tuple[TypedRules, RuleKernels]:
+def _compile(
+    rules: Rules, state: int | Key, worst: float
+) -> tuple[TypedRules, Function, RowKernels]:
     typed = typed_rules(rules, state)
-    return typed, rule_kernels(typed, worst)
+    return typed, explorer(typed, worst), row_kernels(typed, worst)
 
 
 def _example(state: Label) -> int | Key:

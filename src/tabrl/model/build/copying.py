@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabrl._core.arrays import AnyArray, Flags, Floats, Indices, frozen
-from tabrl._core.resources import in_threads, thread_count
+from tabrl._core.resources import even_cuts, in_threads
 from tabrl.model.build.draft import Draft
 from tabrl.model.build.faults import pair_fault
 from tabrl.model.build.kernels import copy_outcomes, lay_out_pairs
@@ -13,7 +13,6 @@ from tabrl.model.build.options import ModelOptions
 from tabrl.model.checks import SLACK
 
 MOST_ITEMS = 2**31 - 1  # states, actions, pairs or outcomes in one model
-OUTCOMES_PER_THREAD = 250_000  # the least work that is given the cost of starting a thread
 
 
 class Layout(NamedTuple):
@@ -109,7 +108,6 @@ def _lay_out(draft: Draft, inputs: _Inputs, named: Flags, in_costs: bool) -> Lay
 
 def _fill(draft: Draft, inputs: _Inputs, layout: Layout) -> Copy:
     """Copy the outcomes to their places, on all cores if there are many."""
-    pairs = len(layout.source)
     outcomes = int(layout.first_outcome[-1])
     next_state = np.empty(outcomes, np.uint32)
     probability = np.empty(outcomes)
@@ -130,15 +128,10 @@ def _fill(draft: Draft, inputs: _Inputs, layout: Layout) -> Copy:
             probability,
         )
 
-    if outcomes < 2 * OUTCOMES_PER_THREAD:
-        faulty, any_zero = copy_range(0, pairs)
-    else:
-        threads = min(thread_count(None), outcomes // OUTCOMES_PER_THREAD)
-        shares = (np.arange(threads) * (outcomes // threads)).astype(np.uint32)
-        lows = np.searchsorted(layout.first_outcome, shares).tolist()
-        parts = in_threads(copy_range, lows, [*lows[1:], pairs])
-        faulty = min((pair for pair, _ in parts if pair >= 0), default=-1)
-        any_zero = any(has_zero for _, has_zero in parts)
+    cuts = even_cuts(layout.first_outcome)
+    parts = in_threads(copy_range, cuts[:-1], cuts[1:])
+    faulty = min((pair for pair, _ in parts if pair >= 0), default=-1)
+    any_zero = any(has_zero for _, has_zero in parts)
     if faulty >= 0:
         raise pair_fault(draft, int(layout.source[faulty]))
     return Copy(draft, layout, next_state, probability, any_zero)

@@ -1,6 +1,6 @@
-"""Compiled loops over the user's rules. They write blocks of rows, and number what they meet.
+"""The compiled loop of a search. It writes blocks of rows, and numbers what it meets.
 
-Each is compiled afresh for each set of rules, so they do as little as they can. Whatever needs no
+It is compiled afresh for each set of rules, so it does as little as it can. Whatever needs no
 call of the user's code is left to kernels that are cached.
 """
 
@@ -8,13 +8,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabrl._core.arrays import AnyArray, Flags, Floats, Indices, Integers
-from tabrl._jit.decorators import Function, inline
+from tabrl._core.arrays import Flags, Floats, Indices, Integers
+from tabrl._jit.decorators import Function
 from tabrl._jit.kernel import kernel
-from tabrl._jit.keys import Key, Value, arguments_of, borrowed, item_like, key_of, whole_outcome
+from tabrl._jit.keys import (
+    Value,
+    advanced,
+    borrowed,
+    item_like,
+    key_of,
+    whole_outcome,
+)
 from tabrl._jit.primitives import U
-from tabrl.model.build.numbering import SIZE, UNKNOWN, Numbering, add, forget_since, number_of
-from tabrl.model.build.typed_rules import TypedRules
+from tabrl.model.build.numbering import (
+    SIZE,
+    UNKNOWN,
+    Numbering,
+    callee,
+    forget_since,
+    number_of,
+    numbered,
+)
+from tabrl.model.build.typed_rules import INNER, TypedRules
+from tabrl.model.rows import OutcomeRows
 
 # Why a loop stopped: it has finished, its block is full, or it could not number something.
 DONE, BLOCK_FULL, UNNUMBERED = range(3)
@@ -65,33 +81,23 @@ class Known(NamedTuple):
     posts: Numbering
 
 
-class Tables(NamedTuple):
-    """What is needed to recompute a row, once all is numbered."""
-
-    states: Numbering
-    origins: Integers  # the keys of the states, or of the post-decision states
-    actions: AnyArray  # (actions, parts) their values
+def explorer(rules: TypedRules, worst: float) -> Function:
+    """Return the loop for some rules, in which ``worst`` is the reward of an illegal action."""
+    return _explorer(rules, _pair_adder(rules, _row_writer(rules, worst), worst))
 
 
-class RuleKernels(NamedTuple):
-    explore: Function
-    recompute: Function
-    draw: Function
-
-
-@inline
-def _numbered(numbering: Numbering, key: Key, may_add: bool) -> int:
-    number = number_of(numbering, key)
-    if number == UNKNOWN and may_add:
-        return add(numbering, key)
-    return number
-
-
-def rule_kernels(rules: TypedRules, worst: float) -> RuleKernels:
-    """Return the loops for some rules, in which ``worst`` is the reward of an illegal action."""
-    write_row = _row_writer(rules, worst)
-    add_pair = _pair_adder(rules, write_row, worst)
-    return RuleKernels(_explorer(rules, add_pair), _recomputer(rules, write_row), _drawer(rules))
+def rows_in(block: Block, rules: TypedRules) -> OutcomeRows:
+    """Return a view of the rows that a block holds."""
+    first_outcome = block.first_outcome[: block.done[ROWS] + 1]
+    end = first_outcome[-1]
+    return OutcomeRows(
+        first_outcome,
+        next_state=block.next_state[:end],
+        probability=block.probability[:end],
+        reward=block.reward[:end],
+        reward_std=block.reward_std[:end] if rules.has_noise else None,
+        ends=block.ends[:end] if rules.has_endings else None,
+    )
 
 
 def _row_writer(rules: TypedRules, worst: float) -> Function:
@@ -99,7 +105,7 @@ def _row_writer(rules: TypedRules, worst: float) -> Function:
     has_endings = rules.has_endings
     has_noise = rules.has_noise
 
-    @kernel(cached=False, forceinline=True)
+    @kernel(cached=False, **INNER)
     def write_row(
         arguments: Value, states: Numbering, endings: Numbering, may_add: bool, block: Block
     ) -> int:
@@ -112,34 +118,37 @@ def _row_writer(rules: TypedRules, worst: float) -> Function:
         known_states = states.tally[SIZE]
         known_endings = endings.tally[SIZE]
         status = DONE
-        for outcome in outcomes(*arguments):
+        remaining = iter(outcomes(*arguments))
+        outcome, exists = advanced(remaining)
+        while exists:
             p, next_state, reward, ends, reward_std = whole_outcome(outcome)
-            if p == 0:
-                continue
-            if reward == worst:
+            if p != 0 and reward == worst:
                 # The states that only an illegal action enters may be nonsense, and never end.
                 forget_since(states, known_states)
-                forget_since(endings, known_endings)
+                if has_endings:
+                    forget_since(endings, known_endings)
                 _write_illegal(block, begin, worst)
                 end = begin + U(1)
                 status = DONE
                 break
-            if end == room:
-                return BLOCK_FULL
-            if has_endings and ends:
-                number = _numbered(endings, key_of(next_state), may_add)
-            else:
-                number = _numbered(states, key_of(next_state), may_add)
-            if number == UNKNOWN:
-                status = UNNUMBERED
-            block.next_state[end] = number
-            block.probability[end] = p
-            block.reward[end] = reward
-            if has_endings:
-                block.ends[end] = ends
-            if has_noise:
-                block.reward_std[end] = reward_std
-            end += U(1)
+            if p != 0:
+                if end == room:
+                    return BLOCK_FULL
+                if has_endings and ends:
+                    number = numbered(endings, key_of(next_state), may_add)
+                else:
+                    number = numbered(states, key_of(next_state), may_add)
+                if number == UNKNOWN:
+                    status = UNNUMBERED
+                block.next_state[end] = number
+                block.probability[end] = p
+                block.reward[end] = reward
+                if has_endings:
+                    block.ends[end] = ends
+                if has_noise:
+                    block.reward_std[end] = reward_std
+                end += U(1)
+            outcome, exists = advanced(remaining)
         if status == DONE:
             block.first_outcome[row + U(1)] = end
             block.done[ROWS] += 1
@@ -148,7 +157,7 @@ def _row_writer(rules: TypedRules, worst: float) -> Function:
     return write_row
 
 
-@inline(forceinline=False)
+@callee
 def _write_illegal(block: Block, outcome: int, worst: float) -> None:
     block.next_state[outcome] = 0
     block.probability[outcome] = 1.0
@@ -160,11 +169,11 @@ def _write_illegal(block: Block, outcome: int, worst: float) -> None:
 def _pair_adder(rules: TypedRules, write_row: Function, worst: float) -> Function:
     after = rules.after
 
-    @kernel(cached=False, forceinline=True)
+    @kernel(cached=False, **INNER)
     def with_own_row(state: Value, action: Value, known: Known, may_add: bool, block: Block) -> int:
         return write_row((state, action), known.states, known.endings, may_add, block)
 
-    @kernel(cached=False, forceinline=True)
+    @kernel(cached=False, **INNER)
     def with_shared_row(
         state: Value, action: Value, known: Known, may_add: bool, block: Block
     ) -> int:
@@ -178,7 +187,7 @@ def _pair_adder(rules: TypedRules, write_row: Function, worst: float) -> Functio
         block.post[pair] = number_of(known.posts, key_of(post))
         if block.post[pair] != UNKNOWN:
             return DONE
-        block.post[pair] = _numbered(known.posts, key_of(post), may_add)
+        block.post[pair] = numbered(known.posts, key_of(post), may_add)
         if block.post[pair] == UNKNOWN:
             return UNNUMBERED
         return write_row((post,), known.states, known.endings, may_add, block)
@@ -204,7 +213,7 @@ def _explorer(rules: TypedRules, add_pair: Function) -> Function:
             rows = block.done[ROWS]
             if number_of(known.terminal, key_of(state)) == UNKNOWN:
                 for action in actions(state):
-                    number = _numbered(known.actions, key_of(action), may_add)
+                    number = numbered(known.actions, key_of(action), may_add)
                     if block.done[PAIRS] == room:
                         status = BLOCK_FULL
                     elif number == UNKNOWN:
@@ -227,54 +236,3 @@ def _explorer(rules: TypedRules, add_pair: Function) -> Function:
         return status
 
     return explore
-
-
-def _recomputer(rules: TypedRules, write_row: Function) -> Function:
-    origin_example, action_example = rules.row_arguments
-
-    @kernel(cached=False)
-    def recompute(tables: Tables, origin: Indices, action: Indices, block: Block) -> int:
-        """Add to a block the rows of some states and actions, or of post-decision states."""
-        tables, block = borrowed((tables, block))
-        for i in range(len(origin)):
-            arguments = arguments_of(
-                item_like(origin_example, tables.origins, origin[i]),
-                item_like(action_example, tables.actions, action[i]),
-            )
-            status = write_row(arguments, tables.states, tables.states, False, block)
-            if status != DONE:
-                return status
-        return DONE
-
-    return recompute
-
-
-def _drawer(rules: TypedRules) -> Function:
-    outcomes = rules.outcomes
-    origin_example, action_example = rules.row_arguments
-
-    @kernel(cached=False)
-    def draw(
-        tables: Tables, origin: int, action: int, uniform: float
-    ) -> tuple[float, int, bool, float]:
-        arguments = arguments_of(
-            item_like(origin_example, tables.origins, origin),
-            item_like(action_example, tables.actions, action),
-        )
-        total = 0.0
-        for outcome in outcomes(*arguments):
-            total += outcome[0]
-        left = uniform * total
-        drawn = 0.0, U(UNKNOWN), False, 0.0
-        for outcome in outcomes(*arguments):
-            p, next_state, reward, ends, reward_std = whole_outcome(outcome)
-            left -= p
-            if p > 0:
-                drawn = reward, number_of(tables.states, key_of(next_state)), ends, reward_std
-                if left < 0:
-                    break
-        if drawn[1] == UNKNOWN:
-            raise ValueError("outcomes() has changed since the model was built.")
-        return drawn
-
-    return draw

@@ -20,6 +20,8 @@ COMPILE_ADVICE = (
     "helpers with numba.njit. To run it as plain Python, far more slowly, leave out compiled=True."
 )
 STATE_FORM = "With compiled=True a state must be an integer or a tuple of integers"
+# For code that only kernels call. An entry from Python would take longer to compile than the code.
+INNER = {"forceinline": True, "no_cpython_wrapper": True}
 
 
 class TypedRules(NamedTuple):
@@ -65,7 +67,7 @@ def typed_rules(rules: Rules, state: int | Key) -> TypedRules:
 def _compiled(name: str, function: UserInput, *examples: Value) -> tuple[Function, NumbaType]:
     arguments = tuple(map(numba.typeof, examples))
     compiled = compile_user_function(
-        name, _with_own_arrays(function), arguments, COMPILE_ADVICE, forceinline=True
+        name, _with_own_arrays(function), arguments, COMPILE_ADVICE, no_cfunc_wrapper=True, **INNER
     )
     return compiled, compiled.nopython_signatures[0].return_type
 

@@ -5,12 +5,12 @@ import functools
 import numpy as np
 
 from tabrl._core.arrays import Floats, Indices, frozen
-from tabrl._core.resources import thread_count
+from tabrl._core.resources import even_cuts, in_threads
 from tabrl.planning.bellman import kernels
 from tabrl.planning.bellman.kernels import Changes, PolicySmoothing
 from tabrl.planning.bellman.look_ahead import OverMeans
 from tabrl.planning.bellman.operator import Backup, Plan, StoredOperator, summed_up
-from tabrl.planning.compact import OUTCOMES_PER_THREAD, CompactMDP, side_by_side
+from tabrl.planning.compact import Averaging, CompactMDP
 from tabrl.planning.rounding import look_ahead_error
 from tabrl.planning.sparse import NONE, MarkovRewardProcess, Transitions
 from tabrl.planning.tactics import Effort
@@ -18,7 +18,7 @@ from tabrl.planning.tactics import Effort
 # Pairs in one range of a backup. Recomputed ones take longer each, and their means should stay in
 # the cache.
 SHARED_PAIRS = 2**20
-RECOMPUTED_PAIRS = 2**15
+RECOMPUTED_PAIRS = 2**16
 IN_ORDER = frozen(np.empty(0, np.uint32))
 
 
@@ -44,21 +44,24 @@ class CompactOperator:
 
     def apply(self, values: Floats) -> Backup:
         out = np.empty(len(values))
-        means = None if self.system.model.row is None else self.system.shared_means(values)
+        system = self.system
+        is_shared = system.model.row is not None
+        means = system.shared_means(values) if is_shared else system.averaging(values)
         back_up = functools.partial(self._back_up, values, means, out)
-        changes = side_by_side(back_up, self._cuts, self.threads)
+        changes = in_threads(back_up, self._cuts[:-1], self._cuts[1:], threads=self.threads)
         size = max(values.max(), -values.min())
         return summed_up(out, changes, size, self.unit, has_terminal=self.has_terminal)
 
     def _back_up(
-        self, values: Floats, means: Floats | None, out: Floats, begin: int, end: int
+        self, values: Floats, means: Floats | Averaging, out: Floats, begin: int, end: int
     ) -> Changes:
         system = self.system
         pairs = slice(int(system.first[begin]), int(system.first[end]))
-        if means is None:
-            state = np.repeat(np.arange(begin, end), np.diff(system.first[begin : end + 1]))
-            means = np.empty(len(state))
-            system.write_means(state, system.model.pairs.action[pairs], values, means)
+        if callable(means):
+            states = np.arange(begin, end, dtype=np.uint32)
+            state = np.repeat(states, np.diff(system.first[begin : end + 1]))
+            recompute, means = means, np.empty(len(state))
+            recompute(state, system.model.pairs.action[pairs], means)
         row = IN_ORDER if system.model.row is None else frozen(system.model.row)
         ahead = OverMeans(system.reward, system.discount, means, row, pairs.start)
         return kernels.backup(
@@ -79,11 +82,9 @@ class CompactOperator:
         return self._chain
 
     def sweep(self, chain: MarkovRewardProcess, values: Floats, out: Floats) -> float:
-        parts = max(min(chain.outcomes // OUTCOMES_PER_THREAD, thread_count(self.threads)), 1)
-        shares = np.linspace(0, chain.outcomes, parts + 1)[1:-1].astype(np.uint32)
-        cuts = [0, *np.searchsorted(chain.first_outcome, shares).tolist(), chain.size]
+        cuts = even_cuts(chain.first_outcome, self.threads)
         sweep = functools.partial(kernels.sweep, chain, values, out)
-        lows, highs = zip(*side_by_side(sweep, cuts, self.threads))
+        lows, highs = zip(*in_threads(sweep, cuts[:-1], cuts[1:], threads=self.threads))
         return float(max(highs) - min(lows))
 
     def plan(self, values: Floats) -> Plan:
