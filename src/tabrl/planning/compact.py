@@ -27,6 +27,7 @@ from tabrl.planning.sparse import (
 )
 
 BYTES_PER_OUTCOME = 40  # in a model that is solved: its own 12, a chain's, and the searches'
+RECOMPUTING = 30  # how much dearer a recomputed outcome is counted; chosen on lost sales
 ROWS_AT_A_TIME = 2**16  # so that the arrays that name them stay in the cache
 WITHOUT_STORING = (
     "They need not be for a discount below 1, a horizon, or average reward with one gain, if the "
@@ -65,6 +66,12 @@ class CompactMDP:
     @property
     def outcomes(self) -> int:
         return self.model.outcome_count
+
+    @functools.cached_property
+    def backup_work(self) -> int:
+        """What a backup costs, in stored outcomes. A shared row is read once for all its pairs."""
+        rows = int(self.model.row_sizes.sum()) * (RECOMPUTING if self.is_recomputed else 1)
+        return rows if self.model.row is None else rows + len(self.reward)
 
     @property
     def widest(self) -> int:

@@ -5,10 +5,10 @@ import numpy as np
 from tabrl._core.arrays import AnyArray
 from tabrl._core.resources import memory_for
 
-# Room is made for this many times the length that is forecast. Pages that are never written cost
-# no memory, and a move costs as much as writing everything again.
-SPARE = 4
-MOST_OF_MEMORY = 1 / 8  # for one column's spare room, which `ulimit -v` counts
+# Pages that are never written cost no memory, and a move costs as much as writing everything
+# again. So a column moves while it is still short, to room for many times its forecast length.
+SPARE = 8
+MOST_OF_MEMORY = 1 / 8  # for one column's room, which `ulimit -v` counts
 LEAST_GROWTH = 1.25
 
 
@@ -31,8 +31,10 @@ class Column:
         """Add some items. The whole is forecast to end ``growth`` times as long as it then is."""
         size = self._size + len(items)
         dtype = np.promote_types(self._room.dtype, items.dtype)
-        if size * growth > len(self._room) or dtype != self._room.dtype:
-            self._make_room(size, SPARE * size * growth, dtype)
+        forecast = size * growth
+        doubt = min(growth, SPARE / 2)  # the earlier a forecast, the further out it may be
+        if forecast * doubt > len(self._room) or dtype != self._room.dtype:
+            self._make_room(size, SPARE * forecast, dtype)
         self._room[self._size : size] = items
         self._size = size
 
@@ -47,7 +49,7 @@ class Column:
     def _make_room(self, size: int, wanted: float, dtype: np.dtype) -> None:
         allowed = MOST_OF_MEMORY * memory_for(wanted * dtype.itemsize) / dtype.itemsize
         is_enough = size <= len(self._room) and dtype == self._room.dtype
-        if wanted > allowed and is_enough and allowed < LEAST_GROWTH * len(self._room):
+        if is_enough and allowed < LEAST_GROWTH * len(self._room):
             return
         room = np.empty(int(max(min(wanted, allowed), LEAST_GROWTH * size)), dtype)
         room[: self._size] = self.items

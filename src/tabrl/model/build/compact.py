@@ -15,7 +15,7 @@ from tabrl.model.build.draft import Draft
 from tabrl.model.build.options import ModelOptions
 from tabrl.model.build.row_checks import rescale
 from tabrl.model.checks import start_vector
-from tabrl.model.data import ModelArrays
+from tabrl.model.data import PAIRS_AT_A_TIME, ModelArrays
 from tabrl.model.pairs import Pairs, pair_keys
 from tabrl.model.rows import OutcomeRows, Recomputed
 
@@ -89,6 +89,7 @@ def plain_draft(draft: CompactDraft, options: ModelOptions) -> Draft:
         outcome_reward=outcome_reward,
         reward_std=rows.reward_std,
         ends=rows.ends if len(draft.ended_in) else None,
+        is_disposable=True,
     )
 
 
@@ -107,8 +108,10 @@ def _pair_rewards(draft: CompactDraft) -> Floats:
         return draft.row_reward
     reward = draft.own_reward
     if draft.row_reward.any():
-        legal = np.isfinite(reward)
-        reward[legal] += draft.row_reward[draft.row[legal]]
+        for begin in range(0, len(reward), PAIRS_AT_A_TIME):
+            part = slice(begin, begin + PAIRS_AT_A_TIME)
+            # An illegal pair's row may be any number, and its reward stays the worst infinity.
+            reward[part] += draft.row_reward.take(draft.row[part], mode="clip")
     return reward
 
 

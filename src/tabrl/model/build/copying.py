@@ -109,8 +109,10 @@ def _lay_out(draft: Draft, inputs: _Inputs, named: Flags, in_costs: bool) -> Lay
 def _fill(draft: Draft, inputs: _Inputs, layout: Layout) -> Copy:
     """Copy the outcomes to their places, on all cores if there are many."""
     outcomes = int(layout.first_outcome[-1])
-    next_state = np.empty(outcomes, np.uint32)
-    probability = np.empty(outcomes)
+    if draft.is_disposable and _is_laid_out(draft, layout):
+        next_state, probability = draft.next_state, draft.probability
+    else:
+        next_state, probability = np.empty(outcomes, np.uint32), np.empty(outcomes)
 
     def copy_range(low: int, high: int) -> tuple[int, bool]:
         return copy_outcomes(
@@ -135,6 +137,13 @@ def _fill(draft: Draft, inputs: _Inputs, layout: Layout) -> Copy:
     if faulty >= 0:
         raise pair_fault(draft, int(layout.source[faulty]))
     return Copy(draft, layout, next_state, probability, any_zero)
+
+
+def _is_laid_out(draft: Draft, layout: Layout) -> bool:
+    """Whether all of a draft's outcomes are kept, and lie where the model wants them."""
+    is_whole = len(draft.probability) == layout.first_outcome[-1]
+    is_typed = draft.next_state.dtype == np.uint32
+    return bool(is_whole and is_typed) and np.array_equal(draft.begin, layout.first_outcome[:-1])
 
 
 def _view(array: AnyArray, dtype: type) -> AnyArray:

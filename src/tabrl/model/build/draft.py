@@ -43,6 +43,8 @@ class Draft(NamedTuple):
         "Leave the pair out if the action is illegal there, or name the state in terminal=."
     )
     extras: Mapping[str, Floats] = NO_EXTRAS  # (rows,) each; they need outcome_reward
+    # Whether the model may take `next_state` and `probability` for its own, and change them.
+    is_disposable: bool = False
 
     @property
     def measures(self) -> dict[str, Floats]:

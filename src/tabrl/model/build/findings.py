@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabrl._core.arrays import AnyArray, Floats, Indices, offsets_of
+from tabrl._core.resources import OUTCOMES_PER_THREAD, in_threads
 from tabrl.model.build.column import Column
 from tabrl.model.build.row_checks import RowRewards
 from tabrl.model.rows import NO_ROWS, OutcomeRows
@@ -50,24 +51,30 @@ class Findings:
 
     def add(self, piece: Piece, growth: float) -> None:
         """Add a piece. The whole is forecast to end ``growth`` times as large as it then is."""
-        if self.store:
-            self._add_outcomes(piece, growth)
-        self.counts.extend(piece.counts, growth)
-        self.action.extend(piece.action, growth)
-        self.post.extend(piece.post, growth)
-        self.own_reward.extend(piece.own_reward, growth)
-        self.sizes.extend(piece.sizes, growth)
-        self.row_reward.extend(piece.rewards.mean, growth)
+        additions = [
+            (self.own_reward, piece.own_reward),
+            *(self._outcome_additions(piece) if self.store else ()),
+            (self.counts, piece.counts),
+            (self.action, piece.action),
+            (self.post, piece.post),
+            (self.sizes, piece.sizes),
+            (self.row_reward, piece.rewards.mean),
+        ]
+        columns, items = zip(*additions)
+        is_large = sum(map(len, items)) > OUTCOMES_PER_THREAD
+        in_threads(Column.extend, columns, items, [growth] * len(items), worth_it=is_large)
 
-    def _add_outcomes(self, piece: Piece, growth: float) -> None:
+    def _outcome_additions(self, piece: Piece) -> list[tuple[Column, AnyArray]]:
         if piece.rewards.varies and not self.varies:
             self.varies = True
             self.outcomes["reward"] = Column(np.float64)
             self.outcomes["reward"].extend(np.repeat(self.row_reward.items, self.sizes.items))
         rows = piece.rows if self.varies else piece.rows._replace(reward=None)
-        for name, items in zip(rows._fields[1:], rows[1:]):
-            if items is not None:
-                self.outcomes.setdefault(name, Column(items.dtype.type)).extend(items, growth)
+        return [
+            (self.outcomes.setdefault(name, Column(items.dtype.type)), items)
+            for name, items in zip(rows._fields[1:], rows[1:])
+            if items is not None
+        ]
 
     def rows(self, sizes: AnyArray, ended_in: Indices) -> OutcomeRows:
         """Return the stored rows, with the states' own numbers for endings."""
