@@ -37,6 +37,26 @@ def mean(x: Floats, risk: float = RISK) -> Interval:
         return _student(centre, squares, n, risk)
 
 
+def mean_difference(first: Floats, second: Floats, risk: float = RISK) -> Interval:
+    """The mean of paired differences, with an interval that holds if few of them are not 0.
+
+    Student's interval fails there, since a sample may hold too few of the rare large ones. So, as
+    Wilson's does for a share, this adds to the sum of squares: ``t²`` times the largest of them
+    or, if the differences are all alike, times the square of the range of the scores.
+    """
+    differences = first - second
+    count = len(differences)
+    centre = differences.mean()
+    deviations = differences - centre
+    scores = np.array([first, second])
+    largest = np.abs(deviations).max()
+    if largest <= TIE * np.abs(scores).max():
+        largest = np.ptp(scores, axis=1).max()
+    quantile = scipy.special.stdtrit(count - 1, 1 - risk / 2)
+    squares = np.sum(deviations**2) + (quantile * largest) ** 2
+    return Interval._make(map(float, _student(centre, squares, count, risk)))
+
+
 def share(x: Floats) -> Interval:
     """The mean of zeros and ones with Wilson's interval, which has a width when all runs agree."""
     n = x.shape[-1]

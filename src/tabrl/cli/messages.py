@@ -9,7 +9,7 @@ from collections.abc import Callable
 # The keywords whose flags have the same name, and take the same value.
 _PLAIN_KEYWORDS = (
     "baseline|bins|columns|decimal|discount|encoding|endings|episodes|gaps|horizon|policy|runs|"
-    "costs|limits|measures|rewards|sheet|spellings|start|steps|terminal|tol"
+    "costs|grid|limits|measures|rewards|sheet|spellings|start|steps|terminal|tol"
 )
 _KEYWORD = rf"(?<![^ ])({_PLAIN_KEYWORDS})="
 
@@ -40,6 +40,8 @@ _RESPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\bterminal=\[(.*?)\]", r"--terminal \1"),
     # Keywords without a value, and then with one.
     (r"\bvalue_range=", "--value-range"),
+    (r"\bwarm_up=", "--warm-up"),
+    (r"\bmax_episode_steps=(?!\w)", "--max-episode-steps"),
     (r"\bterminal_reward\b", "--terminal-reward"),
     (rf"{_KEYWORD}(?=[ ,]|\.(?!\d)|$)", r"--\1"),
     (_KEYWORD, r"--\1 "),

@@ -6,13 +6,14 @@ from concurrent.futures import Executor
 
 from tabrl._core.aliases import UserInput
 from tabrl._core.fingerprint import fingerprint
+from tabrl._core.grids import Grid
 from tabrl._core.paths import PathLike
 from tabrl._core.progress import progress
 from tabrl._core.resources import check_memory, thread_count
 from tabrl._core.validation import check_count
 from tabrl.errors import InputError
 from tabrl.experiments.design import Design, make_design
-from tabrl.experiments.grid import Grid, Methods, expand
+from tabrl.experiments.grid import Methods, expand
 from tabrl.experiments.reuse import keep_true_parts
 from tabrl.experiments.search import Search
 from tabrl.experiments.store import Folder

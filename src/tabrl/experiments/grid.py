@@ -6,19 +6,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from tabrl._core.aliases import UserInput
+from tabrl._core.grids import Axes, Grid, ShownValue, axes_of, check_size, shown
 from tabrl.errors import InputError, listing, suggestion
 from tabrl.learning.methods.base import Learner
 
-MOST_VARIANTS = 10_000  # so that a mistaken grid is refused, rather than run for days
-
-type Grid = Mapping[str, UserInput]  # for each setting, its values or one value
 type MethodEntry = Learner | tuple[Learner, Grid]
 type Methods = MethodEntry | Sequence[MethodEntry] | Mapping[str, MethodEntry]
-type ShownValue = int | float | str  # a setting's value, as tables show it
-type _Axes = dict[str, list[object]]  # a grid, checked
 
 
 class Variant(NamedTuple):
@@ -32,7 +25,7 @@ class Variant(NamedTuple):
 def expand(methods: Methods, grid: Grid | None) -> list[Variant]:
     """Cross each method with its own grid, and with the settings of the shared grid that it has."""
     named = _named(methods)
-    shared = _axes({} if grid is None else grid)
+    shared = axes_of({} if grid is None else grid)
     known = {setting for method, _ in named.values() for setting in method.setting_names()}
     for setting in shared:
         if setting not in known:
@@ -42,23 +35,19 @@ def expand(methods: Methods, grid: Grid | None) -> list[Variant]:
     variants: list[Variant] = []
     for name, (method, own) in named.items():
         axes = _axes_of_method(name, method, shared, own)
-        if len(variants) + math.prod(map(len, axes.values())) > MOST_VARIANTS:
-            raise InputError(
-                f"The grids have more than {MOST_VARIANTS:,} points. "
-                "Try fewer values of each setting."
-            )
+        check_size(len(variants) + math.prod(map(len, axes.values())))
         varied = [setting for setting, values in axes.items() if len(values) > 1]
         for values in itertools.product(*axes.values()):
             point = dict(zip(axes, values))
-            shown = {setting: _shown(point[setting]) for setting in varied}
+            settings = {setting: shown(point[setting]) for setting in varied}
             try:
-                variants.append(Variant(name, shown, method.with_settings(**point)))
+                variants.append(Variant(name, settings, method.with_settings(**point)))
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
     return variants
 
 
-def _axes_of_method(name: str, method: Learner, shared: _Axes, own: _Axes) -> _Axes:
+def _axes_of_method(name: str, method: Learner, shared: Axes, own: Axes) -> Axes:
     settings = method.setting_names()
     for setting in own:
         if setting not in settings:
@@ -67,7 +56,7 @@ def _axes_of_method(name: str, method: Learner, shared: _Axes, own: _Axes) -> _A
     return {setting: values for setting, values in shared.items() if setting in settings} | own
 
 
-def _named(methods: Methods) -> dict[str, tuple[Learner, _Axes]]:
+def _named(methods: Methods) -> dict[str, tuple[Learner, Axes]]:
     """Give each method a name: the user's, or its kind's, or its repr if that is not enough."""
     if isinstance(methods, Mapping):
         names = [str(name) for name in methods]
@@ -91,41 +80,13 @@ def _named(methods: Methods) -> dict[str, tuple[Learner, _Axes]]:
     return dict(zip(names, entries))
 
 
-def _entry(given: object) -> tuple[Learner, _Axes]:
+def _entry(given: object) -> tuple[Learner, Axes]:
     match given:
         case Learner():
             return given, {}
         case tuple((Learner() as method, grid)):
-            return method, _axes(grid)
+            return method, axes_of(grid)
     raise InputError(
         "Each method must be a learning method such as tabrl.QLearning(), "
         f"or a pair (method, grid), not {given!r}."
     )
-
-
-def _axes(grid: object) -> _Axes:
-    if not isinstance(grid, Mapping):
-        raise InputError(
-            f'A grid maps settings to lists, as in {{"alpha": [0.1, 0.5]}}, unlike {grid!r}.'
-        )
-    axes = {}
-    for setting, given in grid.items():
-        if isinstance(given, np.ndarray | np.generic):
-            given = given.tolist()
-        values = list(given) if isinstance(given, list | tuple | range) else [given]
-        if not values or len(set(map(_shown, values))) < len(values):
-            raise InputError(
-                f"The grid's values of {setting} must be one or more that all differ, "
-                f"not {values!r}."
-            )
-        axes[setting] = values
-    return axes
-
-
-def _shown(value: UserInput) -> ShownValue:
-    """Return a number or text as it is, a function by its name, and anything else by its repr."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    if type(value) in (int, float, str):
-        return value
-    return getattr(value, "__name__", repr(value))

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabrl._core.arrays import AnyArray, Flags, Floats, Integers
+from tabrl._core.grids import ShownValue
 from tabrl._core.statistics import STATISTICS, Interval, describe, merit
 from tabrl._core.summary import cell
 from tabrl._core.validation import check_choice
-from tabrl.experiments.grid import ShownValue, Variant
+from tabrl.experiments.grid import Variant
 from tabrl.experiments.measures import MEASURES, Score, online_scores, score_of
 
 # The names of the (runs,) arrays that come with a trial's measures.

@@ -1,5 +1,6 @@
 """Following a given policy, or one for each step of a horizon, for ``rollout`` and ``collect``."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -53,10 +54,13 @@ class Followed:
         return cls(source, steps[0], steps, max_episode_steps)
 
 
-def follow(config: RunConfig, description: str) -> Batch:
+def follow(
+    config: RunConfig, description: str, when_built: Callable[[], None] = lambda: None
+) -> Batch:
     """Take one run to the end of its budget, showing progress under a description."""
 
     def finished(batch: Batch, rows: slice) -> Batch:
+        when_built()
         batch.advance(0)  # to its only checkpoint
         return batch
 

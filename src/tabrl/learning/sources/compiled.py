@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
 from tabrl._core.aliases import UserInput, UserLabel
 from tabrl._core.arrays import AnyArray, Indices
@@ -33,6 +32,7 @@ from tabrl.learning.sources.interpreted import InterpretedInstance
 from tabrl.learning.sources.task import Opening, Task
 from tabrl.learning.sources.user_functions import (
     State,
+    TypedSimulator,
     UserFunction,
     addressable_of,
     all_typed,
@@ -60,7 +60,11 @@ class SimulatorSource(OpenSource):
         self.episode_limit = simulator.max_episode_steps
         self.has_illegal_actions = simulator.legal is not None
         self._example = example_of(simulator)
-        self.has_floats = any(isinstance(part, float) for part in self._example)
+        self._is_integer = tuple(isinstance(part, int) for part in self._example)
+        self.has_floats = not all(self._is_integer)
+        self._functions = simulator.reset, simulator.step, simulator.legal or always_legal
+        # Makes a run's `rng` from its seed. Roll-outs put their own in its place.
+        self.new_generator: Callable[[int], np.random.Generator] = np.random.default_rng
         if simulator.bounds is not None and len(simulator.bounds) != len(self._example):
             raise InputError(
                 f"bounds has {len(simulator.bounds)} pairs, but a state has "
@@ -75,18 +79,18 @@ class SimulatorSource(OpenSource):
     def addressable(self) -> Addressable | None:
         if not self.simulator.compiled:
             return None
-        is_integer = tuple(isinstance(part, int) for part in self._example)
-        return self._compiled_by(addressable_of, is_integer)
+        return self._compiled_by(addressable_of, self._is_integer)
+
+    def typed(self) -> TypedSimulator:
+        return compiled_once(all_typed, *self._functions, self._is_integer)
 
     def _compiled_by[T](self, compile_: Callable[..., T], form: object) -> T:
-        simulator = self.simulator
-        functions = simulator.reset, simulator.step, simulator.legal or always_legal
-        return compiled_once(compile_, *functions, form, len(self.actions), self.sign)
+        return compiled_once(compile_, *self._functions, form, len(self.actions), self.sign)
 
     def declared_variables(self) -> Variables:
         unbounded = [(-np.inf, np.inf)] * len(self._example)
         low, high = np.transpose(self.simulator.bounds or unbounded)
-        return Variables.declared(low, high, [isinstance(part, int) for part in self._example])
+        return Variables.declared(low, high, list(self._is_integer))
 
     def example(self) -> State:
         return self._example
@@ -109,12 +113,12 @@ class SimulatorSource(OpenSource):
     def world(self, clock: AnyArray) -> GrowingInstance:
         seed = int(clock["bits"][0])
         if self.simulator.compiled:
-            return CompiledInstance(self, clock, np.random.default_rng(seed))
+            return CompiledInstance(self, clock, self.new_generator(seed))
         return InterpretedInstance(self, clock, self.python_task(seed))
 
     def python_task(self, seed: int) -> Task:
         """Put the simulator in Gymnasium's form, in which the task keeps its own state."""
-        rng = np.random.default_rng(seed)
+        rng = self.new_generator(seed)
         simulator = self.simulator
         actions = range(len(self.actions))
         legal = simulator.legal or always_legal
@@ -227,8 +231,7 @@ def _environment_class(
     sign: float,
 ) -> Callable[..., Environment]:
     """Compile a simulator over tuples of ``width`` integers into a class that the driver steps."""
-    state_type = types.UniTuple(types.int64, width)
-    reset, step, legal = all_typed(reset, step, legal, state_type, f"a tuple of {width} integers")
+    reset, step, legal = compiled_once(all_typed, reset, step, legal, (True,) * width)
 
     class Simulated(NamedTuple):
         states: StateIndex

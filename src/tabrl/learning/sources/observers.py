@@ -15,6 +15,7 @@ from tabrl.io.archive.checks import require
 from tabrl.learning.approximation.variables import flattener, numbers_of
 from tabrl.learning.sources.base import Snapshot
 from tabrl.learning.sources.callback import CODE, RESET, REWARD, Calling
+from tabrl.learning.sources.compiled import SimulatorSource
 from tabrl.learning.sources.growing import OpenSource
 from tabrl.learning.sources.interpreted import NOT_REPEATED, explained, one_number
 from tabrl.learning.sources.masks import MASK
@@ -58,17 +59,18 @@ class Observer(ABC):
 def observer_of(source: OpenSource, simulator: Addressable | None, seed: int) -> Observer:
     if simulator is None:
         return TaskObserver(source.python_task(seed), len(source.declared_variables()))
+    assert isinstance(source, SimulatorSource)
     return SimulatorObserver(source, simulator, seed)
 
 
 class SimulatorObserver(Observer):
     """The simulator writes its own state, so Python is asked only to describe one."""
 
-    def __init__(self, source: OpenSource, simulator: Addressable, seed: int) -> None:
+    def __init__(self, source: SimulatorSource, simulator: Addressable, seed: int) -> None:
         example = source.example()
         masked_actions = len(source.actions) if source.has_illegal_actions else 0
         super().__init__(len(example), masked_actions)
-        self.generator = np.random.default_rng(seed)
+        self.generator = source.new_generator(seed)
         store_generator(self.generator, self.generator_words)
         self.address = simulator.address
         self._form = struct.Struct("".join("q" if type(x) is int else "d" for x in example))

@@ -14,6 +14,7 @@ from tabrl._core.labels import plain
 from tabrl._jit.features import Addressable, load_generator, load_state, store_state
 from tabrl._jit.user_code import (
     compile_user_function,
+    compiled_once,
 )
 from tabrl.errors import InputError
 from tabrl.learning.sources.callback import NOT_FINITE, RESET
@@ -21,6 +22,7 @@ from tabrl.model.simulator import Simulator
 
 type NumbaType = Any
 type UserFunction = Callable[..., UserInput]
+type TypedSimulator = tuple[UserFunction, UserFunction, UserFunction]  # reset, step and legal
 type State = tuple[float, ...]
 
 # Taken in Python, to see which parts of a state become floats. More would delay every call.
@@ -87,10 +89,9 @@ def addressable_of(
     sign: float,
 ) -> Addressable:
     """Compile a simulator into the function that a ring calls."""
-    like = tuple(0 if integer else 0.0 for integer in is_integer)
+    like = _state_like(is_integer)
     masked_actions = 0 if legal is always_legal else actions
-    a_state = f"a tuple of numbers like {like}"
-    reset, step, legal = all_typed(reset, step, legal, numba.typeof(like), a_state)
+    reset, step, legal = compiled_once(all_typed, reset, step, legal, is_integer)
 
     def advance(
         memory: AnyArray, point: AnyArray, is_legal: AnyArray, action: int, words: AnyArray
@@ -113,13 +114,14 @@ def addressable_of(
 
 
 def all_typed(
-    reset: UserFunction,
-    step: UserFunction,
-    legal: UserFunction,
-    state_type: NumbaType,
-    a_state: str,
-) -> tuple[UserFunction, UserFunction, UserFunction]:
-    """Compile the user's functions over states of one type, which messages call ``a_state``."""
+    reset: UserFunction, step: UserFunction, legal: UserFunction, is_integer: tuple[bool, ...]
+) -> TypedSimulator:
+    """Compile the user's functions over states whose parts are integers or else floats."""
+    like = _state_like(is_integer)
+    state_type = numba.typeof(like)
+    a_state = f"a tuple of numbers like {like}"
+    if all(is_integer):
+        a_state = f"a tuple of {len(like)} integers"
     action_type = types.int64
     rng_type = numba.typeof(np.random.default_rng(0))
     outcome_type = types.Tuple((state_type, types.float64, types.boolean))
@@ -129,6 +131,10 @@ def all_typed(
         _typed("step", step, outcome_type(state_type, action_type, rng_type), an_outcome),
         _typed("legal", legal, types.boolean(state_type, action_type), "a bool"),
     )
+
+
+def _state_like(is_integer: tuple[bool, ...]) -> State:
+    return tuple(0 if integer else 0.0 for integer in is_integer)
 
 
 def _typed(name: str, function: UserFunction, signature: NumbaType, wanted: str) -> UserFunction:

@@ -1,0 +1,1 @@
+"""The parts of ``rollout``: the policies, their common random numbers, and the results."""
