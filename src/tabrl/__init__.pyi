@@ -44,7 +44,8 @@ from .learning.methods import (
     TreeBackup as TreeBackup,
 )
 from .learning.results import Learned as Learned
-from .learning.rollout import Rollouts as Rollouts, rollout as rollout
+from .learning.rollout import rollout as rollout
+from .learning.scoring.results import RolloutComparison as RolloutComparison, Rollouts as Rollouts
 from .model.log import Log as Log
 from .model.mdp import MDP as MDP
 from .model.policy import Policy as Policy

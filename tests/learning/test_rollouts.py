@@ -1,6 +1,7 @@
 """Roll-outs of rules on simulators, against exact values."""
 
 import functools
+import json
 import math
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ import pytest
 import tabrl
 from tabrl import InputError
 from tabrl._core import statistics
+from tabrl.cli.main import run
 
 ROOM = 12
 DEMAND = 5  # from 0 to one less
@@ -256,3 +258,19 @@ def test_models_and_environments_share_their_draws_too(live):
 def test_what_makes_no_sense_is_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         tabrl.rollout(SHOP, **arguments)
+
+
+def test_the_command_line_tunes_a_rule_and_saves_the_result(tmp_path, capsys):
+    shop = f"{__file__}:SHOP"
+    out = tmp_path / "tuned.tabrl"
+    grids = ["--grid", "s=0..1,S=[7,8]", "--grid", "s=2,S=9"]
+    options = ["--episodes", "50", "--max-episode-steps", "40", "--json", "--out", str(out)]
+    options += ["--plot", str(tmp_path / "gaps.png")]
+    assert run(["rollout", shop, f"{__file__}:reorder", "uniform", *grids, *options]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    saved = tabrl.load(out)
+    assert printed["policies"] == saved.to_frame().to_dicts()
+    assert len(saved.labels) == 6
+    assert saved["reorder(s=2, S=9)"].value == tabrl.rollout(SHOP, at(2, 9), **BRIEF).value
+    assert run(["rollout", shop, f"{__file__}:reorder", "--grid", "s=0.5..2"]) == 2
+    assert "whole numbers" in capsys.readouterr().err

@@ -22,6 +22,7 @@ COMMANDS = {
     "variation": "Find how much the total varies under a policy.",
     "learn": "Learn a policy from experience.",
     "compare": "Compare learning methods over many runs.",
+    "rollout": "Score policies, or tune a rule, by simulation.",
     "collect": "Record episodes of a policy as a log.",
     "estimate": "Judge a policy from a log.",
     "improve": "Find a safer, better policy from a log.",

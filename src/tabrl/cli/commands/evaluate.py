@@ -46,6 +46,8 @@ def evaluate(
 ) -> None:
     """Find the exact value of a policy, and how much the best policy would do better.
 
+    This needs a model. For a simulator, or to tune a rule's parameters, see `tabrl rollout`.
+
     Args:
         model: A table, a .tabrl file, a built-in name, gym:ID or my_model.py:name.
         policy: A table, a .tabrl file, my_policy.py:name, uniform or optimal.
