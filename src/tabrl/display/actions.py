@@ -1,6 +1,6 @@
 """The actions that a plot shows, and their colours."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 
 from tabrl._core.aliases import UserInput, UserLabel
 from tabrl._core.arrays import Floats, Integers
+from tabrl._core.labels import text_of
 from tabrl.display.protocols import PairsLike, PolicyLike
 from tabrl.display.style import ACTION_SCALE, COLOURS, EMPTY, MOST_NAMES, add_colour_bar, literal
 from tabrl.errors import InputError
@@ -63,6 +64,22 @@ def likeliest_actions(pairs: PairsLike, weights: Floats) -> Integers:
     return action
 
 
+def short_names(actions: Sequence[UserLabel], letters: int) -> tuple[list[str], str]:
+    """Return distinct names of so many letters for some actions, and a key to any that were cut.
+
+    Numbers are never cut, since they would read as other numbers.
+    """
+    texts = [literal(action) for action in actions]
+    are_numbers = all(isinstance(action, int | float) for action in actions)
+    if are_numbers or all(len(text) <= letters for text in texts):
+        return texts, ""
+    names = [literal(text_of(action)[:letters]) for action in actions]
+    if len(set(names)) < len(names):
+        names = [f"#{number}" for number in range(1, len(names) + 1)]
+    key = [f"{name} = {text}" for name, text in zip(names, texts) if name != text]
+    return names, f"actions: {', '.join(key[:MOST_NAMES])}"
+
+
 class ActionKey(NamedTuple):
     """Colours for the actions that a policy takes: one each if they are few, or else a scale."""
 
@@ -75,7 +92,7 @@ class ActionKey(NamedTuple):
         likeliest = likeliest_actions(pairs, weights)
         acts = likeliest >= 0
         used, rank = np.unique(likeliest[acts], return_inverse=True)
-        actions = [pairs.actions[a] for a in used]
+        actions = [(pairs.moves or pairs.actions)[a] for a in used]
         level = np.full(len(pairs.states), np.nan)
 
         are_numbers = all(isinstance(action, int | float) for action in actions)

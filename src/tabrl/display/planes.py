@@ -42,7 +42,9 @@ def plot_action_plane(
         scale = ListedColormap(colours)
         ax.pcolormesh(plane.x, plane.y, image, cmap=scale, vmin=-0.5, vmax=len(actions) - 0.5)
         keys = [Patch(color=colour, label=literal(name)) for colour, name in zip(colours, actions)]
-        ax.legend(handles=keys, title="action", loc="upper left", bbox_to_anchor=(1, 1))
+        ax.legend(
+            handles=keys, title="action", frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+        )
     return finish(ax, "variable 0", "variable 1")
 
 

@@ -4,6 +4,7 @@ Each draws on the caller's axes, or on those of a new figure, and returns them.
 """
 
 import math
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
@@ -13,9 +14,8 @@ from matplotlib.ticker import MaxNLocator
 
 from tabrl._core.aliases import UserInput, UserLabel
 from tabrl._core.arrays import AnyArray, Floats, Integers
-from tabrl._core.labels import text_of
-from tabrl.display.actions import ActionKey, likeliest_actions, weights_shown
-from tabrl.display.charts import Chart, chart_of
+from tabrl.display.actions import ActionKey, likeliest_actions, short_names, weights_shown
+from tabrl.display.charts import MOST_NUMBERED_CELLS, THINNED_MARKS, Chart, chart_of, type_size
 from tabrl.display.protocols import HasHistory, PairsLike, PolicyLike
 from tabrl.display.style import (
     COLOURS,
@@ -34,10 +34,10 @@ from tabrl.errors import InputError
 MOST_POINTS = 5000  # more would only overlap, and make the plot slow
 MOST_LARGE_POINTS = 200
 MOST_DOTTED_ITERATIONS = 40
-# The most cells along a chart's side, for each to hold a number, an action's name or an arrow.
-MOST_NUMBERED_CELLS = 14
+# The most cells along a chart's side, for each to hold an action's name or an arrow.
 MOST_NAMED_CELLS = 42
 MOST_ARROWED_CELLS = 56
+MOST_OUTLINED_ACTIONS = 12  # with more, the outlines hide the values
 LETTERS_ACROSS = 110  # that fit in a chart's width
 # In cells: how far an arrow moves up and its number down, when they share one.
 ARROW_LIFT = 0.13
@@ -152,6 +152,9 @@ def plot_values(
     if chart is None:
         return _plot_list(ax, pairs, values, weights, label)
 
+    if chart.terrain:
+        # An environment's table lists cells that no episode acts in, and a run may miss others.
+        values = np.where(pairs.live == chart.is_covered, np.nan, values)
     finite = _finite(values)
     image = chart.paint(ax, finite, VALUE_SCALE)
     add_colour_bar(ax, image, label)
@@ -160,6 +163,7 @@ def plot_values(
     if chart.is_grid:
         lift = ARROW_LIFT if has_room else 0
         chart.mark_terminals(ax, pairs, ink, lift)
+        chart.explain_numbers(ax, pairs, ink)
         if weights is not None:
             chart.mark_moves(ax, pairs, weights, ink, lift)
         if has_room:
@@ -167,7 +171,7 @@ def plot_values(
     elif weights is None:
         if has_room:
             _write_values(ax, chart, values, ink, drop=0)
-    elif chart.side <= MOST_NAMED_CELLS:
+    else:
         _write_actions(ax, chart, pairs, weights, ink)
     return ax
 
@@ -189,11 +193,7 @@ def plot_policy(policy: PolicyLike, ax: Axes | None = None) -> Axes:
     pairs = policy.pairs
     chart = chart_of(pairs)
     if chart is not None and chart.is_grid and chart.side <= MOST_ARROWED_CELLS:
-        ink = np.full(len(pairs.states), COLOURS[0])
-        chart.paint(ax, np.zeros(len(pairs.states)), ListedColormap([PAPER]))
-        chart.mark_terminals(ax, pairs, ink)
-        chart.mark_moves(ax, pairs, policy.weights, ink)
-        return ax
+        return plot_moves(ax, chart, pairs, policy.weights)
     key = ActionKey.of(pairs, policy.weights)
     if chart is not None:
         chart.paint(ax, key.level, key.scale.cmap, norm=key.scale.norm)
@@ -207,19 +207,41 @@ def plot_policy(policy: PolicyLike, ax: Axes | None = None) -> Axes:
     return finish(ax, xlabel, "action")
 
 
+def plot_moves(ax: Axes, chart: Chart, pairs: PairsLike, weights: Floats) -> Axes:
+    """Draw a grid with an arrow for each move of positive weight."""
+    ink = np.full(len(pairs.states), COLOURS[0])
+    chart.paint(ax, np.zeros(len(pairs.states)), ListedColormap([PAPER]))
+    chart.mark_terminals(ax, pairs, ink)
+    chart.explain_numbers(ax, pairs, np.full(len(ink), "black"))
+    chart.mark_moves(ax, pairs, weights, ink)
+    return ax
+
+
 def _write_values(ax: Axes, chart: Chart, values: Floats, ink: AnyArray, drop: float) -> None:
-    for s in np.flatnonzero((chart.row >= 0) & ~np.isnan(values)).tolist():
-        chart.write(ax, s, _brief(values[s]), ink[s], drop)
+    for s in np.flatnonzero((chart.row >= 0) & ~chart.is_covered & ~np.isnan(values)).tolist():
+        chart.write(ax, s, _brief(values[s]), ink[s], type_size(chart.side), drop)
 
 
 def _write_actions(
     ax: Axes, chart: Chart, pairs: PairsLike, weights: Floats, ink: AnyArray
 ) -> None:
+    """Name each cell's action. Larger charts outline where each is taken, and name a sample."""
     action = likeliest_actions(pairs, weights)
-    letters = max(3, LETTERS_ACROSS // chart.shape[1])
-    for s in np.flatnonzero(action >= 0).tolist():
-        name = text_of(pairs.actions[action[s]])
-        chart.write(ax, s, literal(name[:letters]), ink[s])
+    is_named, spacing = chart.thinned(MOST_NAMED_CELLS)
+    used, first = np.unique(action[action >= 0], return_index=True)
+    if chart.side > MOST_NUMBERED_CELLS and len(used) <= MOST_OUTLINED_ACTIONS:
+        chart.outline(ax, np.where(action >= 0, action, np.nan))
+        is_missed = ~np.isin(used, action[is_named])
+        is_named[np.flatnonzero(action >= 0)[first[is_missed]]] = True
+
+    size = type_size(chart.side if chart.side <= MOST_NAMED_CELLS else THINNED_MARKS)
+    letters = max(3, LETTERS_ACROSS * spacing // chart.shape[1])
+    names, key = short_names([pairs.actions[a] for a in used], letters)
+    name_of = dict(zip(used.tolist(), names))
+    for s in np.flatnonzero(is_named & (action >= 0)).tolist():
+        chart.write(ax, s, name_of[action[s]], ink[s], size)
+    legend = textwrap.fill(key or "cells name their actions", LETTERS_ACROSS * 2 // 3)
+    ax.set_xlabel(f"{ax.get_xlabel()}\n{legend}")
 
 
 def _plot_list(

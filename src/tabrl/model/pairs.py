@@ -32,6 +32,10 @@ class Pairs:
     last_step: Flags | None = None
     # The dtype and shape of an environment's actions, if they are arrays. Labels are flat tuples.
     action_array: tuple[str, tuple[int, ...]] | None = field(default=None, compare=False)
+    # For plots, the rows of a map in the letters of `problems.gridworld`, if the task has one. A
+    # state is then a (row, column), or a cell's number in reading order.
+    terrain: tuple[str, ...] = field(default=(), compare=False)
+    moves: tuple[str, ...] = field(default=(), compare=False)  # the way of each numbered action
 
     def __post_init__(self) -> None:
         self.first.setflags(write=False)
@@ -53,6 +57,9 @@ class Pairs:
         if self.action_array is not None:
             kind = np.dtype(self.action_array[0]).kind
             require(kind in "biu", "actions are arrays of another kind than integers")
+        is_text = all(isinstance(text, str) for text in (*self.terrain, *self.moves))
+        require(is_text and len(set(map(len, self.terrain))) <= 1, "the map is out of shape")
+        require(len(self.moves) in (0, len(self.actions)), "the moves do not fit the actions")
 
     def __len__(self) -> int:
         return len(self.action)

@@ -1,6 +1,7 @@
 """Gridworlds drawn as text."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -76,7 +77,7 @@ def gridworld(
     to_row = np.where(blocked, from_row, to_row)
     to_column = np.where(blocked, from_column, to_column)
     state, action, turn = np.indices(blocked.shape, np.int32).reshape(3, -1)
-    return from_outcomes(
+    mdp = from_outcomes(
         Labels(zip(row.tolist(), column.tolist())),
         Labels(moves),
         state=state,
@@ -89,6 +90,8 @@ def gridworld(
         terminal=np.isin(grid[is_state], ["G", "H"]),
         terminal_reward="ignored",  # they have paid already, on the step that entered them
     )
+    terrain = tuple(map("".join, grid.tolist()))
+    return replace(mdp, pairs=replace(mdp.pairs, terrain=terrain))
 
 
 def _read_map(text: str | Sequence[str], rewards: Mapping[str, float]) -> AnyArray:

@@ -12,6 +12,7 @@ from tabrl._core.arrays import AnyArray
 from tabrl._core.labels import Labels, keys_of, plain
 from tabrl.errors import InputError
 from tabrl.learning.approximation.variables import Variables
+from tabrl.learning.sources.base import Places
 from tabrl.learning.sources.growing import OpenSource
 from tabrl.learning.sources.interpreted import InterpretedInstance
 from tabrl.learning.sources.masks import mask_reader
@@ -28,7 +29,8 @@ from tabrl.learning.sources.spaces import (
     size_of,
 )
 from tabrl.learning.sources.task import Opening, Task
-from tabrl.model.build.from_gymnasium import time_limit_of
+from tabrl.model.build.from_gymnasium import on_map_of, time_limit_of
+from tabrl.model.pairs import Pairs
 from tabrl.model.simulator import MOST_ACTIONS
 
 # A result lists all of a Discrete space up to this size, so that an observation indexes its
@@ -102,6 +104,10 @@ class LiveSource(OpenSource):
         if isinstance(self._domain, range) and size_of(self._domain) <= MOST_LISTED:
             return Labels(self._domain)
         return None
+
+    def unite(self, parts: Sequence[Pairs]) -> tuple[Pairs, list[Places]]:
+        pairs, places = super().unite(parts)
+        return on_map_of(self.env, pairs), places
 
     def world(self, clock: AnyArray) -> InterpretedInstance:
         return InterpretedInstance(self, clock, self.python_task(int(clock["bits"][0])))

@@ -24,6 +24,7 @@ from tabrl.model.build.environment_probe import (
 from tabrl.model.build.old_gym import refuse_old_gym
 from tabrl.model.build.options import ModelOptions
 from tabrl.model.data import ModelArrays
+from tabrl.model.pairs import Pairs, pairs_shown
 
 FORM = (
     "P[state][action] must list (probability, next_state, reward, terminated), with one number as "
@@ -67,7 +68,45 @@ def from_gymnasium(env: UserInput, options: ModelOptions) -> ModelArrays:
     elif start is None:
         start, notes = start_of(owner)
     model = assemble(_outcomes_of(owner).draft(), options._replace(start=start))
-    return replace(model, time_limit=time_limit_of(env), notes=notes + model.notes)
+    pairs = on_map_of(env, model.pairs)
+    return replace(model, pairs=pairs, time_limit=time_limit_of(env), notes=notes + model.notes)
+
+
+def on_map_of(env: Environment, pairs: Pairs) -> Pairs:
+    """Return some pairs of an environment with its map, if it has one."""
+    mapped = mapped_pairs(env)
+    if mapped is None:
+        return pairs
+    return replace(pairs, terrain=mapped.terrain, moves=mapped.moves)
+
+
+def mapped_pairs(env: Environment) -> Pairs | None:
+    """Return the pairs of a FrozenLake or a CliffWalking, with its map. Others have none."""
+    from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv
+
+    *outer, core = _layers(env)
+    keeps_numbers = all(
+        _only_looks_on(wrapper) or isinstance(wrapper, gymnasium.RewardWrapper) for wrapper in outer
+    )
+    if not (keeps_numbers and _is_toy_text(core)):
+        return None
+    if isinstance(core, FrozenLakeEnv):
+        cells = np.char.replace(np.asarray(core.desc).astype(str), "F", ".")
+        moves = "left", "down", "right", "up"
+    elif isinstance(core, CliffWalkingEnv):
+        cells = np.where(core._cliff, "C", ".")
+        cells.flat[core.start_state_index] = "S"
+        cells[-1, -1] = "G"
+        moves = "up", "right", "down", "left"
+    else:
+        return None
+    usual = spaces.Discrete(cells.size), spaces.Discrete(len(moves))
+    if (env.observation_space, env.action_space) != usual:
+        return None  # a subclass has changed what they mean
+    is_acted_in = np.isin(cells.ravel(), ["G", "H", "C"], invert=True)
+    state, action = np.nonzero(np.outer(is_acted_in, np.ones(len(moves))))
+    pairs, _ = pairs_shown(Labels(range(cells.size)), Labels(range(len(moves))), state, action)
+    return replace(pairs, terrain=tuple(map("".join, cells.tolist())), moves=moves)
 
 
 def make_environment(name: str, **settings: UserInput) -> gymnasium.Env[UserInput, UserInput]:
