@@ -5,10 +5,12 @@ from .errors import ConvergenceError as ConvergenceError, Error as Error, InputE
 from .experiments.compare import compare as compare
 from .experiments.study import Study as Study
 from .io.archive.saveable import load as load
+from .learning.animation import animate as animate
 from .learning.approximation.fourier import Fourier as Fourier
 from .learning.approximation.policy import LinearPolicy as LinearPolicy
 from .learning.approximation.results import LearnedFunction as LearnedFunction
 from .learning.approximation.tiles import Tiles as Tiles
+from .learning.bandit_results import LearnedBandit as LearnedBandit
 from .learning.collect import collect as collect
 from .learning.components.schedules import (
     Exponential as Exponential,

@@ -24,6 +24,7 @@ COMMANDS = {
     "compare": "Compare learning methods over many runs.",
     "rollout": "Score policies, or tune a rule, by simulation.",
     "collect": "Record episodes of a policy as a log.",
+    "animate": "Save an episode of a policy as an animation.",
     "estimate": "Judge a policy from a log.",
     "improve": "Find a safer, better policy from a log.",
     "fit": "Fit a model to a log.",

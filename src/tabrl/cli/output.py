@@ -133,7 +133,7 @@ def report(
     elif out is not None:
         say(f"Wrote {result.save(out)}.")
     if plot is not None:
-        _draw(cast(Drawable, result), plot)
+        draw(cast(Drawable, result), plot)
     if json:
         print_json(fields())
     else:
@@ -182,7 +182,7 @@ def _jsonable(value: object) -> object:
     return str(value)
 
 
-def _draw(result: Drawable, path: Path) -> None:
+def draw(result: Drawable, path: Path) -> None:
     from matplotlib.figure import Figure
 
     from tabrl.display.style import save_figure

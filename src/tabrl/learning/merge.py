@@ -12,8 +12,10 @@ from tabrl._core.resources import check_memory
 from tabrl.learning.approximation.divergence import blown_up, value_bounds
 from tabrl.learning.approximation.encoding import Unsaved
 from tabrl.learning.approximation.results import LearnedFunction
+from tabrl.learning.bandit_results import LearnedBandit
 from tabrl.learning.methods.base import Estimates
 from tabrl.learning.results import Learned, LearningCurves
+from tabrl.learning.rng import stream_starts
 from tabrl.learning.runner.batch import Batch
 from tabrl.learning.runner.config import RunConfig
 from tabrl.learning.runner.curves import Curves, means
@@ -45,6 +47,9 @@ def read(batch: Batch) -> BatchResult:
         estimates = batch.job.method.read(batch.agent, batch.builder)
         if batch.builder.representation is not None:
             estimates = _with_weights(estimates, batch)
+    tries = batch.world.tries()
+    if tries is not None:
+        estimates = replace(estimates, tries=tries)
     return BatchResult(batch.world.pairs(), estimates)
 
 
@@ -141,6 +146,10 @@ def assemble(
         kind = partial(
             LearnedFunction, encoding=ring.encoding, is_masked=ring.is_masked, given_policy=given
         )
+    streams = stream_starts(config.seed, range(first_run, first_run + (runs or 1)))
+    bandits = source.true_values(streams)
+    if bandits is not None:
+        kind = partial(LearnedBandit, bandits=bandits)
     return kind(
         method=config.method_name,
         pairs=pairs,

@@ -1,4 +1,4 @@
-"""Built-in problems. Each is a function that returns an ``MDP``, or else a ``Simulator``.
+"""Built-in problems. Each is a function that returns an ``MDP``, a ``Simulator`` or bandits.
 
 Most come from Sutton and Barto, *Reinforcement Learning: An Introduction*, second edition.
 """
@@ -9,6 +9,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 # A one-line description of each problem, under its name on the command line.
 CATALOGUE = {
+    "ten-armed-testbed": "Ten noisy arms; a simulator with a new bandit for each run",
     "gridworld-5x5": "An endless grid with two cells that pay and teleport",
     "gridworld-4x4": "Reach either of two corners in the fewest steps",
     "windy-gridworld": "Cross a grid against an upward wind",

@@ -1,5 +1,6 @@
 # Type checkers and the reference read this file, and `__init__.py` imports each name on first use.
 
+from .bandits import ten_armed_testbed as ten_armed_testbed
 from .chains import (
     infinite_variance as infinite_variance,
     maximization_bias as maximization_bias,

@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from cyclopts import Parameter
 
@@ -23,11 +23,18 @@ from tabrl.cli.output import (
     by_state,
     check_out,
     check_plot,
+    draw,
     report,
     say,
 )
+from tabrl.errors import InputError
 from tabrl.learning.approximation.results import LearnedFunction
+from tabrl.learning.bandit_results import LearnedBandit
 from tabrl.learning.results import Learned
+from tabrl.model.bandits import Bandits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 PYTHON_ONLY = ("resumable", "first_run", "keep_diverged", "checkpoints", "watch")
 
@@ -61,6 +68,7 @@ def learn(
     rollouts: Count = None,
     out: Path | None = None,
     plot: Plot = None,
+    plot_policy: Path | None = None,
     json: Json = False,
     rows: Rows = ROWS,
     options: AnySourceOptions | None = None,
@@ -76,14 +84,18 @@ def learn(
         rollouts: Score the learned policy by following it for this many episodes.
         out: Save the policy and its values as a table (.csv, .tsv, .xlsx, .parquet), or everything
             (.tabrl). Ctrl-C saves the run for --resume, with .tabrl added to the name of a table.
+        plot_policy: Draw the learned policy, over its values, in a .png, .svg or .pdf file.
     """
     keywords = (flags or LearnFlags()).given()
     learner = load_method(method) if method else None
     check_out(out, *files_read(source, options), keywords.get("policy"), keywords.get("behavior"))
     check_plot(plot)
+    check_plot(plot_policy)
     if rollouts is not None:
         check_count("--rollouts", rollouts, 2)
     loaded = load_source(source, keywords.get("discount"), options, live=live)
+    if rollouts is not None and isinstance(loaded, Bandits):
+        raise InputError("--rollouts would meet another bandit than the run did. Leave it out.")
     for name in ("policy", "behavior"):
         spec = keywords.pop(name, None)
         if spec:
@@ -96,6 +108,8 @@ def learn(
         raise
     if out is not None:  # before the roll-outs, which may be interrupted or fail
         say(f"Wrote {result.save(out)}.")
+    if plot_policy is not None:
+        draw(_PolicyPicture(result), plot_policy)
 
     rollout_fields = {}
     rollout_summary = Summary("")
@@ -122,6 +136,19 @@ def learn(
     )
 
 
+class _PolicyPicture(NamedTuple):
+    result: Learned
+
+    def plot(self, ax: "Axes") -> object:
+        """Draw the first run's policy and, if its states are listed, its values."""
+        from tabrl.display.plots import plot_values
+
+        result = self.result
+        if isinstance(result, LearnedFunction):
+            return result.policy.plot(ax)
+        return plot_values(result.pairs, result.state_values[0], result.policy_over_pairs(), ax)
+
+
 def _save_unfinished(result: Learned | None, out: Path | None) -> None:
     """Save an interrupted run. A table cannot hold one, so it then goes beside the table."""
     if result is None:
@@ -143,6 +170,8 @@ def _fields(result: Learned) -> dict[str, object]:
         fields |= attributes(result, "loss", "never_ends")
     if result.barely_tried is not None:
         fields |= attributes(result, "barely_tried", "reachable_pairs")
+    if isinstance(result, LearnedBandit):
+        fields |= attributes(result, "true_values", "best_pulls", "regret")
     fields |= attributes(result, "episodes_per_point", "returns")
     if result.weights is not None:
         fields["weights"] = result.weights

@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 
 # The experiments of each module. A module is imported only when one of them runs.
 _CHAPTERS = {
+    "bandits": {
+        "bandit-epsilon": "ε-greedy methods on the ten-armed testbed (Figure 2.2)",
+        "bandit-optimism": "Optimistic starting values (Figure 2.3)",
+        "bandit-ucb": "Upper confidence bounds (Figure 2.4)",
+        "bandit-gradient": "The gradient bandit, with and without a baseline (Figure 2.5)",
+        "bandit-parameters": "A parameter study of the bandit methods (Figure 2.6)",
+    },
     "planning": {
         "gridworld-5x5": "A random and an optimal policy (Figures 3.2 and 3.5)",
         "gridworld-4x4": "Iterative policy evaluation (Figure 4.1)",

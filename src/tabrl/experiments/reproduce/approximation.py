@@ -108,6 +108,8 @@ def mountain_car(sheet: Sheet) -> None:
     for name, lengths in lines.items():
         sheet.between(f"{name}: steps in the last 50 episodes", lengths[:, -50:].mean(), 100, 200)
     axes = {"xlabel": "episode", "ylabel": "steps", "yscale": "log", "ylim": (100, 1000)}
+    ticks = [100, 200, 300, 400, 600, 1000]
+    axes |= {"yticks": ticks, "yticklabels": ticks}
     sheet.show(curves("Steps to the goal", range(1, 501), lines, axes))
 
     method = tabrl.Sarsa(features=tiles, alpha=0.1, epsilon=0)
@@ -122,6 +124,10 @@ def mountain_car(sheet: Sheet) -> None:
 
     def policy(ax: "Axes") -> None:
         final.policy.plot(ax).set(title="Its policy", xlabel="position", ylabel="velocity")
+        legend = ax.get_legend()
+        assert legend is not None
+        for text, name in zip(legend.get_texts(), ("push left", "coast", "push right")):
+            text.set_text(name)
 
     sheet.show(values)
     sheet.show(policy)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -66,7 +67,7 @@ def _blackjack_control(sheet: Sheet, mdp: MDP, first: Policy, optimal: Policy) -
     """Check and draw in how many states Monte Carlo control chooses wrongly."""
     anywhere = mdp.with_start(dict.fromkeys(mdp.states, 1 / len(mdp.states)))
     leaning = 1e-9 * first.probabilities  # each entry's first return erases this
-    control = tabrl.MonteCarloControl
+    control = partial(tabrl.MonteCarloControl, alpha=tabrl.PerVisit())
     methods = (
         ("exploring starts", "exploring_starts", control(exploring_starts=True, initial=leaning)),
         ("ε = 1/√visits", "eps_1_over_sqrt_visits", control(epsilon=tabrl.PerVisit(0.5))),

@@ -103,6 +103,10 @@ class Source(ABC):
         """Return a policy argument in a form that its instances take. Call this once for each."""
         return given
 
+    def true_values(self, streams: AnyArray) -> Floats | None:
+        """Return (runs, pairs) the arms' values, if each run's stream draws its own bandit."""
+        return None
+
     def remember(self, steps: int) -> None:
         """Keep the numbers of so many of an episode's latest states good, for a rule to use."""
         return
@@ -161,6 +165,10 @@ class SourceInstance(ABC):
 
     def logged_behavior(self, clock: AnyArray) -> ActingPolicy | None:
         """Return the policy that must act, if the source dictates the actions."""
+        return None
+
+    def tries(self) -> Floats | None:
+        """Return (runs, pairs) how often each was taken, if the source counts that."""
         return None
 
     def make_room(self) -> None:

@@ -5,10 +5,12 @@ import sys
 from tabrl._core.aliases import UserInput
 from tabrl._core.validation import check_number
 from tabrl.errors import InputError
+from tabrl.learning.sources.bandits import BanditSource
 from tabrl.learning.sources.base import Source
 from tabrl.learning.sources.growing import OpenSource
 from tabrl.learning.sources.log import LogSource
 from tabrl.learning.sources.mdp import ModelSource
+from tabrl.model.bandits import Bandits
 from tabrl.model.build.old_gym import refuse_old_gym
 from tabrl.model.log import Log
 from tabrl.model.mdp import MDP
@@ -24,7 +26,7 @@ def as_source(
     features: UserInput,
     needs_numbered_states: bool,
 ) -> Source:
-    """Return the source for a model, a log, a simulator or an environment.
+    """Return the source for a model, a log, bandits, a simulator or an environment.
 
     Args:
         given: What the user gave.
@@ -47,6 +49,8 @@ def as_source(
         raise InputError(
             "Exploring starts need a model, which can start anywhere. Use an epsilon instead."
         )
+    if isinstance(given, Bandits):
+        return BanditSource(given)
     if isinstance(given, Log):
         if discount is None or continuing:
             return LogSource(given, None)
@@ -62,7 +66,7 @@ def as_source(
 
 def has_float_states(given: UserInput) -> bool:
     """Whether the user gave a simulator or an environment whose states no table can list."""
-    is_open = isinstance(given, Simulator) or _is_environment(given)
+    is_open = isinstance(given, Simulator) or is_environment(given)
     return is_open and _open_source(given).has_floats
 
 
@@ -71,7 +75,7 @@ def _open_source(given: UserInput) -> OpenSource:
         from tabrl.learning.sources.compiled import SimulatorSource
 
         return SimulatorSource(given)
-    if _is_environment(given):
+    if is_environment(given):
         from tabrl.learning.sources.gymnasium import LiveSource
 
         return LiveSource(given)
@@ -84,7 +88,7 @@ def _open_source(given: UserInput) -> OpenSource:
     )
 
 
-def _is_environment(given: object) -> bool:
+def is_environment(given: object) -> bool:
     """Gymnasium is slow to import, and whoever has an environment has imported it."""
     gymnasium = sys.modules.get("gymnasium")
     return gymnasium is not None and isinstance(given, gymnasium.Env | gymnasium.vector.VectorEnv)
