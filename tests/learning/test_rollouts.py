@@ -8,11 +8,13 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 import pytest
+import scipy.stats
 
 import tabrl
 from tabrl import InputError
 from tabrl._core import statistics
 from tabrl.cli.main import run
+from tabrl.learning.scoring import streams
 
 ROOM = 12
 DEMAND = 5  # from 0 to one less
@@ -135,6 +137,21 @@ def test_policies_that_draw_differently_meet_the_same_demands():
     assert len(np.unique(first)) == first.size
     for one, other in (first[1:], first[:-1]), (first[:, 1:], first[:, :-1]):
         assert abs(np.corrcoef(one.ravel(), other.ravel())[0, 1]) < 0.1
+
+
+def test_the_draws_of_a_step_are_independent():
+    [key] = streams.episode_keys(0, 1)
+    stream = streams.Stream(key)
+    draws = np.empty((40_000, 6))
+    with np.errstate(over="ignore"):
+        for time, row in enumerate(draws):
+            streams.move_to(stream.state, key, time)
+            stream.generator.random(out=row)
+    for first in range(3):
+        counts, _ = np.histogramdd(draws[:, first : first + 4], 7, [(0, 1)] * 4)
+        assert scipy.stats.chisquare(counts.ravel()).pvalue > 0.001
+    # A small state would show in the generator's own recurrence.
+    assert scipy.stats.kstest(draws[:, :3] @ [9, 1, -1] % 1, "uniform").pvalue > 0.001
 
 
 def test_paired_intervals_cover_and_are_narrower():

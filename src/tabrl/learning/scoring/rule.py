@@ -14,6 +14,7 @@ from tabrl._core.labels import Labels
 from tabrl._jit.decorators import Function
 from tabrl._jit.user_code import compile_user_function, plain_function
 from tabrl.errors import InputError
+from tabrl.learning.sources.callback import NOT_FINITE
 from tabrl.learning.sources.user_functions import NumbaType, State
 
 # Compiled code compares text slowly, so an action's name becomes this plus its position. It is far
@@ -83,7 +84,7 @@ def chooser(
     def choose(state: State, arguments: Arguments) -> int:
         for part in literal_unroll(state):
             if part - part != 0:  # NaN or infinity; for an integer this compiles to nothing
-                return FAULT
+                raise InputError(NOT_FINITE)
         action = position_of(policy(state, *arguments))
         if action != FAULT and legal(state, action):
             return action

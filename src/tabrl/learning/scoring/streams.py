@@ -39,10 +39,13 @@ class Stream:
 
 @inline
 def move_to(state: Words, key: int, time: int) -> None:
-    """Put a generator at the numbers of one step. Those of step 0 serve the reset first."""
+    """Put a generator at the numbers of one step. Those of step 0 serve the reset first.
+
+    Two new words are enough: one decides the first draw, the other the second, and both the rest.
+    """
     state[0] = _word(key, time, 0)
-    state[1] = _word(key, time, 1)
-    state[2] = _word(key, time, 2)
+    state[1] = key
+    state[2] = _word(key, time, 1)
     state[3] = key
     state[4] = 0
 
@@ -50,13 +53,13 @@ def move_to(state: Words, key: int, time: int) -> None:
 @inline
 def driver_bits(key: int, time: int) -> int:
     """Return the state, for one step, of the stream from which a policy and an ``MDP`` draw."""
-    return _word(key, time, 3)
+    return _word(key, time, 2)
 
 
 @inline
 def _word(key: int, time: int, part: int) -> int:
-    """Return one of a step's four numbers, from the wyrand stream that starts at a key."""
-    point = key + (U(4) * U(time) + U(part)) * WYRAND_STEP
+    """Return one of a step's three numbers, from the wyrand stream that starts at a key."""
+    point = key + (U(3) * U(time) + U(part)) * WYRAND_STEP
     return folded_product(point, point ^ WYRAND_MASK)
 
 
