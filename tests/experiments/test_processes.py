@@ -1,14 +1,20 @@
 """Real processes that die midway."""
 
+import pickle
 import subprocess
 import sys
 import threading
 import time
+import types
+from concurrent.futures import ThreadPoolExecutor
 
+import cloudpickle
+import numpy as np
 import pytest
 
 import tabrl
 from tabrl.cli.main import run
+from tabrl.experiments import shipping
 
 STUDY = [
     "compare",
@@ -21,6 +27,12 @@ STUDY = [
 ]
 STUDY += ["--runs", "200", "--measures", "return,value"]
 PARTS = 24
+LOCAL = {
+    "host": "127.0.0.1",
+    "protocol": "tcp",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
 
 
 def wait_for(condition):
@@ -61,12 +73,7 @@ def test_a_killed_study_resumes(tmp_path, expected):
 def cluster(tmp_path):
     """A scheduler and two worker processes, on this machine alone."""
     distributed = pytest.importorskip("distributed")
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
-    }
-    with distributed.LocalCluster(n_workers=0, **local) as scheduler:
+    with distributed.LocalCluster(n_workers=0, **LOCAL) as scheduler:
         command = [
             sys.executable,
             "-m",
@@ -94,6 +101,51 @@ def cluster(tmp_path):
             for worker in workers:
                 worker.kill()
                 worker.wait()
+
+
+def test_a_model_goes_once_to_each_worker_even_a_late_one(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    size = 5000
+    moves = np.random.default_rng(0).integers(size, size=(size, 2, 4)).tolist()
+    mdp = tabrl.MDP.from_function(
+        0, lambda _: [0, 1], lambda s, a: [(0.25, to, a) for to in moves[s][a]], discount=0.9
+    )
+    settings = {"grid": {"alpha": [0.1, 0.2, 0.3]}, "steps": 100, "runs": 8, "measures": ["reward"]}
+    loads = []
+
+    def counting(load):
+        loads.append(len(load))
+        return pickle.loads(load)
+
+    class Weighing(distributed.SchedulerPlugin):
+        """Notes the size of each task."""
+
+        def transition(self, key, start, finish, *_, **__):
+            if finish == "processing":
+                task_bytes.append(len(cloudpickle.dumps(cluster.scheduler.tasks[key].run_spec)))
+
+    task_bytes = []
+    spy = types.SimpleNamespace(**vars(pickle) | {"loads": counting})
+    monkeypatch.setattr(shipping, "pickle", spy)
+    with (
+        distributed.LocalCluster(
+            n_workers=0, processes=False, threads_per_worker=2, **LOCAL
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        ThreadPoolExecutor(1) as aside,
+    ):
+        cluster.scheduler.add_plugin(Weighing())
+        executor = client.get_executor()
+        study = aside.submit(tabrl.compare, mdp, tabrl.QLearning(), executor=executor, **settings)
+        wait_for(lambda: cluster.scheduler.tasks or study.done())
+        cluster.scale(2)
+        found = study.result(timeout=300).to_frame()
+        plugins = [*cluster.scheduler.worker_plugins]
+        plugins += [name for worker in cluster.workers.values() for name in worker.plugins]
+    assert found.equals(tabrl.compare(mdp, tabrl.QLearning(), **settings).to_frame())
+    assert len(task_bytes) >= 16 and max(task_bytes) < 2000
+    assert 1 <= len(loads) <= 2 and max(loads) < 1.1 * len(pickle.dumps(mdp))
+    assert not any(name.startswith("tabrl") for name in plugins)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_same_numbers(tmp_path, expected, cluster):

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import tabrl
 from tabrl._core.fingerprint import fingerprint
-from tabrl.experiments import tasks
+from tabrl.experiments import tasks, workers
 
 CLIFF, Q = tabrl.problems.cliff_walking(), tabrl.QLearning(alpha=0.5, epsilon=0.1)
 NAME = "=<script>alert('$x_$')</script>"
@@ -27,7 +27,7 @@ def computed(monkeypatch):
     """The parts that are computed rather than recalled."""
     done, measure = [], tasks.measure
     monkeypatch.setattr(
-        tasks, "measure", lambda part, *rest: done.append(part) or measure(part, *rest)
+        workers, "measure", lambda part, *rest: done.append(part) or measure(part, *rest)
     )
     return done
 

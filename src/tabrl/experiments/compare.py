@@ -3,13 +3,14 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from contextlib import closing
 
 from tabrl._core.aliases import UserInput
 from tabrl._core.fingerprint import fingerprint
 from tabrl._core.grids import Grid
 from tabrl._core.paths import PathLike
 from tabrl._core.progress import progress
-from tabrl._core.resources import check_memory, thread_count
+from tabrl._core.resources import check_memory, limiting_threads, thread_count
 from tabrl._core.validation import check_count
 from tabrl.errors import InputError
 from tabrl.experiments.design import Design, make_design
@@ -18,8 +19,8 @@ from tabrl.experiments.reuse import keep_true_parts
 from tabrl.experiments.search import Search
 from tabrl.experiments.store import Folder
 from tabrl.experiments.study import Study
-from tabrl.experiments.tasks import Workers
 from tabrl.experiments.trial import Trial
+from tabrl.experiments.workers import Workers
 from tabrl.learning.results import Learned
 from tabrl.model.mdp import MDP
 from tabrl.model.policies.as_policy import as_policy
@@ -124,23 +125,30 @@ def compare(
         "seed": seed,
         "checkpoints": checkpoints,
     }
-    design = make_design(
-        source, variants, learn_options, runs=runs, model=model, measures=measures, select=select
-    )
+    with limiting_threads(threads):
+        design = make_design(
+            source,
+            variants,
+            learn_options,
+            runs=runs,
+            model=model,
+            measures=measures,
+            select=select,
+        )
     keep_curves = _fit_in_memory(design, keep_curves)
     record = design.record()
     record["fingerprint"] = fingerprint(record, design.keys, title, keep_curves)
 
-    workers = Workers(threads if design.config.source.in_threads else 1, executor)
-    folder = None
-    if out is not None:
-        folder = Folder(out, record, overwrite=overwrite)
-        keep_true_parts(folder, design.templates, workers, overwrite=overwrite)
-
-    with progress("Comparing") as report:
-        search = Search(design, workers, folder, keep_curves, report)
-        trials = search.run_grid()
-        fresh = search.rerun_best(trials)
+    threads = threads if design.config.source.in_threads else 1
+    with closing(Workers(threads, executor, design.templates)) as workers:
+        folder = None
+        if out is not None:
+            folder = Folder(out, record, overwrite=overwrite)
+            keep_true_parts(folder, design.templates, workers, overwrite=overwrite)
+        with progress("Comparing") as report:
+            search = Search(design, workers, folder, keep_curves, report)
+            trials = search.run_grid()
+            fresh = search.rerun_best(trials)
     featured = fresh[: design.method_count] or trials
     study = Study(
         title=str(title),

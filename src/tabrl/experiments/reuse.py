@@ -10,7 +10,8 @@ import numpy as np
 
 from tabrl._core.arrays import AnyArray
 from tabrl.experiments.store import Folder
-from tabrl.experiments.tasks import NOTES, Arrays, Part, Workers
+from tabrl.experiments.tasks import NOTES, Arrays, Part
+from tabrl.experiments.workers import Workers
 from tabrl.model.log import Log
 from tabrl.model.mdp import MDP
 from tabrl.model.policy import Policy

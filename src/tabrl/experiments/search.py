@@ -8,8 +8,9 @@ import numpy as np
 
 from tabrl.experiments.design import Design
 from tabrl.experiments.store import Folder
-from tabrl.experiments.tasks import NOTES, Arrays, Part, Workers, runs_per_part
+from tabrl.experiments.tasks import NOTES, Arrays, Part, runs_per_part
 from tabrl.experiments.trial import Trial, best_trials, make_trial
+from tabrl.experiments.workers import Workers
 
 
 @dataclass
