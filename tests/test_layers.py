@@ -20,6 +20,7 @@ LAYERS = (
     "problems",
     "planning",
     "learning",
+    "agents",
     "offline",
     "uncertainty",
     "pages",

@@ -1,6 +1,6 @@
 # The public names. Type checkers read this file, and `__init__.py` imports each on first use.
 
-from . import problems as problems
+from . import agents as agents, problems as problems
 from .errors import ConvergenceError as ConvergenceError, Error as Error, InputError as InputError
 from .experiments.compare import compare as compare
 from .experiments.study import Study as Study
@@ -36,6 +36,7 @@ from .learning.methods import (
     NStepSarsa as NStepSarsa,
     NStepTD as NStepTD,
     OffPolicyMonteCarlo as OffPolicyMonteCarlo,
+    PrioritizedSweeping as PrioritizedSweeping,
     QLambda as QLambda,
     QLearning as QLearning,
     Reinforce as Reinforce,

@@ -28,6 +28,7 @@ JOBS = {
     "many actions": lambda: (WIDE, tabrl.QLearning(), {"steps": 900}),
     "model-based": lambda: (LAKE, tabrl.ModelBased(), {"steps": 900}),
     "dyna-q": lambda: (LAKE, tabrl.DynaQ(), {"steps": 900}),
+    "sweeping": lambda: (LAKE, tabrl.PrioritizedSweeping(initial=1), {"steps": 900}),
     "traces": lambda: (LAKE, tabrl.SarsaLambda(), {"steps": 900}),
     "memory": lambda: (LAKE, tabrl.NStepSarsa(), {"steps": 900}),
     "episodes": lambda: (LAKE, tabrl.Reinforce(), {"steps": 900}),

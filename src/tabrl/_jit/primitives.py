@@ -37,7 +37,7 @@ def prefetch(array: AnyArray, index: int) -> None:
 def folded_product(a: int, b: int) -> int:
     """Return the exclusive or of the two halves of the 128-bit product of two 64-bit numbers."""
     high, low = divmod(int(a) * int(b), 2**64)
-    return high ^ low
+    return U(high ^ low)
 
 
 def top_of_few(

@@ -1,5 +1,6 @@
 """The parts from which a method builds its agent, sized for one batch of runs."""
 
+import functools
 import math
 from typing import TYPE_CHECKING, Protocol, cast
 
@@ -7,21 +8,25 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tabrl._core.aliases import UserInput
-from tabrl._core.arrays import AnyArray, Floats
+from tabrl._core.arrays import AnyArray, Floats, frozen
 from tabrl._core.resources import check_memory
-from tabrl._core.validation import check_number
+from tabrl._core.validation import check_choice, check_count, check_number
 from tabrl._jit.primitives import FEW
 from tabrl.errors import InputError
 from tabrl.learning.approximation.divergence import MAGNITUDES
 from tabrl.learning.approximation.values import LinearValues, MeanWeights, Representation
 from tabrl.learning.components.argmax import FEW_RANKS, MANY_RANKS, FewRanks, ManyRanks, Ranks
+from tabrl.learning.components.empirical_model import new_model
 from tabrl.learning.components.exploration import Fixed, Importance, OnPolicy, Sampling
 from tabrl.learning.components.features import NUMERIC_KINDS, Numbers, as_array
 from tabrl.learning.components.linear import new_weights
-from tabrl.learning.components.schedules import Constant, Schedule
+from tabrl.learning.components.predecessors import LearnedModel
+from tabrl.learning.components.queue import PriorityQueue
+from tabrl.learning.components.schedules import ByVisits, Constant, Schedule
 from tabrl.learning.components.tabular import ActionValues, StateValues, fill_values, set_values
 from tabrl.learning.components.traces import new_traces
 from tabrl.learning.components.trajectory import TIME_STEP, Trajectory
+from tabrl.learning.extras import Axis, Extra
 from tabrl.learning.protocols import (
     ActionValueFunction,
     Rate,
@@ -34,6 +39,7 @@ if TYPE_CHECKING:
     from tabrl.learning.sources.base import SourceInstance
 
 ALL_RUNS = slice(None)
+UNKNOWN_STATES = "initial must be one number here, because the states are not known in advance."
 
 
 class SourceFacts(Protocol):
@@ -99,9 +105,16 @@ class RunFacts(Protocol):
 
 
 class AgentBuilder:
-    """The `Allocator` of a batch of runs, with the tables and policies that most methods need.
+    """Makes the tables and policies of an agent, for a batch of runs.
 
     When a source outgrows an agent's arrays, the agent is built again and the old numbers copied.
+
+    Attributes:
+        discount: That of the run.
+        budget: The length of the run, in steps or episodes.
+        states: How many there is room for, which may be more than have been met.
+        pairs: Likewise.
+        most_actions: In any one state.
     """
 
     def __init__(self, job: RunFacts, world: "SourceInstance", clock: AnyArray, spare: int) -> None:
@@ -113,6 +126,11 @@ class AgentBuilder:
         self.by_steps = job.by_steps
         self.states = world.room_for_states
         self.pairs = world.room_for_pairs
+        self.most_actions = world.most_actions
+        self.discount = job.discount
+        self.extras: dict[str, Extra] = {}  # the tables that were given a name
+        self._axes: dict[int, tuple[Axis, ...]] = {}  # of some of the tables, by id
+        self.gave_policy = False  # whether the method has asked for `job.policy`
         self.bytes_per_run = 0
         self.tables: list[AnyArray] = []  # all that have been allocated
         self.notes: tuple[str, ...] = ()  # for the result
@@ -135,6 +153,87 @@ class AgentBuilder:
         self.tables.append(array)
         return array
 
+    def table(
+        self, *axes: Axis, initial: Numbers = 0.0, dtype: DTypeLike = float, name: str | None = None
+    ) -> AnyArray:
+        """Make an array of which each run has its own, and which grows with the source.
+
+        Args:
+            axes: Each is ``"states"``, ``"pairs"`` or a length.
+            initial: A number or, if the states are known in advance, an array of that shape.
+            dtype: ``float``, ``int``, ``bool``, or one of NumPy's types of number.
+            name: Report it as ``result.extras[name]``.
+
+        Returns:
+            (runs, *axes). Compiled code sees one run's part, without the first axis.
+
+        Raises:
+            InputError: An argument is wrong, or with features no state is kept.
+        """
+        if not axes:
+            raise InputError('A table needs an axis: "states", "pairs", or 1 for a single number.')
+        if np.dtype(dtype).kind not in NUMERIC_KINDS:
+            raise InputError(f"A table holds numbers, not {dtype!r}.")
+        axes = tuple(map(self._checked_axis, axes))
+        shape = tuple(getattr(self, axis) if isinstance(axis, str) else axis for axis in axes)
+        table = self.per_run(shape, dtype)
+        start = self._start_of(table, axes, np.asarray(initial))
+        if start.any():  # or else untouched memory costs nothing
+            table[:] = start
+        self._axes[id(table)] = axes
+        if name in self.extras:
+            raise InputError(f"Two tables are named {name!r}.")
+        if name is not None:
+            self.extras[name] = Extra(table, axes, 0.0 if start.ndim else start.item())
+        return table
+
+    def _checked_axis(self, axis: Axis) -> Axis:
+        if not isinstance(axis, str):
+            return check_count("A table's length", axis)
+        check_choice("A table's axis", axis, ("states", "pairs"))
+        if not self.job.source.keeps_states:
+            raise InputError(f"With features no state is kept, so no table can be over {axis}.")
+        return axis
+
+    def _start_of(self, table: AnyArray, axes: tuple[Axis, ...], initial: AnyArray) -> AnyArray:
+        grows = self.job.source.discovers and {"states", "pairs"} & set(axes)
+        if initial.ndim and grows:
+            raise InputError(UNKNOWN_STATES)
+        if initial.shape not in ((), table.shape[1:]) or initial.dtype.kind not in NUMERIC_KINDS:
+            raise InputError(f"initial must be a number, or numbers of shape {table.shape[1:]}.")
+        with np.errstate(invalid="ignore"):
+            start = initial.astype(table.dtype)
+        if table.dtype.kind != "f" and (start != initial).any():
+            raise InputError(f"A table of {table.dtype} cannot start at {initial}.")
+        return start
+
+    def axes_of(self, table: object) -> tuple[Axis, ...]:
+        """Return the axes of a table, or nothing if they were never named."""
+        return self._axes.get(id(table), ())
+
+    def constant(self, array: Numbers) -> AnyArray:
+        """Return a read-only copy of an array, which all runs share."""
+        return frozen(np.array(array, order="C"))
+
+    def model(self) -> LearnedModel:
+        """Return a model that has observed nothing."""
+        return LearnedModel(
+            counts=new_model(self, self.pairs, self.spare),
+            discount=self.discount,
+            state=self.table("pairs", dtype=int),
+            latest=self.table("states", dtype=int),
+            earlier=self.table(self.spare, dtype=int),
+        )
+
+    def queue(self) -> PriorityQueue:
+        """Return an empty priority queue of pairs."""
+        return PriorityQueue(
+            heap=self.table(self.pairs + 1, dtype=int),
+            place=self.table("pairs", dtype=int),
+            priority=self.table("pairs"),
+            length=self.table(1, dtype=int),
+        )
+
     def rate(self, setting: float | Schedule, entries: int) -> Rate:
         """Return the compiled form of a number or schedule, for so many states or pairs."""
         if isinstance(setting, Schedule):
@@ -143,13 +242,23 @@ class AgentBuilder:
 
     def state_rate(self, setting: float | Schedule) -> Rate:
         """Return a rate that, if it counts visits, counts each state's."""
+        return self._rate_over("states", setting)
+
+    def pair_rate(self, setting: float | Schedule) -> Rate:
+        """Return a rate that, if it counts visits, counts each pair's."""
+        return self._rate_over("pairs", setting)
+
+    def _rate_over(self, axis: str, setting: float | Schedule) -> Rate:
         counts_visits = isinstance(setting, Schedule) and setting.counts_visits
         if counts_visits and not self.job.source.keeps_states:
             raise InputError(
                 f"{setting!r} would count the visits to each state, and with features no state is "
                 "kept. Give a number, or a schedule such as Linear(0.1, 0)."
             )
-        return self.rate(setting, self.states)
+        rate = self.rate(setting, getattr(self, axis))
+        if isinstance(rate, ByVisits):
+            self._axes[id(rate.entries)] = (axis,)
+        return rate
 
     def weight_rate(self, setting: float | Schedule, *, per_pair: bool) -> Rate:
         """Return a rate that, if it counts visits, counts each weight's or table entry's."""
@@ -197,6 +306,7 @@ class AgentBuilder:
         return cast(ActionValueFunction, mean)
 
     def state_values(self, initial: Numbers, alpha: float | Schedule) -> StateValueFunction:
+        """Return ``V``, which starts at ``initial`` and moves by the step size ``alpha``."""
         if self.representation is not None:
             linear = self.linear_values(initial, per_pair=False, alpha=alpha)
             return cast(StateValueFunction, linear)  # `reset_step_sizes` is for tables alone
@@ -205,6 +315,7 @@ class AgentBuilder:
         return v
 
     def action_values(self, initial: Numbers, alpha: float | Schedule) -> ActionValueFunction:
+        """Return ``Q``, which starts at ``initial`` and moves by the step size ``alpha``."""
         if self.representation is not None:
             linear = self.linear_values(initial, per_pair=True, alpha=alpha)
             return cast(ActionValueFunction, linear)  # `assign` is for tables alone
@@ -240,9 +351,7 @@ class AgentBuilder:
 
     def _laid_out(self, initial: AnyArray, *, per_pair: bool) -> Floats:
         if self.job.source.discovers:
-            raise InputError(
-                "initial must be one number here, because the states are not known in advance."
-            )
+            raise InputError(UNKNOWN_STATES)
         pairs = self.world.pairs()
         shapes: list[tuple[int, ...]] = [(len(pairs.states),)]
         if per_pair:
@@ -273,26 +382,33 @@ class AgentBuilder:
 
     def fixed(self, policy: UserInput) -> Fixed:
         """Return the compiled form of a policy that the caller gave."""
+        self.gave_policy |= policy is self.job.policy
         return Fixed(self.world.weights(policy), self.world.first)
 
-    def behavior(self, own: TargetPolicy | None = None) -> TargetPolicy:
-        """Return the policy that acts: a log's, the caller's, or else the method's ``own``."""
+    @functools.cached_property
+    def imposed_behavior(self) -> TargetPolicy | None:
+        """The policy that must act in place of the method's own: a log's, or the caller's."""
         logged = self.world.logged_behavior(self.clock)
         if logged is not None:
             return cast(TargetPolicy, logged)
-        if self.job.behavior is not None:
-            return self.fixed(self.job.behavior)
-        return self._given_or(own)
+        given = self.job.policy if self.job.behavior is None else self.job.behavior
+        return None if given is None else Fixed(self.world.weights(given), self.world.first)
+
+    def behavior(self, own: TargetPolicy | None = None) -> TargetPolicy:
+        """Return the policy that acts: a log's, the caller's, or else the method's ``own``."""
+        return self.imposed_behavior or self.target(own)
 
     def sampling(self, own: TargetPolicy | None = None) -> tuple[Sampling, TargetPolicy]:
         """Return the policy to learn about, with its importance ratio, and the policy that acts."""
         behavior = self.behavior(own)
         if self.job.off_policy:
-            return Importance(self._given_or(own), behavior), behavior
+            return Importance(self.target(own), behavior), behavior
         return OnPolicy(behavior), behavior
 
-    def _given_or(self, own: TargetPolicy | None) -> TargetPolicy:
+    def target(self, own: TargetPolicy | None = None) -> TargetPolicy:
+        """Return the policy to learn about: the caller's, or else the method's ``own``."""
         if self.job.policy is not None:
             return self.fixed(self.job.policy)
-        assert own is not None, "A method with no policy of its own must be given one."
+        if own is None:
+            raise InputError("There is no policy= here, so give the builder the method's own.")
         return own

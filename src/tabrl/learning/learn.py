@@ -8,7 +8,8 @@ import numpy as np
 
 from tabrl._core.aliases import UserInput
 from tabrl._core.resources import limiting_threads
-from tabrl._core.validation import check_count
+from tabrl._core.validation import check_choice, check_count
+from tabrl._jit.user_code import is_own
 from tabrl.errors import ConvergenceError, InputError, listing
 from tabrl.learning.batch_fixed_point import one_pass_method, solved_limit
 from tabrl.learning.merge import assemble, course_of
@@ -56,6 +57,7 @@ def learn(
     discount: float | None = None,
     max_episode_steps: float | None = None,
     threads: int | None = None,
+    compiled: bool = True,
     stop_after: float | None = None,
     resume: UserInput = None,
     resumable: bool | None = None,
@@ -83,6 +85,8 @@ def learn(
         max_episode_steps: Where an episode is cut. By default 10,000, or ten times the states of
             a larger model.
         threads: By default all cores. It never changes a result.
+        compiled: If false, a method of your own runs as plain Python, for a debugger. It gives the
+            same numbers.
         stop_after: Stop at this point of the budget, in its unit, to resume later.
         resume: An earlier result, or its file, to go on from. The budget counts what that has
             already done.
@@ -105,6 +109,9 @@ def learn(
             ``resume``, or is None if the runs had not begun or a second Ctrl-C cut them off.
     """
     method = _resolve_method(method, source, policy)
+    check_choice("compiled", compiled, (True, False))
+    if not (compiled or method.compiles_user_code):
+        raise InputError(f"compiled=False is for a method of your own, and {method!r} is tabrl's.")
     if watch is not None and not callable(watch):
         raise InputError(
             f"watch must be a function of a checkpoint's number and a result, not {watch!r}."
@@ -140,6 +147,7 @@ def learn(
         discount=discount,
         checkpoints=_or_default_checkpoints(checkpoints, episodes, watch),
     )
+    config = replace(config, compiled=compiled)
     if bookmark is not None:
         check_continues(config, numbers, earlier, bookmark)
     scheduler = RunScheduler(config, numbers, stop_after, bookmark)
@@ -177,6 +185,8 @@ def _resolve_method(method: object, source: object, policy: object) -> Learner:
     example = "QLearning"
     if isinstance(meant, type) and issubclass(meant, Learner):
         example = meant.__name__
+        if is_own(meant):
+            raise InputError(f"method must be an instance of that class, such as {example}().")
     raise InputError(
         f"method must be a learning method, such as tabrl.{example}(), not {method!r}."
     )

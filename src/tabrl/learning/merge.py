@@ -13,6 +13,7 @@ from tabrl.learning.approximation.divergence import blown_up, value_bounds
 from tabrl.learning.approximation.encoding import Unsaved
 from tabrl.learning.approximation.results import LearnedFunction
 from tabrl.learning.bandit_results import LearnedBandit
+from tabrl.learning.extras import stacked
 from tabrl.learning.methods.base import Estimates
 from tabrl.learning.results import Learned, LearningCurves
 from tabrl.learning.rng import stream_starts
@@ -45,6 +46,11 @@ def read(batch: Batch) -> BatchResult:
     """Return what a batch has learned so far. It may share memory with the agent's tables."""
     with np.errstate(all="ignore"):  # a run that overflowed is marked later
         estimates = batch.job.method.read(batch.agent, batch.builder)
+        if batch.job.method.compiles_user_code:
+            from tabrl.learning.own.slips import check_estimates
+
+            check_estimates(batch.job.method, estimates, batch.builder)
+        estimates = replace(estimates, extras=batch.builder.extras)
         if batch.builder.representation is not None:
             estimates = _with_weights(estimates, batch)
     tries = batch.world.tries()
@@ -188,7 +194,7 @@ def _stacked(parts: Sequence[Estimates]) -> Estimates:
     names = [name for name, table in vars(parts[0]).items() if isinstance(table, np.ndarray)]
     tables = {name: np.concatenate([vars(part)[name] for part in parts]) for name in names}
     notes = dict.fromkeys(note for part in parts for note in part.notes)
-    return Estimates(**tables, notes=tuple(notes))
+    return Estimates(**tables, notes=tuple(notes), extras=stacked([part.extras for part in parts]))
 
 
 def _united(config: RunConfig, runs: Sequence[BatchResult]) -> tuple[Pairs, Estimates, Flags]:
@@ -212,7 +218,11 @@ def _united(config: RunConfig, runs: Sequence[BatchResult]) -> tuple[Pairs, Esti
     parts = []
     for number, (run, places) in enumerate(zip(runs, all_places)):
         visited[number, places.states[run.pairs.live]] = True
-        parts.append(_laid_over(untouched, run, places))
+        extras = {
+            name: extra.laid_over(pairs, run.pairs, places.states, places.pairs)
+            for name, extra in run.estimates.extras.items()
+        }
+        parts.append(replace(_laid_over(untouched, run, places), extras=extras))
     return pairs, _stacked(parts), visited
 
 

@@ -133,6 +133,8 @@ class Learned(OverPairs, Printable, Stored):
         for by_state in estimates.v, self.visited:
             fits = by_state is None or by_state.shape == (self._run_count, len(self.states))
             require(fits, "tables do not fit")
+        for extra in estimates.extras.values():
+            extra.check_shape(self._run_count, self.pairs)
         if self.model is not None:
             require(self.model.pairs is self.pairs, "the model does not fit")
         if self.evaluated is not None:
@@ -220,6 +222,12 @@ class Learned(OverPairs, Printable, Stored):
     def theta(self) -> PerRun:
         """The weights of a softmax policy: (d,) over a pair's features, or else (d, actions)."""
         return self._per_run(self.estimates.theta)
+
+    @functools.cached_property
+    def extras(self) -> dict[str, PerRun]:
+        """The named tables of a method of your own. An axis of pairs becomes (states, actions)."""
+        extras = self.estimates.extras.items()
+        return {name: self._per_run(extra.by_action(self.pairs)) for name, extra in extras}
 
     @functools.cached_property
     def diverged(self) -> PerRun:

@@ -31,6 +31,13 @@ class Step(NamedTuple):
     rng: Random
 
 
+class At(NamedTuple):
+    """A state and one of its pairs: where to write, in place of a step. ``V`` needs no pair."""
+
+    state: int
+    pair: int = -1
+
+
 @inline
 def faded(weight: float, discount: float) -> float:
     """Return ``γ^(t+1)`` from ``γ^t``, or 0 once it no longer matters."""

@@ -22,6 +22,7 @@ PARTS = {
     "Bookmark": "tabrl.learning.runner.checkpoint:ResumeState",
     "Course": "tabrl.learning.results:LearningCurves",
     "Estimates": "tabrl.learning.methods.base:Estimates",
+    "Extra": "tabrl.learning.extras:Extra",
     "FinishedBatch": "tabrl.learning.runner.checkpoint:FinishedBatch",
     "FourierCoding": "tabrl.learning.approximation.fourier:FourierCoding",
     "OwnFeatures": "tabrl.learning.approximation.encoding:OwnFeatures",

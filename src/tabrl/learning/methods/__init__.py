@@ -13,11 +13,13 @@ from tabrl.learning.methods.monte_carlo import (
 from tabrl.learning.methods.n_step import NStepQLearning, NStepSarsa, NStepTD, TreeBackup
 from tabrl.learning.methods.one_step import TD, DoubleQLearning, ExpectedSarsa, QLearning, Sarsa
 from tabrl.learning.methods.policy_gradient import ActorCritic, Reinforce
+from tabrl.learning.methods.sweeping import PrioritizedSweeping
 from tabrl.learning.methods.td_lambda import LambdaReturn, QLambda, SarsaLambda, TDLambda
 
 _IN_LISTED_ORDER: tuple[type[Learner], ...] = (
     ModelBased,
     DynaQ,
+    PrioritizedSweeping,
     QLearning,
     DoubleQLearning,
     Sarsa,

@@ -1,21 +1,25 @@
 """What all learning methods share: settings that build an agent, and read what it has learned."""
 
+import inspect
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import Field, dataclass, fields, replace
+from dataclasses import Field, dataclass, field, fields, is_dataclass, replace
 from typing import ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
+import tabrl
 from tabrl._core.aliases import UserInput
 from tabrl._core.arrays import AnyArray, Flags, Floats
 from tabrl._core.blocks import in_blocks
 from tabrl._core.settings import Settings
+from tabrl._jit.user_code import explain_compile_errors, is_own
 from tabrl.errors import InputError
 from tabrl.io.archive.checks import require
 from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.components.exploration import EpsilonGreedy, Sampling, Softmax, UpperConfidence
 from tabrl.learning.components.features import Features, Numbers
 from tabrl.learning.components.schedules import Exponential, Linear, PerVisit, Schedule
+from tabrl.learning.extras import Extra
 from tabrl.learning.methods.ranges import (
     Epsilon,
     PositiveRate,
@@ -49,19 +53,26 @@ class Agent(NamedTuple):
 
     A stopped run stores the writable arrays in this nest of tuples by position. So a change to
     their order or dtypes, in any part, must raise the method's ``revision``.
+
+    Attributes:
+        rule: Its ``update(step)`` learns from each transition.
+        behavior: Its ``choose(q, state, rng)`` acts. It comes from ``builder.behavior``.
+        table: The ``q`` that the behavior is handed, and by default what is reported.
+        looks_ahead: True if ``A'`` is drawn before the update and then taken, as in SARSA.
+        stopping_rule: Its ``gives_up(state, time)`` cuts an episode after the step from a state.
     """
 
     rule: UpdateRule
     behavior: ActionSelector
-    table: ValueFunction | None  # what the behaviour acts on, and by default what is reported
-    # True if A' is drawn before the update and then taken; None compiles that out.
-    looks_ahead: bool | None = None
+    table: ValueFunction | None = None
+    looks_ahead: bool | None = None  # None compiles that out
     stopping_rule: StoppingRule | None = None
     magnitudes: Record | None = None  # the builder's, by which values over features are judged
 
     def export(self) -> Floats:
         """Return (runs, entries) the values of an agent that learns some."""
-        assert self.table is not None
+        if self.table is None:
+            raise InputError("An agent with no table needs a method read() that gives its values.")
         return self.table.export()
 
 
@@ -78,6 +89,7 @@ class Estimates:
     tries: Floats | None = None  # (pairs,) how often each was taken, for a method that counts that
     weights: Floats | None = None  # (d,) of `v`, or (d, actions) of `q`, if they have features
     blown_up: Flags | None = None  # whether values over features have passed any possible return
+    extras: dict[str, Extra] = field(default_factory=dict)  # the builder's named tables
 
     def tables(self) -> list[Floats]:
         """Return the arrays that are present."""
@@ -89,7 +101,8 @@ class Estimates:
     def first(self, runs: int) -> Estimates:
         """Return the estimates of the first so many runs."""
         tables = {name: table[:runs] for name, table in self._tables_by_name().items()}
-        return Estimates(**tables, notes=self.notes)
+        extras = {name: extra.first(runs) for name, extra in self.extras.items()}
+        return Estimates(**tables, notes=self.notes, extras=extras)
 
     def check_shapes(self, runs: int, pairs: Pairs) -> None:
         """Require of loaded tables an entry for each pair or state, and perhaps spare ones."""
@@ -100,6 +113,8 @@ class Estimates:
             table = getattr(self, name)
             if table is not None:
                 require(table.ndim == 2 and table.shape[1] >= size, fault)
+        for extra in self.extras.values():
+            extra.check_shape(runs, pairs)
 
     def overflowed(self) -> Flags:
         """Return (runs,) whether any number is NaN, or too large to mean anything."""
@@ -148,14 +163,51 @@ class Learner(Settings):
 
     initial: Numbers = 0.0  # the starting values, which most methods have as a setting
 
+    def __init_subclass__(cls) -> None:
+        """A user's method does not inherit the shortcuts that are true only of tabrl's updates."""
+        is_declared = any(issubclass(base, Learner) and is_own(base) for base in cls.__bases__)
+        if is_declared or not is_own(cls):
+            return
+        cls.compiles_user_code = True
+        for name in (
+            "takes_features",
+            "solves_log_model",
+            "evaluates_log_model",
+            "limit_in_one_pass",
+        ):
+            if name not in vars(cls):
+                setattr(cls, name, vars(Learner)[name])
+
+    @classmethod
+    def name(cls) -> str:
+        """Give the name that the command line and experiment files use.
+
+        Returns:
+            The class's name in lower case with hyphens, after ``own-`` if the class is the user's
+            and tabrl has one of that name.
+        """
+        return f"own-{super().name()}" if cls._is_namesake() else super().name()
+
+    @classmethod
+    def _is_namesake(cls) -> bool:
+        return is_own(cls) and cls.__name__ in tabrl.__all__
+
+    def __repr__(self) -> str:
+        return f"own {super().__repr__()}" if self._is_namesake() else super().__repr__()
+
     def __new__(cls, *args: UserInput, **settings: UserInput) -> Self:
+        if is_own(cls):
+            _check_is_dataclass(cls)
         if settings.get("features") is not None and not cls.takes_features:
-            raise needs_table(cls.__name__, "Use QLearning or SarsaLambda, which take features.")
+            remedy = "Use QLearning or SarsaLambda, which take features."
+            if is_own(cls):
+                remedy = "If its update is right for them too, set takes_features = True."
+            raise needs_table(cls.__name__, remedy)
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            check_setting(field.name, getattr(self, field.name), field.type)
+        for each in fields(self):
+            check_setting(each.name, getattr(self, each.name), each.type)
 
     def setting_names(self) -> list[str]:
         """Return the names of the settings that a grid can vary."""
@@ -167,7 +219,7 @@ class Learner(Settings):
 
     def build(self, builder: AgentBuilder) -> Agent:
         """Return the agent for a batch of runs, before any step."""
-        raise NotImplementedError
+        raise InputError(f"{type(self).__name__} needs a method build(self, builder).")
 
     def read(self, agent: Agent, builder: AgentBuilder) -> Estimates:
         """Return what an agent has learned so far."""
@@ -198,7 +250,11 @@ class Learner(Settings):
 
     def compiling(self) -> AbstractContextManager[None]:
         """Return a context that explains a failure to compile the user's code, if it holds any."""
-        return nullcontext()
+        if not is_own(type(self)):
+            return nullcontext()
+        return explain_compile_errors(
+            self.build, "One of the agent's parts lacks a method, or it returns the wrong kind."
+        )
 
     def follows_budget(self) -> bool:
         """Return whether its steps depend on the length of the run, which then cannot change."""
@@ -222,6 +278,21 @@ class Learner(Settings):
     def limit_in_one_pass(self, *, has_cut_episodes: bool) -> Learner | None:
         """Return a method whose first pass over a log ends at this one's limit, if any does."""
         return None
+
+
+def _check_is_dataclass(cls: type) -> None:
+    """Without the decorator, the settings of a class would be left out of all that names it."""
+    has_own_fields = "__dataclass_fields__" in vars(cls)
+    if not has_own_fields and (inspect.get_annotations(cls) or not is_dataclass(cls)):
+        raise InputError(
+            f"Put @dataclass(frozen=True, repr=False, kw_only=True) above class {cls.__name__}."
+        )
+    for each in fields(cls):
+        if each.name in vars(cls) and each.name not in inspect.get_annotations(cls):
+            raise InputError(
+                f"{cls.__name__}.{each.name} needs an annotation to become the default, as in "
+                "alpha: StepSize = 0.1."
+            )
 
 
 def needs_table(what: str, remedy: str) -> InputError:

@@ -1,42 +1,18 @@
 """A one-step rule of the user's own, on the same driver as the built-in ones."""
 
 import inspect
-import types
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
-import numpy as np
-
 from tabrl._core.aliases import UserInput
 from tabrl._core.validation import check_choice, check_number
-from tabrl._jit.decorators import compiled, inline
-from tabrl._jit.primitives import U
-from tabrl._jit.user_code import (
-    compile_user_class,
-    compiled_once,
-    explain_compile_errors,
-    names_used,
-    plain_function,
-)
+from tabrl._jit.user_code import names_used, plain_function
 from tabrl.errors import InputError
 from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.methods.base import Agent, Control
 from tabrl.learning.protocols import ActionValueFunction, UpdateRule
-from tabrl.learning.rng import Random
 from tabrl.learning.transition import Step
-
-# The user's code gets states and pairs as different types, so that a mix-up can be caught.
-USER_STATE: Callable[[int], int] = np.int32  # type: ignore[assignment]
-USER_PAIR: Callable[[int], int] = np.uint32  # type: ignore[assignment]
-# Stands for `next_pair` where none was drawn, in case a rule reads it without naming it.
-NOT_DRAWN = 2**32 - 1
-
-WHAT_COMPILES = (
-    "A rule may use numbers, loops, math, and what help(tabrl.Rule) lists; "
-    "mark its helpers with numba.njit."
-)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -48,6 +24,8 @@ class Rule(Control):
 
     ``step`` has ``state``, ``pair``, ``reward``, ``next_state``, ``next_pair``, ``terminated``,
     ``last``, ``time``, ``episode``, ``rng``, and ``discount``, which is 0 at a termination.
+
+    For more tables, or a choice of action, see ``tabrl.agents``.
 
     Args:
         update: A plain function that Numba can compile. It changes ``q``, and returns nothing.
@@ -124,10 +102,9 @@ class Rule(Control):
         update = self._function()
         arguments = self._arguments()
         q = builder.action_values(self.initial, self.alpha)
-        guarded = GuardedValues(q, states=builder.states, pairs=builder.pairs)
         looks_ahead = bool(self.looks_ahead) or "next_pair" in names_used(update)
-        rule = compiled_once(_rule_class, update)(guarded, arguments, looks_ahead)
-        return Agent(rule, self.behavior(builder), q, looks_ahead=looks_ahead or None)
+        rule = _rule_class(update)(q, arguments)
+        return Agent(rule, self.behavior(builder), q, looks_ahead=looks_ahead)
 
     def _arguments(self) -> tuple[float, ...]:
         """Return the numbers that ``update`` gets after ``q`` and ``step``."""
@@ -139,9 +116,6 @@ class Rule(Control):
                     "Give it a default, or set it in parameters."
                 )
         return tuple(check_number(name, value) for name, value in arguments.items())
-
-    def compiling(self) -> AbstractContextManager[None]:
-        return explain_compile_errors(self._function(), WHAT_COMPILES)
 
 
 def _by_name(parameters: UserInput, names: list[str]) -> Mapping[str, UserInput]:
@@ -156,94 +130,16 @@ def _by_name(parameters: UserInput, names: list[str]) -> Mapping[str, UserInput]
     return dict(zip(names, values))
 
 
-@compiled
-class GuardedValues(NamedTuple):
-    """``Q`` for the user's code, which checks each position, since compiled code does not."""
-
-    table: ActionValueFunction
-    states: int
-    pairs: int
-
-    def as_pair(self, pair: int) -> int:
-        if pair == NOT_DRAWN:
-            raise InputError("The rule reads the next pair, so give Rule looks_ahead=True.")
-        is_state = isinstance(pair, np.int32)
-        if is_state or not 0 <= pair < self.pairs:
-            raise InputError(
-                "The rule gave q.get something other than a pair, such as step.pair or q.greedy(…)."
-            )
-        return U(pair)
-
-    def as_state(self, state: int) -> int:
-        is_pair = isinstance(state, np.uint32)
-        if is_pair or not 0 <= state < self.states:
-            raise InputError(
-                "The rule gave q something other than a state, "
-                "such as step.state or step.next_state."
-            )
-        first, end = self.table.span(U(state))
-        if first >= end:
-            raise InputError(
-                "The rule asked q about a state that has no actions. Use step.next_state."
-            )
-        return U(state)
-
-    def get(self, entry: int) -> float:
-        return self.table.get(self.as_pair(entry))
-
-    def max(self, state: int) -> float:
-        return self.table.max(self.as_state(state))
-
-    def mean(self, state: int) -> float:
-        return self.table.mean(self.as_state(state))
-
-    def greedy(self, state: int, rng: Random) -> int:
-        return USER_PAIR(self.table.greedy(self.as_state(state), rng))
-
-    def span(self, state: int) -> tuple[int, int]:
-        return self.table.span(self.as_state(state))
-
-    def step_size(self, visit: Step) -> float:
-        return self.table.step_size(visit)
-
-    def move(self, visit: Step, target: float) -> None:
-        self.table.move(visit, target)
-
-    def put(self, visit: Step, value: float) -> None:
-        self.table.put(visit, value)
-
-
-def _rule_class(given: types.FunctionType) -> Callable[..., UpdateRule]:
-    """Return a compiled class whose update is the user's function."""
-    # Numba compiles a function once, with its globals as they then are. A copy is new to it.
-    function = types.FunctionType(given.__code__, given.__globals__, closure=given.__closure__)
-    inline(boundscheck=True)(function)
+def _rule_class(function: Callable[..., None]) -> Callable[..., UpdateRule]:
+    """Return the class that the user would write to make a rule of this function."""
 
     class OwnRule(NamedTuple):
-        q: GuardedValues
+        q: ActionValueFunction
         parameters: tuple[float, ...]
-        looks_ahead: bool
 
         def update(self, step: Step) -> None:
-            next_pair = USER_PAIR(step.next_pair) if self.looks_ahead else USER_PAIR(NOT_DRAWN)
-            user_step = Step(
-                state=USER_STATE(step.state),
-                pair=USER_PAIR(step.pair),
-                reward=step.reward,
-                discount=step.discount,
-                next_state=USER_STATE(step.next_state),
-                next_pair=next_pair,
-                arrival=USER_STATE(step.arrival),
-                terminated=step.terminated,
-                last=step.last,
-                time=step.time,
-                episode=step.episode,
-                rng=step.rng,
-            )
-            if function(self.q, user_step, *self.parameters) is not None:
-                raise InputError(
-                    "What a rule returns is not used. "
-                    "Call q.move(step, target) or q.put(step, value)."
-                )
+            return function(self.q, step, *self.parameters)
 
-    return compile_user_class(OwnRule)
+    OwnRule.__module__ = "foreign"
+    vars(OwnRule.update)["stands_for"] = function
+    return OwnRule

@@ -13,13 +13,13 @@ from tabrl._jit.primitives import U
 from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.components.empirical_model import EmpiricalModel, new_model
 from tabrl.learning.methods.base import Agent, Control
+from tabrl.learning.methods.ranges import MOST_PLANNING
 from tabrl.learning.protocols import ActionValueFunction
 from tabrl.learning.rng import Random
 from tabrl.learning.state import Record, record
-from tabrl.learning.transition import Step
+from tabrl.learning.transition import At, Step
 
 SIZE = record(states="u8")
-MOST_PLANNING = 10**6  # Ctrl-C is seen only between real steps, so one must not take long
 
 type PlanningSteps = Annotated[int, partial(check_count, low=0, high=MOST_PLANNING)]
 
@@ -64,11 +64,6 @@ class DynaQ(Control):
         return Agent(rule, self.behavior(builder), q)
 
 
-class ImaginedVisit(NamedTuple):
-    state: int
-    pair: int
-
-
 @compiled
 class DynaRule(NamedTuple):
     q: ActionValueFunction
@@ -101,9 +96,9 @@ class DynaRule(NamedTuple):
         self.tried[first + self.tried_count[state]] = pair
         self.tried_count[state] += 1
 
-    def imagine_visit(self, rng: Random) -> ImaginedVisit:
+    def imagine_visit(self, rng: Random) -> At:
         """Draw a visited state, and then a pair that was tried there."""
         state = U(self.visited[rng.below(self.size.states)])
         first, _ = self.q.span(state)
         pair = U(self.tried[first + rng.below(U(self.tried_count[state]))])
-        return ImaginedVisit(state, pair)
+        return At(state, pair)

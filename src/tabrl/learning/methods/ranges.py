@@ -11,6 +11,8 @@ from tabrl.learning.approximation.encoding import Basis
 from tabrl.learning.components.features import Features
 from tabrl.learning.components.schedules import Schedule
 
+MOST_PLANNING = 10**6  # Ctrl-C is seen only between real steps, so one must not take long
+
 
 def check_rate(name: str, rate: float | Schedule, high: float, *, starts_above_0: bool) -> None:
     """Require a number, or each value of a schedule, to lie between 0 and ``high``."""
@@ -43,6 +45,7 @@ type PositiveRate = Annotated[
 type Fraction = Annotated[float, partial(check_number, low=0, high=1)]
 type NonNegative = Annotated[float, partial(check_number, low=0)]
 type Count = Annotated[int, check_count]
+type Backups = Annotated[int, partial(check_count, high=MOST_PLANNING)]
 
 
 def check_setting(name: str, value: object, annotation: object) -> None:

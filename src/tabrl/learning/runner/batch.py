@@ -1,6 +1,7 @@
 """Some runs of a job, advanced in slices short enough for progress and Ctrl-C."""
 
 import functools
+import operator
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from tabrl._core.waiting import call_aside
 from tabrl.errors import InputError
 from tabrl.io.archive.checks import require
 from tabrl.learning.builder import AgentBuilder
+from tabrl.learning.methods.base import Agent
 from tabrl.learning.runner.checkpoint import BatchState, own_arrays
 from tabrl.learning.runner.config import RunConfig
 from tabrl.learning.runner.curves import Curves
@@ -66,6 +68,7 @@ class Batch:
         self.world = job.source.world(clock)
         self._tick = tick
         self._pace = pace
+        self._explaining: Callable[[Callable[[], int]], int] = operator.call  # faults in a slice
         self._build(spare=2 * self.world.room_for_pairs + 16)
 
     @property
@@ -78,8 +81,8 @@ class Batch:
         job = self.job
         self.builder = AgentBuilder(job, self.world, self.clock, spare)
         agent = job.method.build(self.builder)
-        self.agent = agent._replace(magnitudes=self.builder.magnitudes)
-        self._runs = Runs(self.agent, self.world.compiled(), self.curves, self.clock)
+        self.agent, driven = self._prepared(agent)
+        self._runs = Runs(driven, self.world.compiled(), self.curves, self.clock)
         ahead = prefetcher(self.world.first, self.builder.tables) if self.interleaves else None
         self._settings = LoopSettings(
             checkpoints=job.checkpoints,
@@ -88,6 +91,21 @@ class Batch:
             discount=job.discount,
             prefetcher=ahead,
         )
+
+    def _prepared(self, agent: Agent) -> tuple[Agent, Agent]:
+        """Return an agent to read and save, and one over the same arrays for the driver."""
+        builder = self.builder
+        if not self.job.method.compiles_user_code:
+            agent = agent._replace(magnitudes=builder.magnitudes)
+            return agent, agent
+        from tabrl.learning.own.adoption import Adoption  # which loads Numba's whole compiler
+        from tabrl.learning.own.slips import checked_agent
+
+        agent = checked_agent(self.job.method, agent, builder)
+        agent = agent._replace(magnitudes=builder.magnitudes)
+        adoption = Adoption(agent, builder, compiled=self.job.compiled)
+        self._explaining = adoption.run
+        return agent, adoption.agent
 
     def compile(self) -> None:
         drive(self._runs, self._settings, 0, 0, 0)
@@ -136,7 +154,8 @@ class Batch:
             if interrupt.requested:
                 notice(STUCK)
 
-        one_slice = functools.partial(drive, self._runs, self._settings, run, until, quota)
+        steps = functools.partial(drive, self._runs, self._settings, run, until, quota)
+        one_slice = functools.partial(self._explaining, steps)
         try:
             if self.job.may_never_return:
                 return call_aside(one_slice, while_waiting)

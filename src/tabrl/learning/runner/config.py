@@ -44,6 +44,7 @@ class RunConfig:
     behavior: UserInput  # the policy that acts, or None
     seed: int
     runs: int = 1
+    compiled: bool = True  # or else the user's method runs as plain Python
 
     @functools.cached_property
     def budget(self) -> int:
@@ -67,7 +68,12 @@ class RunConfig:
     def may_never_return(self) -> bool:
         """Whether the driver runs only compiled code, some of which is the user's."""
         has_user_code = self.source.compiles_user_code or self.method.compiles_user_code
-        return has_user_code and self.source.in_threads
+        return has_user_code and self.in_threads
+
+    @property
+    def in_threads(self) -> bool:
+        """Whether runs can go on side by side."""
+        return self.source.in_threads and self.compiled
 
     @functools.cached_property
     def method_name(self) -> str:

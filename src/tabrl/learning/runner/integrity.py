@@ -15,6 +15,8 @@ from tabrl.errors import Error, InputError
 from tabrl.io.archive.checks import check_array, require
 from tabrl.learning.components.argmax import SIZE_OF, FewRanks
 from tabrl.learning.components.empirical_model import EmpiricalModel
+from tabrl.learning.components.predecessors import LearnedModel
+from tabrl.learning.components.queue import PriorityQueue
 from tabrl.learning.components.schedules import ByVisits
 from tabrl.learning.components.tabular import ActionValues
 from tabrl.learning.components.traces import Traces
@@ -228,6 +230,26 @@ def _check_dyna(rule: DynaRule, pairs: Pairs, clock: Clocks) -> None:
         require(np.array_equal(np.sort(rule.visited[run, :size]), np.flatnonzero(counts)), fault)
         is_listed = np.arange(len(pairs)) - pairs.first[pairs.state] < counts[pairs.state]
         require(np.array_equal(np.sort(rule.tried[run, : len(pairs)][is_listed]), tried), fault)
+
+
+@_check_part.register
+def _check_arrows(model: LearnedModel, pairs: Pairs, clock: Clocks) -> None:
+    fault = "its list of predecessors is wrong"
+    run, tried = model.counts.pairs["tries"].nonzero()
+    require(_belong(tried, model.state[run, tried], pairs), fault)
+    used = model.counts.used["outcomes"].astype(np.int64)[:, None]
+    require(_within(model.latest, 0, used), fault)
+    before_each = np.arange(-1, model.earlier.shape[1] - 1).clip(0)  # so that every list ends
+    require(_within(model.earlier, 0, before_each), fault)
+
+
+@_check_part.register
+def _check_queue(queue: PriorityQueue, pairs: Pairs, clock: Clocks) -> None:
+    fault = "its queue is out of order"
+    for heap, place, (length,) in zip(queue.heap, queue.place, queue.length.tolist()):
+        waiting = heap[1 : length + 1]
+        require(length == np.count_nonzero(place) and _within(waiting, 0, len(pairs) - 1), fault)
+        require(np.array_equal(place[waiting], np.arange(1, length + 1)), fault)
 
 
 def _within(numbers: AnyArray, low: AnyArray | int, high: AnyArray | int) -> bool:

@@ -3,6 +3,7 @@
 import os
 
 from tabrl._core.fingerprint import fingerprint
+from tabrl._jit.user_code import is_own
 from tabrl.errors import InputError
 from tabrl.io.archive.saveable import load
 from tabrl.learning.results import Learned
@@ -13,6 +14,7 @@ from tabrl.model.mdp import MDP
 RUNS = "range of runs"
 SOURCE = "source"
 FEATURES = "set of features"
+CODE = "version of your method's code"
 POLICIES = "policy or behavior"
 KEEP_THE_REST = "Keep all but the budget as it was."
 
@@ -23,6 +25,7 @@ def identity(config: RunConfig, runs: range) -> dict[str, object]:
     Stopped runs hold these names. An entry that an older one lacks counts as None, so a new entry
     must be None wherever the older version gave the same numbers.
     """
+    kind = type(config.method)
     policies = []
     shared = config.source.shared_instance
     if shared is not None:
@@ -30,6 +33,7 @@ def identity(config: RunConfig, runs: range) -> dict[str, object]:
         policies = [fingerprint(shared.weights(policy)) for policy in given]
     return {
         "method": config.method_name,
+        CODE: fingerprint(kind) if is_own(kind) else None,
         "horizon": config.source.horizon,
         SOURCE: config.source.identity(),
         POLICIES: policies,
@@ -62,7 +66,7 @@ def check_continues(config: RunConfig, runs: range, earlier: Learned, stopped: R
     for name, now in identity(config, runs).items():
         then = stopped.identity.get(name)
         if repr(then) != repr(now):
-            is_opaque = name in (SOURCE, POLICIES, FEATURES)  # a hash would tell the user nothing
+            is_opaque = name in (CODE, SOURCE, POLICIES, FEATURES)  # a hash would say nothing
             change = "" if is_opaque else f" ({then}, and now {now})"
             raise InputError(f"The run to resume had another {name}{change}. {KEEP_THE_REST}")
     if stopped.revision != config.method.revision:

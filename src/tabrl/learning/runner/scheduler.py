@@ -145,7 +145,7 @@ class RunScheduler:
         job = self.job
         count = len(self.clock)
         threads = min(thread_count(threads), count)
-        if not job.source.in_threads or count * job.budget < SMALL_JOB:
+        if not job.in_threads or count * job.budget < SMALL_JOB:
             threads = 1
         done = self.clock[job.unit]
         over = threading.Event()

@@ -1,0 +1,253 @@
+"""Compiling the parts of a user's agent: every index is checked, and every fault has its line.
+
+Their methods belong to their own class alone, so unlike those of ``@compiled`` classes they may
+have any name and any arguments.
+"""
+
+import collections
+import ctypes
+import functools
+import inspect
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+from llvmlite import ir as llvm
+from numba import types
+from numba.core import compiler, ir, lowering, typed_passes
+from numba.core.compiler_machinery import register_pass
+from numba.core.errors import TypingError
+from numba.core.typing import templates
+from numba.extending import lower_builtin
+
+from tabrl._jit.decorators import Function
+from tabrl._jit.roles import Pair, Role, State
+from tabrl._jit.user_code import (
+    USER_OPTIONS,
+    Line,
+    compiled_once,
+    explain_compile_errors,
+    is_in_tabrl,
+    unique_name,
+    with_helpers,
+)
+
+type Axes = tuple[str | int, ...]  # of a table: "states", "pairs" or a length
+
+WHAT_COMPILES = (
+    "It may use numbers, loops, math, NumPy, plain functions and what tabrl.agents lists, and can "
+    "change only tables. To run it as plain Python, give learn compiled=False."
+)
+_MIX_UPS = {
+    ("states", Role(Pair)): "A table over states is given a pair",
+    ("pairs", Role(State)): "A table over pairs is given a state",
+}
+_RAISES = (ir.Raise, ir.StaticRaise, ir.DynamicRaise)
+# The operations that only ever hand on memory that is already there.
+_BORROWING = {"getattr", "static_getitem", "getiter", "iternext", "pair_first", "exhaust_iter"}
+_OF_TUPLES = {"build_tuple", "binop"}  # which do so if they give a tuple
+
+_lines: list[Line] = []  # all at which compiled code can fail
+_unwinding = threading.local()
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_int64)
+def _note_line(number: int) -> None:
+    vars(_unwinding).setdefault("lines", []).append(_lines[number])
+
+
+@contextmanager
+def lines_unwound() -> Iterator[list[Line]]:
+    """Collect the lines that an exception in this thread passes through, from the innermost."""
+    _unwinding.lines = []
+    yield _unwinding.lines
+
+
+def methods_of(cls: type) -> dict[str, Function]:
+    """Return the methods that were written for a named tuple."""
+    members = inspect.getmembers(cls, inspect.isfunction)
+    return {
+        name: member
+        for name, member in members
+        if not name.startswith("__") and member.__module__ != "collections"
+    }
+
+
+def checked_class(cls: Any, axes: Mapping[str, Axes]) -> Any:
+    """Return a named tuple like ``cls`` for compiled code, given the axes of its tables."""
+    # A fingerprint leaves out where the code is, which its errors must give.
+    places = [Line.first_of(method).place for method in methods_of(cls).values()]
+    return compiled_once(_checked_class, cls, axes, places)
+
+
+def _checked_class(cls: Any, axes: Mapping[str, Axes], places: list[str]) -> Any:
+    jit = numba.njit(
+        pipeline_class=_Compiler,
+        forceinline=True,
+        no_cpython_wrapper=True,
+        no_cfunc_wrapper=True,
+        **USER_OPTIONS,
+    )
+    methods = {name: with_helpers(method, jit) for name, method in methods_of(cls).items()}
+    for name in methods:
+        _lower_method(name)
+    fields: Any = collections.namedtuple("fields", cls._fields)  # type: ignore[misc]
+    facts = {"__module__": "foreign", "_methods": methods, "_table_axes": axes}
+    return type(unique_name(cls), (fields,), facts)
+
+
+@templates.infer_getattr
+class _OwnMethods(templates.AttributeTemplate):
+    key = types.BaseNamedTuple
+
+    def generic_resolve(self, owner: Any, name: str) -> Any:
+        if name not in getattr(owner.instance_class, "_methods", ()):
+            return None
+
+        class Call(templates.AbstractTemplate):
+            key = (_OwnMethods, name)
+
+            def generic(self, args: Any, kws: Any) -> Any:
+                call = _method(owner, name).get_call_type(self.context, (owner, *args), kws)
+                return call.as_method()
+
+        return types.BoundFunction(Call, owner)
+
+
+def _method(owner: Any, name: str) -> Any:
+    return types.Dispatcher(owner.instance_class._methods[name])
+
+
+@functools.cache
+def _lower_method(name: str) -> None:
+    @lower_builtin((_OwnMethods, name), types.VarArg(types.Any))
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        call = context.get_function(_method(signature.args[0], name), signature)
+        return call(builder, arguments)
+
+
+class _Lower(lowering.Lower):
+    """Emits a function's instructions, with a note of the line wherever an exception leaves."""
+
+    context: Any
+
+    def init(self) -> None:
+        super().init()
+        self._sources = collections.defaultdict(list)  # what each variable is assigned
+        for statement in self._statements(ir.Assign):
+            self._sources[statement.target.name].append(statement.value)
+        if not self._may_allocate():
+            # Counting references to every table would cost more than the update itself.
+            self.context = self.context.subtarget(enable_nrt=False)
+
+    def _statements(self, *kinds: type) -> Iterator[Any]:
+        for block in self.blocks.values():
+            yield from block.find_insts(kinds)
+
+    def _holds_memory(self, kind: types.Type) -> bool:
+        return self.context.data_model_manager[kind].contains_nrt_meminfo()
+
+    def _may_allocate(self) -> bool:
+        stores = self._statements(ir.SetItem, ir.StaticSetItem)
+        handed_on = [self.fndesc.restype, *(self.typeof(each.value.name) for each in stores)]
+        made = [
+            self.typeof(name)
+            for name, sources in self._sources.items()
+            if not all(self._borrows(source, self.typeof(name)) for source in sources)
+        ]
+        return any(map(self._holds_memory, handed_on + made))
+
+    def _borrows(self, source: Any, kind: types.Type) -> bool:
+        if not isinstance(source, ir.Expr):
+            return True
+        if source.op == "getitem":  # which copies, given an array of positions
+            return not self._holds_memory(self.typeof(source.index.name))
+        if source.op in _OF_TUPLES:
+            return isinstance(kind, types.BaseTuple)
+        return source.op in _BORROWING
+
+    def lower_inst(self, statement: Any) -> None:
+        self._check_table_use(statement)
+        if isinstance(statement, _RAISES):
+            self._note(self.builder, statement.loc)
+        earlier = len(self.function.blocks)
+        super().lower_inst(statement)
+        if isinstance(statement, ir.Return):
+            return
+        for block in self.function.blocks[earlier:]:
+            if isinstance(block.terminator, llvm.Ret):
+                builder = llvm.IRBuilder(block)
+                builder.position_before(block.terminator)
+                self._note(builder, statement.loc)
+
+    def _note(self, builder: llvm.IRBuilder, place: ir.Loc) -> None:
+        word = llvm.IntType(64)
+        address = word(ctypes.cast(_note_line, ctypes.c_void_p).value)
+        kind = llvm.FunctionType(llvm.VoidType(), [word])
+        builder.call(builder.inttoptr(address, kind.as_pointer()), [word(len(_lines))])
+        _lines.append(Line(self.func_ir.func_id.code, place.line))
+
+    def _check_table_use(self, statement: Any) -> None:
+        """Refuse a state as the index of a pair or the reverse, and a float that would be cut."""
+        if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+            entry = getattr(self.typeof(statement.target.name), "dtype", None)
+            stored = self.typeof(statement.value.name)
+            if isinstance(entry, types.Integer) and isinstance(stored, types.Float):
+                raise TypingError("A table of integers is given a float", statement.loc)
+        if isinstance(statement, ir.SetItem):
+            table, index = statement.target, statement.index
+        elif isinstance(statement, ir.Assign) and _is_expression(statement.value, "getitem"):
+            table, index = statement.value.value, statement.value.index
+        else:
+            return
+        kind = self.typeof(index.name)
+        for use in zip(self._axes(table), kind if isinstance(kind, types.BaseTuple) else [kind]):
+            if use in _MIX_UPS:
+                raise TypingError(_MIX_UPS[use], statement.loc)
+
+    def _axes(self, variable: ir.Var) -> Axes:
+        """Return the axes of a part's table or of a row of one, or nothing for other values."""
+        source, *others = self._sources[variable.name]
+        if others:
+            return ()
+        if isinstance(source, ir.Var):
+            return self._axes(source)
+        if _is_expression(source, "getattr"):
+            owner = getattr(self.typeof(source.value.name), "instance_class", None)
+            return getattr(owner, "_table_axes", {}).get(source.attr, ())
+        if _is_expression(source, "getitem"):
+            is_row = isinstance(self.typeof(source.index.name), types.Integer)
+            return self._axes(source.value)[1:] if is_row else ()
+        return ()
+
+
+def _is_expression(value: object, operation: str) -> bool:
+    return isinstance(value, ir.Expr) and value.op == operation
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name = "tabrl_checked_lowering"
+
+    @property
+    def lowering_class(self) -> type:
+        return _Lower
+
+
+class _Compiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [
+            (_Lowering if step is typed_passes.NativeLowering else step, description)
+            for step, description in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+    def compile_extra(self, function: Function) -> Any:
+        if is_in_tabrl(function.__code__):  # so the fault is its caller's
+            return super().compile_extra(function)
+        with explain_compile_errors(function, WHAT_COMPILES):
+            return super().compile_extra(function)
