@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/large_models.py [building] [lost_sales] [savings] [peers]
 
-Times leave out compiling, which has its own column. Each job with a figure for memory runs in a
-process of its own.
+Times leave out compiling, except where a column says so. Each job with a figure for memory runs in
+a process of its own.
 """
 
 import multiprocessing
@@ -19,7 +19,6 @@ from timing import heading, line, run_sections, timed
 
 import tabrl
 from tabrl import MDP
-from tabrl.model.build.rule_kernels import blank_block
 
 
 def rules_of(problem, **settings):
@@ -99,7 +98,8 @@ def answer(name, settings, criterion):
     dry = MDP.from_function(*functions, **options, terminal=[functions[0]])
     if dry.recomputed is not None:
         nothing = np.empty(0, np.uint32)
-        dry.recomputed.kernels.recompute(dry.recomputed.tables, nothing, nothing, blank_block(1))
+        dry.outcomes_of(nothing)
+        dry.recomputed.write_means(nothing, nothing, *np.zeros((3, 0)))
     found = []
     built = timed(lambda: found.append(MDP.from_function(*functions, **options)))
     solved = timed(lambda: found.append(tabrl.solve(found[0], **criterion)))
@@ -136,17 +136,36 @@ def savings():
         race("{:,} × {}".format(*size), lambda size=size: by_hand.savings(*size), *job)
 
 
+# Each peer is tried with these settings, and its best cold time and best warm time are shown.
+PEER_SETTINGS = {
+    "dynaplex": [(5,), (10,), (30,)],  # sweeps for each improvement
+    # States in a batch, and devices. On two it fails if the batches divide the states evenly.
+    "mdpax": [(1000, 1), (100, 2), (1000, 2)],
+}
+
+
+def in_own_process(*arguments):
+    """Return the cost that a library finds, and its seconds cold and warm."""
+    command = [sys.executable, Path(__file__).with_name("large_peers.py"), *map(str, arguments)]
+    return [float(word) for word in subprocess.check_output(command, text=True).split()[-3:]]
+
+
+def best_of(runs):
+    costs, colds, warms = zip(*runs)
+    return costs[0], min(colds), min(warms)
+
+
 def peers():
-    """Each side compiles for each model, so here that is counted for all."""
-    heading("Lost sales beside other libraries", "Lead time|Peer|Its answer|Peer, s|tabrl, s|Lead")
-    tabrl.solve(tabrl.problems.lost_sales(lead=4, penalty=9), average=True)
-    for lead in 4, 5:
-        mine = timed(lambda n=lead: tabrl.solve(tabrl.problems.lost_sales(lead=n), average=True))
-        for peer in "dynaplex", "mdpax":
-            script = Path(__file__).with_name("large_peers.py")
-            printed = subprocess.check_output([sys.executable, script, peer, str(lead)], text=True)
-            cost, theirs = map(float, printed.split()[-2:])
-            line(lead, peer, f"{cost:.5f}", theirs, mine, f"{theirs / mine:.1f}×")
+    columns = "Lead time|Penalty|Peer|Its answer|Warm, s|tabrl|Lead|Cold, s|tabrl|Lead"
+    heading("Lost sales beside other libraries", columns)
+    for case in (4, 4), (5, 4), (5, 9):
+        # The first of these may also fill the cache of tabrl's own kernels.
+        cost, my_cold, my_warm = best_of(in_own_process("tabrl", *case, 0) for _ in range(3))
+        for peer, settings in PEER_SETTINGS.items():
+            runs = (in_own_process(peer, *case, 1e-6 * cost, *each) for each in settings)
+            theirs, cold, warm = best_of(runs)
+            warm_cells = warm, my_warm, f"{warm / my_warm:.1f}×"
+            line(*case, peer, f"{theirs:.5f}", *warm_cells, cold, my_cold, f"{cold / my_cold:.1f}×")
 
 
 if __name__ == "__main__":
