@@ -10,6 +10,8 @@ from hypothesis import given, settings, strategies as st
 import tabrl
 from tabrl import MDP, InputError
 from tabrl.model.build import compiled_search
+from tabrl.planning import compact
+from tabrl.planning.bellman import compact as compact_backups
 
 STATES, ACTIONS, POSTS, OUTCOMES = 6, 3, 5, 3
 AS_IF_LARGE = tabrl.Adaptive(small=0)
@@ -127,6 +129,16 @@ def test_every_form_has_the_same_values(seed, form, discount, criterion, method)
         assert getattr(result, field) == pytest.approx(getattr(truth, field), rel=3e-6, abs=1e-15)
     if field == "values":
         assert found.q == pytest.approx(truth.q, rel=3e-6)
+
+
+@pytest.mark.parametrize("form", ["recomputed", "shared", "shared, recomputed"])
+def test_work_in_short_ranges_gives_the_same_values(form, monkeypatch):
+    monkeypatch.setattr(compact, "ROWS_AT_A_TIME", 2)
+    monkeypatch.setattr(compact_backups, "RECOMPUTED_PAIRS", 4)
+    monkeypatch.setattr(compact_backups, "SHARED_PAIRS", 4)
+    for seed in range(0, len(COUNT), 2):
+        found = tabrl.solve(built(seed, form), AS_IF_LARGE, threads=2)
+        assert found.q == pytest.approx(tabrl.solve(built(seed)).q, rel=3e-6)
 
 
 @pytest.mark.parametrize("form", ["shared", "shared, recomputed"])

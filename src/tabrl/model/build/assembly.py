@@ -186,9 +186,10 @@ def _with_only(model: ModelArrays, possible: Flags) -> ModelArrays:
 def _with_outcome_rewards(model: ModelArrays, reward: Floats) -> ModelArrays:
     """Give each pair its mean reward. The outcomes keep theirs unless the pair alone sets them."""
     heads = model.first_outcome[:-1].astype(np.int64)
-    lowest = np.minimum.reduceat(reward, heads)
-    if (lowest == np.maximum.reduceat(reward, heads)).all():
-        return replace(model, reward=lowest)
+    changes = reward[1:] != reward[:-1]
+    changes[heads[1:] - 1] = False
+    if not changes.any():
+        return replace(model, reward=reward[heads])
     mean = means_of(model.first_outcome, model.probability, reward)
     return replace(model, reward=mean, outcome_reward=reward)
 
