@@ -5,14 +5,15 @@ solves to some residual and tries for a proof. The next tightens the residual or
 to rounding, subtracts the values found so far and solves for the small remainder.
 """
 
+import functools
 import numpy as np
 
 from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.operator import Plan, overflow
 from tabrl.planning.bellman.shift import shifted
-from tabrl.planning.bounds.backups import Bracket, one_step, outward_backup
-from tabrl.planning.bounds.bracket import FORGIVEN, proven_widths
-from tabrl.planning.bounds.scale import rival_floor, scales
+from tabrl.planning.bounds.backups import Bracket, OutwardBackup, one_step, outward_backup
+from tabrl.planning.bounds.bracket import FORGIVEN, Widening, proven_widths
+from tabrl.planning.bounds.scale import concave, rival_floor, scales
 from tabrl.planning.graph.blocks import block_at
 from tabrl.planning.graph.reachability import make_proper
 from tabrl.planning.graph.scc import Components, one_component
@@ -28,13 +29,11 @@ HEADROOM = 32
 USUAL_STEPS = 100  # a first guess at an episode's length; the benchmark's outside models chose it
 TIGHTENING = 1e-3  # of the residual, after a proof fails
 REFINEMENTS = 3  # the first gains sixteen digits; the others matter if it changed the policy
-FIRST_GUESS = 1 / 8  # of the error allowed, on each side of the values
-MENDABLE = 100  # times the error allowed; one tightening brings such a bonus within it
+FIRST_GUESS = 1 / 3  # of the error allowed, on each side of the values
 RENUMBERED = 30_000  # states in a component; copying halved the sweeps' time on the zeroconf models
-QUICK_SWEEPS = 8  # of widening, before a better guess is solved for
-SLOW_WORK = 2e8  # outcomes that widening may read as a last resort, about a second's worth
-PATIENT_SWEEPS = 128  # before a tighter attempt; enough for the plateau of the benchmarks
-SLOW_SWEEPS = 5000  # when no tighter one is left
+PATIENCE = 4  # sweeps of widening that make no progress; the outside models' proofs have up to 3
+WIDENING_WORK = 2e8  # outcomes that widening may read, about a second's worth
+WIDENING_SWEEPS = 128, 5000  # the least and the most that this may come to
 
 
 def certified(system: SparseMDP, problem: Problem, components: Components, start: Plan) -> Answer:
@@ -111,6 +110,7 @@ class _Attempt:
         self.plan = start
         self.relative = relative
         self.tightest = 0.0
+        self.was_tightened = False
         self.was_made_proper = False
         if relative < 1e-10:  # which spares most solves a pass over the model
             self._find_tightest()
@@ -132,7 +132,7 @@ class _Attempt:
         # The scale may itself err by the tolerance.
         allowed = problem.tol / (1 + 2 * problem.tol) * scale
         limit = allowed if self.base is None else allowed + rival_floor(self.system, values)
-        bounds = self._prove(FIRST_GUESS * problem.aim(self.system) * scale, limit)
+        bounds = self._prove(FIRST_GUESS * problem.aim(self.system) * concave(scale), limit)
         values = self._values()
         if self.base is not None:
             values[scale == 0] = 0.0
@@ -148,6 +148,7 @@ class _Attempt:
         if self.relative <= self.tightest:
             return False
         self.relative = max(TIGHTENING * self.relative, self.tightest)
+        self.was_tightened = True
         return True
 
     def refine(self, values: Floats) -> None:
@@ -184,27 +185,27 @@ class _Attempt:
         )
 
     def _prove(self, guess: Floats, limit: Floats) -> Floats | None:
-        """Guess a share of each scale, then what a bonus at each step adds, then widen long."""
-        rest = self.rest
+        """Try a guess, then what a bonus at each step adds, and as a last resort widen for long.
+
+        A bonus costs a solve, as tightening does, and needs as small a residual. So it waits.
+        """
         values = self.plan.values
         rule = outward_backup(self.problem.smoothing, self.plan)
+        widths = functools.partial(proven_widths, self.rest, rule, self.components, values)
+        sweeps = int(np.clip(WIDENING_WORK / self.rest.outcomes, *WIDENING_SWEEPS))
+        widening = Widening(self.relative, sweeps, PATIENCE)
+        found = widths(guess, limit, widening)
+        is_tightest = self.relative <= self.tightest
+        if found is None and (self.was_tightened or is_tightest):
+            found = widths(self._bonus(rule, guess, limit), limit, widening)
+        if found is None and is_tightest:
+            found = widths(guess, limit, widening._replace(patience=sweeps))
+        return found
 
-        def widths(guess: Floats, sweeps: int) -> Floats | None:
-            return proven_widths(
-                rest,
-                rule,
-                self.components,
-                values,
-                guess,
-                limit,
-                self.relative,
-                sweeps,
-                is_patient=sweeps > QUICK_SWEEPS,
-            )
-
-        found = widths(guess, QUICK_SWEEPS)
-        if found is not None:
-            return found
+    def _bonus(self, rule: OutwardBackup, guess: Floats, limit: Floats) -> Floats:
+        """Return (states,) what a few residuals' worth of reward at every step adds to a value."""
+        rest = self.rest
+        values = self.plan.values
         # Once refined, a bonus in proportion to the guess would swamp what is left to prove.
         sizes = np.abs(values) + (guess if self.base is None else self.relative * guess)
         _, magnitude = one_step(rest, rule, Bracket(sizes, sizes))
@@ -212,12 +213,4 @@ class _Attempt:
         if len(rest.reward_error):
             reward += 2 * rest.reward_error
         raised = self._solver(rest.with_rewards(reward), ceiling=values + limit).solve(self.plan)
-        found = widths(np.abs(raised.values - values), QUICK_SWEEPS)
-        # A bonus that was a little too large calls for a smaller one. If it was far too large, tied
-        # policies can wander for ages, and only widening will do.
-        excess = np.max((raised.values - values) / (limit + FORGIVEN))
-        is_last_attempt = self.relative <= self.tightest
-        if found is not None or (0.5 < excess < MENDABLE and not is_last_attempt):
-            return found
-        most = SLOW_SWEEPS if is_last_attempt else PATIENT_SWEEPS
-        return widths(guess, int(np.clip(SLOW_WORK / rest.outcomes, PATIENT_SWEEPS, most)))
+        return np.abs(raised.values - values)

@@ -21,7 +21,7 @@ from tabrl.planning.bellman.operator import (
 )
 from tabrl.planning.graph.blocks import block_at
 from tabrl.planning.graph.reachability import all_pairs, attractor
-from tabrl.planning.graph.scc import Components
+from tabrl.planning.graph.scc import Components, one_component
 from tabrl.planning.iterate import iterate
 from tabrl.planning.linear.solve import ChainSolver
 from tabrl.planning.methods.adaptive import InexactPolicyIteration
@@ -93,14 +93,23 @@ class TopologicalSolver:
                 return self._policy_iteration(self.system, whole, self.ceiling)
             block = block_at(self.system, self.components, low, high, plan.values)
             own = block.own_plan(plan)
+            was_swept = end == k + 1 and sweeps > 0
             if is_cold:
-                own = self._cold_start(block.system, own, was_swept=end == k + 1 and sweeps > 0)
-            ceiling = None if self.ceiling is None else block.own(self.ceiling)
-            block.write(self._policy_iteration(block.system, own, ceiling), plan)
+                own = self._cold_start(block.system, own, was_swept=was_swept)
+            if not (is_cold and was_swept and self._sweep_again(block.system, own, sweeps)):
+                ceiling = None if self.ceiling is None else block.own(self.ceiling)
+                own = self._policy_iteration(block.system, own, ceiling)
+            block.write(own, plan)
             k = end
 
     def _cold_start(self, system: SparseMDP, swept: Plan, *, was_swept: bool) -> Plan:
-        """Return the policy that sweeps have found, with its values, or else no policy."""
+        """Return a first policy with its values, or else no policy.
+
+        Where no step pays, sweeps from 0 prefer whatever they have least explored. A policy that
+        heads for the end is then a better start than theirs.
+        """
+        if was_swept and system.reward.max() <= 0:
+            return proper_start(system, self.smoothing, self.effort, swept.values, ROUGH)
         if was_swept and (swept.chosen != NONE)[system.live].all():
             chain = chain_under(system, swept)
             values = swept.values.copy()
@@ -108,6 +117,16 @@ class TopologicalSolver:
             if ChainSolver(self.effort).solve(chain, values, tolerance):
                 return Plan(values, swept.choice)
         return Plan(swept.values)
+
+    def _sweep_again(self, component: SparseMDP, plan: Plan, sweeps: int) -> bool:
+        """Sweep up from a policy's values, where 0 was a slow start. Return if that solved it."""
+        if plan.choice is None:
+            return False
+        whole = one_component(component.size)
+        solved, _ = _solve_easy(
+            component, whole, 0, sweeps, self.tolerance, plan.values, plan.choice
+        )
+        return solved == 1
 
     def _policy_iteration(self, system: SparseMDP, start: Plan, ceiling: Floats | None) -> Plan:
         if start.choice is None and system.discount == 1:

@@ -7,14 +7,15 @@ counted.
 
 States are taken in the order of their components. Most lead only to earlier states, and their
 bounds are simply their backups. Only a state that closes a cycle, by being read before its turn,
-needs a guess. A guess that fails its check is widened, and its component is swept again.
+needs a guess. A guess that fails its check is widened, and the states that read it are checked
+again.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from tabrl._core.arrays import Flags, Floats
+from tabrl._core.arrays import Flags, Floats, Indices
 from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U, within
 from tabrl.planning.bounds.backups import Bracket, OutwardBackup
@@ -22,18 +23,27 @@ from tabrl.planning.graph.scc import Components
 from tabrl.planning.rounding import UNDERFLOW
 from tabrl.planning.sparse import SparseMDP, loop, outcomes_of, prefetch_pairs
 
-FADING = 0.9  # the share of failed guesses that may fail again, in a proof that will soon hold
 NEAR_UNDERFLOW = 1e-200  # bounds this small may have come from products that underflowed
 FORGIVEN = 1e20 * UNDERFLOW  # the most that such products can add up to along an episode
+TOO_WIDE = -1
+
+
+class Widening(NamedTuple):
+    """How to widen a guess that fails: to its backup, and a margin beyond."""
+
+    margin: float  # as a share of the backup's magnitude
+    sweeps: int  # after which to give up on a cycle
+    patience: int  # or after so many in a row in which no fewer guesses fail than ever
 
 
 class Guesses(NamedTuple):
-    """For each state, where to guess its bounds, and whether that was needed."""
+    """For each state, where to guess its bounds, and what has become of them."""
 
     values: Floats
     distance: Floats
     limit: Floats
     is_made: Flags
+    unseen_until: Indices  # the first sweep by which all its readers have seen its bounds
 
 
 def proven_widths(
@@ -43,25 +53,20 @@ def proven_widths(
     values: Floats,
     guess: Floats,
     limit: Floats,
-    margin: float,
-    sweeps: int,
-    *,
-    is_patient: bool,
+    widening: Widening,
 ) -> Floats | None:
     """Return (states,) the width of a proven interval that holds the values, or None.
 
     Args:
         guess: How far from each value to try each end.
         limit: Give up on a cycle once any state's interval is wider than this.
-        margin: Widen by this much more than is needed, as a share of the backup's magnitude.
-        sweeps: Give up on a cycle that still needs widening after so many sweeps.
-        is_patient: Whether to go on while the number of guesses that fail is not falling.
     """
-    bounds = Bracket(np.empty(system.size), np.empty(system.size))
-    guesses = Guesses(values, guess, limit, np.zeros(system.size, np.bool_))
-    if not _prove(system, rule, components, guesses, margin, sweeps, is_patient, bounds):
+    n = system.size
+    bounds = Bracket(np.empty(n), np.empty(n))
+    guesses = Guesses(values, guess, limit, np.zeros(n, np.bool_), np.zeros(n, np.uint32))
+    if not _prove(system, rule, components, guesses, widening, bounds):
         return None
-    widths = np.empty(system.size)
+    widths = np.empty(n)
     if _measure(bounds, values, widths):
         widths += FORGIVEN * system.live
     return widths
@@ -73,35 +78,66 @@ def _prove(
     rule: OutwardBackup,
     components: Components,
     guesses: Guesses,
-    margin: float,
-    sweeps: int,
-    is_patient: bool,
+    widening: Widening,
     bounds: Bracket,
 ) -> bool:
     for k in range(len(components.first) - 1):
-        places = within(components.first, k)
-        has_cycles = len(places) > 1 or not rule.closes_loops()
-        sweep = 0
-        widened = last_widened = len(places)
-        while widened:
-            is_spreading = sweep > 1 and widened > FADING * last_widened and widened > sweeps
-            if sweep == sweeps or (is_spreading and not is_patient):
+        widened = fewest = len(within(components.first, k)) + 1
+        sweep = fewest_at = 0
+        while widened > 0:
+            if sweep == widening.sweeps or sweep > fewest_at + widening.patience:
                 return False
-            last_widened = widened
-            widened = 0
-            for place in places:
-                s = U(components.order[place])
-                prefetch_pairs(system, components.order, place)
-                if has_cycles and sweep == 0:
-                    first_unknown = place + U(rule.closes_loops())
-                    _guess_successors(system, components, s, first_unknown, guesses, bounds)
-                is_guess = has_cycles and guesses.is_made[s]
-                if _bound(system, rule, s, is_guess, margin, bounds):
-                    widened += 1
-                    if not bounds.upper[s] - bounds.lower[s] <= guesses.limit[s] + FORGIVEN:
-                        return False
+            widened = _check(system, rule, components, k, sweep, guesses, widening.margin, bounds)
+            if widened == TOO_WIDE:
+                return False
+            if widened < fewest:
+                fewest = widened
+                fewest_at = sweep
             sweep += 1
     return True
+
+
+@inline
+def _check(
+    system: SparseMDP,
+    rule: OutwardBackup,
+    components: Components,
+    k: int,
+    sweep: int,
+    guesses: Guesses,
+    margin: float,
+    bounds: Bracket,
+) -> int:
+    """Sweep a component. Return how many guesses that widened, or ``TOO_WIDE``."""
+    places = within(components.first, k)
+    has_cycles = len(places) > 1 or not rule.closes_loops()
+    widened = 0
+    for place in places:
+        s = U(components.order[place])
+        prefetch_pairs(system, components.order, place)
+        if sweep > 0 and not _has_news(system, s, sweep, guesses):
+            continue
+        if has_cycles and sweep == 0:
+            first_unknown = place + U(rule.closes_loops())
+            _guess_successors(system, components, s, first_unknown, guesses, bounds)
+        is_guess = has_cycles and guesses.is_made[s]
+        has_moved = _bound(system, rule, s, is_guess, margin, bounds)
+        if has_moved and (is_guess or sweep > 0):
+            guesses.unseen_until[s] = sweep + 2
+        if has_moved and is_guess:
+            widened += 1
+            if not bounds.upper[s] - bounds.lower[s] <= guesses.limit[s] + FORGIVEN:
+                return TOO_WIDE
+    return widened
+
+
+@inline
+def _has_news(system: SparseMDP, s: int, sweep: int, guesses: Guesses) -> bool:
+    """Return whether the bounds of a state's successors may have moved since it was checked."""
+    latest = 0
+    for j in outcomes_of(system, s):
+        latest = max(latest, guesses.unseen_until[system.next_state[j]])
+    return sweep < latest
 
 
 @inline
@@ -128,16 +164,17 @@ def _guess_successors(
 def _bound(
     system: SparseMDP, rule: OutwardBackup, s: int, is_guess: bool, margin: float, bounds: Bracket
 ) -> bool:
-    """Make a state's interval hold its backup. Return whether that widened a guess."""
+    """Make a state's interval hold its backup. Return whether that moved it."""
     if len(within(system.first, s)) == 0:
         bounds.lower[s] = bounds.upper[s] = 0.0
         return False
     upper, _ = rule.upper_backup(system, s, s, bounds.upper, 0.0)
     lower, _ = rule.lower_backup(system, s, s, bounds.lower, 0.0)
     if not is_guess:
+        has_moved = upper != bounds.upper[s] or lower != bounds.lower[s]
         bounds.upper[s] = upper
         bounds.lower[s] = lower
-        return False
+        return has_moved
     is_too_low = not upper <= bounds.upper[s] + UNDERFLOW
     is_too_high = not lower >= bounds.lower[s] - UNDERFLOW
     if is_too_low:

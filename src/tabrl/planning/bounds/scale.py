@@ -6,7 +6,7 @@ from tabrl._core.arrays import Floats
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, chain_under
 from tabrl.planning.linear.solve import ChainSolver
-from tabrl.planning.rounding import Tolerance
+from tabrl.planning.rounding import UNDERFLOW, Tolerance
 from tabrl.planning.sparse import NONE, MarkovRewardProcess, SparseMDP
 
 # Of its terms' size; a computed reward with a larger error has more than rounding in it.
@@ -46,6 +46,21 @@ def scales(
     if solver.solve(absolute_chain(system, smoothing, plan), found, Tolerance(relative, 0.0)):
         return found
     return sizes
+
+
+def concave(scale: Floats) -> Floats:
+    """Return ``S (2 + log(max S / S))``, shrunk to be at most ``S``, for each scale ``S``.
+
+    A step that pays nothing leaves the expected scale as it was, so bounds at a fixed share of it
+    have no room for a residual. A rising, concave function falls in expectation at every step that
+    is random (Jensen's inequality) or discounted, whichever of some tied actions takes it.
+    """
+    height = np.maximum(scale, UNDERFLOW)
+    np.log(height, out=height)
+    np.subtract(2 + height.max(), height, out=height)
+    height *= scale > 0
+    height /= max(height.max(), 2)
+    return np.multiply(height, scale, out=height)
 
 
 def rival_floor(system: SparseMDP, values: Floats) -> float:
