@@ -29,9 +29,11 @@ HEADROOM = 32
 USUAL_STEPS = 100  # a first guess at an episode's length; the benchmark's outside models chose it
 TIGHTENING = 1e-3  # of the residual, after a proof fails
 REFINEMENTS = 3  # the first gains sixteen digits; the others matter if it changed the policy
-FIRST_GUESS = 1 / 3  # of the error allowed, on each side of the values
+FIRST_GUESS = 0.4  # of the error allowed, on each side of the values
 RENUMBERED = 30_000  # states in a component; copying halved the sweeps' time on the zeroconf models
-PATIENCE = 4  # sweeps of widening that make no progress; the outside models' proofs have up to 3
+# Of the residual. A larger one makes neighbours fail in turn, on the consensus models and plateaus.
+MARGIN = 1 / 64
+PATIENCE = 8  # sweeps of widening; about the cost of a tighter attempt on the outside models
 WIDENING_WORK = 2e8  # outcomes that widening may read, about a second's worth
 WIDENING_SWEEPS = 128, 5000  # the least and the most that this may come to
 
@@ -193,13 +195,13 @@ class _Attempt:
         rule = outward_backup(self.problem.smoothing, self.plan)
         widths = functools.partial(proven_widths, self.rest, rule, self.components, values)
         sweeps = int(np.clip(WIDENING_WORK / self.rest.outcomes, *WIDENING_SWEEPS))
-        widening = Widening(self.relative, sweeps, PATIENCE)
+        widening = Widening(MARGIN * self.relative, sweeps, PATIENCE)
         found = widths(guess, limit, widening)
         is_tightest = self.relative <= self.tightest
         if found is None and (self.was_tightened or is_tightest):
             found = widths(self._bonus(rule, guess, limit), limit, widening)
         if found is None and is_tightest:
-            found = widths(guess, limit, widening._replace(patience=sweeps))
+            found = widths(guess, limit, Widening(self.relative, sweeps, sweeps))
         return found
 
     def _bonus(self, rule: OutwardBackup, guess: Floats, limit: Floats) -> Floats:

@@ -64,9 +64,9 @@ class TopologicalSolver:
         self.ceiling = ceiling
 
     def solve(self, start: Plan) -> Plan:
-        if any(self.smoothing) or not self.effort.uses(Tactic.TOPOLOGICAL_ORDER):
-            return self._policy_iteration(self.system, start, self.ceiling)
         is_cold = start.choice is None
+        if any(self.smoothing) or not self.effort.uses(Tactic.TOPOLOGICAL_ORDER):
+            return self._policy_iteration(self.system, start, self.ceiling, is_cold=is_cold)
         choice = np.full(self.system.size, NONE, np.uint32)
         if start.choice is not None:
             choice[:] = start.choice
@@ -90,7 +90,7 @@ class TopologicalSolver:
             high = int(self.components.first[end])
             if high - low >= MOST_OF_THE_MODEL * self.system.size:
                 whole = start if is_cold else plan
-                return self._policy_iteration(self.system, whole, self.ceiling)
+                return self._policy_iteration(self.system, whole, self.ceiling, is_cold=is_cold)
             block = block_at(self.system, self.components, low, high, plan.values)
             own = block.own_plan(plan)
             was_swept = end == k + 1 and sweeps > 0
@@ -98,7 +98,7 @@ class TopologicalSolver:
                 own = self._cold_start(block.system, own, was_swept=was_swept)
             if not (is_cold and was_swept and self._sweep_again(block.system, own, sweeps)):
                 ceiling = None if self.ceiling is None else block.own(self.ceiling)
-                own = self._policy_iteration(block.system, own, ceiling)
+                own = self._policy_iteration(block.system, own, ceiling, is_cold=is_cold)
             block.write(own, plan)
             k = end
 
@@ -128,11 +128,13 @@ class TopologicalSolver:
         )
         return solved == 1
 
-    def _policy_iteration(self, system: SparseMDP, start: Plan, ceiling: Floats | None) -> Plan:
+    def _policy_iteration(
+        self, system: SparseMDP, start: Plan, ceiling: Floats | None, *, is_cold: bool
+    ) -> Plan:
         if start.choice is None and system.discount == 1:
             start = proper_start(system, self.smoothing, self.effort, start.values, ROUGH)
         operator = StoredOperator(system, self.smoothing, self.effort, start.choice)
-        solver = InexactPolicyIteration(operator, self.effort, sweeps_first=False)
+        solver = InexactPolicyIteration(operator, self.effort, sweeps_first=False, is_cold=is_cold)
         goal = ResidualGoal(operator, self.tolerance, ceiling)
         values, _ = iterate(operator, Adaptive(), solver, goal, start.values, self.effort)
         return operator.plan(values)

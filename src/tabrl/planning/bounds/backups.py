@@ -13,6 +13,10 @@ from tabrl.planning.bellman.operator import Plan
 from tabrl.planning.rounding import UNIT_ROUNDOFF, balanced_error, smoothing_error
 from tabrl.planning.sparse import NONE, SparseMDP, balanced_with_range, loop
 
+# Margins within which a widened upper bound goes straight to its greatest successor's. The plateau
+# of the benchmarks is then level after a few sweeps, where it otherwise takes over forty.
+LEVELLING = 2048
+
 
 class Bracket(NamedTuple):
     """``lower ≤ V^π ≤ V* ≤ upper``, for each state."""
@@ -58,7 +62,10 @@ def _outward(
     if system.discount == 1 and side * system.reward[pair] + reward_error <= 0:
         # A mean is no further out than its furthest term. This has no rounding, so it can prove a
         # level plateau, on which tied policies wander for longer than any error per step allows.
-        value = min(value, greatest) if side > 0 else max(value, least)
+        if side < 0:
+            value = max(value, least)
+        elif greatest <= value + LEVELLING * margin * magnitude:
+            value = greatest
     return value, magnitude
 
 

@@ -33,7 +33,8 @@ class Widening(NamedTuple):
 
     margin: float  # as a share of the backup's magnitude
     sweeps: int  # after which to give up on a cycle
-    patience: int  # or after so many in a row in which no fewer guesses fail than ever
+    # Or once failures have not fallen for so many more sweeps than they were falling for.
+    patience: int
 
 
 class Guesses(NamedTuple):
@@ -85,7 +86,7 @@ def _prove(
         widened = fewest = len(within(components.first, k)) + 1
         sweep = fewest_at = 0
         while widened > 0:
-            if sweep == widening.sweeps or sweep > fewest_at + widening.patience:
+            if sweep == widening.sweeps or sweep > 2 * fewest_at + widening.patience:
                 return False
             widened = _check(system, rule, components, k, sweep, guesses, widening.margin, bounds)
             if widened == TOO_WIDE:

@@ -19,12 +19,13 @@ def solve_discounted(system: Transitions, problem: Problem, start: Plan) -> Answ
     """Solve a model whose discount is below 1."""
     if not len(system.reward):
         return nothing_to_solve(system, problem)
-    if problem.is_small(system):
-        system = system.stored()
+    small = system.stored() if problem.is_small(system) else None
+    if small is not None:
+        system = small
     history = problem.new_history()
     is_plain = history is None and not any(problem.smoothing)
-    if is_plain and problem.is_small(system) and problem.effort.uses(Tactic.ONE_CALL):
-        plan, bound, backups = solve_in_one_call(system.stored(), start.values, problem.aim(system))
+    if is_plain and small is not None and problem.effort.uses(Tactic.ONE_CALL):
+        plan, bound, backups = solve_in_one_call(small, start.values, problem.aim(system))
         problem.effort.iterations += backups
     elif is_plain and problem.method.decomposes and _repays_decomposing(system, problem):
         plan, bound = start, None

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -31,7 +31,7 @@ class Refinement:
 
     def __init__(self, effort: Effort) -> None:
         self.effort = effort
-        self.prefers_multigrid = False
+        self.last_worked = 0  # its place among the methods
 
     def solve(
         self, block: AbsorbingChain, values: Floats, tolerance: Tolerance, *, from_below: bool
@@ -42,7 +42,7 @@ class Refinement:
         so that the errors cannot make a slower policy look better.
         """
         errors = _Errors(block, tolerance, values, from_below)
-        for corrector, least_gain in self._correctors(block):
+        for place, corrector, least_gain in self._correctors(block):
             gain = math.inf
             while errors.size > 0 and gain >= least_gain:
                 trial = _Errors(block, tolerance, errors.corrected_by(corrector), from_below)
@@ -50,22 +50,24 @@ class Refinement:
                 if gain > 1 / SETBACK:
                     errors = trial
             if errors.size == 0:
-                self.prefers_multigrid = isinstance(corrector, Multigrid)
+                self.last_worked = place
                 break
         values[:] = errors.values
         return errors.size == 0
 
-    def _correctors(self, block: AbsorbingChain) -> Iterator[tuple[Corrector, float]]:
-        """Yield the methods to try, each with the factor by which it must cut the residual."""
+    def _correctors(self, block: AbsorbingChain) -> Iterator[tuple[int, Corrector, float]]:
+        """Yield the methods to try: each one's place, and by what it must cut the residual."""
         multigrid = functools.cache(lambda: Multigrid(block))
         most = max(int(MOST_WORK / (4 * block.outcomes + 1)), 10)
-        if not self.prefers_multigrid and self.effort.uses(Tactic.BICGSTAB):
-            yield BiCGSTAB(block, min(FIRST_ITERATIONS, most)), 1e2
-        for _ in range(2):
-            if self.effort.uses(Tactic.MULTIGRID):
-                yield multigrid(), 3
-            if self.effort.uses(Tactic.BICGSTAB):
-                yield BiCGSTAB(block, min(LATER_ITERATIONS, most)), 2
+        methods: list[tuple[Tactic, Callable[[], Corrector], float]] = [
+            (Tactic.BICGSTAB, lambda: BiCGSTAB(block, min(FIRST_ITERATIONS, most)), 1e2),
+            (Tactic.MULTIGRID, multigrid, 3),
+            (Tactic.BICGSTAB, lambda: BiCGSTAB(block, min(LATER_ITERATIONS, most)), 2),
+        ]
+        for place in [*range(self.last_worked, 3), 1, 2]:
+            tactic, make, least_gain = methods[place]
+            if self.effort.uses(tactic):
+                yield place, make(), least_gain
 
 
 class _Errors:

@@ -20,6 +20,10 @@ FORCING = 0.1
 FAST_CONTRACTION = 0.85  # sweeps that each leave less of the residual than this always go on
 TRIAL_SWEEPS = 6  # over which that rate is judged
 SOLVE_COST_IN_SWEEPS = 50
+# Of that share, after each iteration that fails to lower the residual. An error adds up over an
+# episode, so on the plateau a gentler cut leaves a dozen iterations with nothing to go by.
+SETBACK = 1 / 4
+MOST_CAUTION = 8  # times as exact as is needed; enough for the plateau's iterations to end
 # Improvement sweeps wait for this many evaluations in a model beyond the cache. On the maze and the
 # tandem queue they cost more there than the iterations that they save.
 PLAIN_EVALUATIONS = 12
@@ -52,7 +56,8 @@ def on_whole_model(operator: BellmanOperator, effort: Effort) -> Solver:
 class InexactPolicyIteration:
     """Policy iteration that evaluates each policy only as far as the next improvement needs.
 
-    With ``sweeps_first`` it sweeps the policy's chain while that makes fast progress.
+    With ``sweeps_first`` it sweeps the policy's chain while that makes fast progress. Unless
+    ``is_cold``, it begins from a policy that is nearly right, and only near ties are left.
     """
 
     def __init__(
@@ -61,6 +66,7 @@ class InexactPolicyIteration:
         effort: Effort,
         *,
         sweeps_first: bool,
+        is_cold: bool = True,
         most_solves: float = math.inf,
     ) -> None:
         self.operator = operator
@@ -71,7 +77,9 @@ class InexactPolicyIteration:
         self.watch = StallWatch()
         self.forcing = Forcing()
         self.front = Front(operator)
-        self.is_first = True
+        self.may_steer = is_cold
+        is_large = operator.system.size > CACHED
+        self.plain_evaluations = PLAIN_EVALUATIONS if is_cold and is_large else 0
         self.evaluations = 0
         self.last_span = math.inf
         self.solves_left = most_solves
@@ -93,10 +101,10 @@ class InexactPolicyIteration:
         share = min(FORCING if self.is_sweeping else FORCING / 3, cost)
         tolerance = self.forcing.tolerance(backup, needed, share)
         better = self._sweep(chain, backup.values, max(tolerance.absolute, backup.rounding))
-        if self.is_first and self._steer(better, backup):
+        if self.may_steer and self._steer(better, backup):
             chain = self.operator.chain()
             better = self._sweep(chain, better, max(tolerance.absolute, backup.rounding))
-        self.is_first = False
+        self.may_steer = False
         self.has_stalled = self.watch.has_stalled(backup, backup.span)
         if self.is_sweeping:
             return better
@@ -111,7 +119,7 @@ class InexactPolicyIteration:
         self.evaluations += 1
         if (
             backup.switched
-            and (self.evaluations > PLAIN_EVALUATIONS or self.operator.system.size <= CACHED)
+            and self.evaluations > self.plain_evaluations
             and self.effort.allows(Tactic.IMPROVEMENT_SWEEPS)
             and self.operator.improve_in_place(evaluated)
         ):
@@ -191,8 +199,9 @@ class Forcing:
         absolute = needed.absolute / 2
         # Once the largest values have settled, their residual says nothing of the smaller ones.
         if (backup.switched or is_first) and backup.span > needed.relative * backup.size:
-            absolute = max(absolute, share * self.least_residual / (1 + self.setbacks / 4))
-        return Tolerance(needed.relative, absolute)
+            absolute = max(absolute, share * self.least_residual * SETBACK**self.setbacks)
+        # Among ties, the errors of an evaluation can hold the next residual above what is needed.
+        return Tolerance(needed.relative / min(1 + self.setbacks, MOST_CAUTION), absolute)
 
 
 class Front:
