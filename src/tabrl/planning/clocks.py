@@ -14,8 +14,9 @@ from tabrl.model.data import EVERY_OTHER
 from tabrl.model.extras import Versions, means_of, versions_of
 from tabrl.model.mdp import MDP
 from tabrl.planning.boundary import system_of
+from tabrl.planning.chains import selected
 from tabrl.planning.rounding import UNIT_ROUNDOFF
-from tabrl.planning.sparse import SparseMDP, Transitions, selected, sparse_mdp
+from tabrl.planning.sparse import SparseMDP, Transitions, sparse_mdp
 
 # The operations between a stored probability and its new value, other than a sum over its row.
 FOLDING_ROUNDINGS = 8

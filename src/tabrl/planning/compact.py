@@ -14,6 +14,7 @@ from tabrl.errors import InputError
 from tabrl.model.build.copying import MOST_ITEMS
 from tabrl.model.data import ModelArrays
 from tabrl.model.rows import OutcomeRows
+from tabrl.planning.chains import follow
 from tabrl.planning.sparse import (
     EMPTY,
     NONE,
@@ -21,7 +22,6 @@ from tabrl.planning.sparse import (
     SparseMDP,
     blank_chain,
     expected,
-    follow,
     loop,
     sparse_mdp,
 )

@@ -7,6 +7,7 @@ import numpy as np
 
 from tabrl._core.arrays import Floats
 from tabrl._core.resources import check_memory
+from tabrl._core.resources import MOST_THREADS, limiting_threads
 from tabrl._core.validation import check_choice, check_count, check_number
 from tabrl.errors import ConvergenceError, InputError, listing
 from tabrl.model.extras import with_objective
@@ -26,7 +27,6 @@ from tabrl.planning.sparse import Transitions
 from tabrl.planning.tactics import Effort
 
 LONGEST_HORIZON = 10_000_000
-MOST_THREADS = 4096
 DEFAULT_METHOD = Adaptive()
 
 
@@ -49,27 +49,32 @@ class Request:
     def answer(self, system: Transitions, start: Plan | None) -> Answer:
         """Solve by a criterion that has no horizon."""
         try:
-            if system.discount < 1:
-                return solve_discounted(system, self.problem, start or Plan(np.zeros(system.size)))
-            warm = None if start is None else start.values
-            if self.criterion.average:
-                return solve_average(system, self.problem, warm)
-            if system.is_recomputed:
-                raise NeedsGraph
-            answer = solve_total(system.stored(), self.problem, warm)
+            with limiting_threads(self.problem.effort.threads):
+                return self._answer(system, start)
         except NeedsGraph:
             raise self._needs_graph() from None
         except Unbounded as loop:
             raise self._no_total(self._describe_loop(loop)) from None
         except OutOfReach:
             raise self._out_of_reach() from None
+
+    def _answer(self, system: Transitions, start: Plan | None) -> Answer:
+        if system.discount < 1:
+            return solve_discounted(system, self.problem, start or Plan(np.zeros(system.size)))
+        warm = None if start is None else start.values
+        if self.criterion.average:
+            return solve_average(system, self.problem, warm)
+        if system.is_recomputed:
+            raise NeedsGraph
+        answer = solve_total(system.stored(), self.problem, warm)
         self._check_start(answer.plan.values)
         return answer
 
     def induction(self, system_at: SystemAt, final: Floats) -> Induction:
         assert self.criterion.horizon is not None
         try:
-            return backward_induction(system_at, self.criterion.horizon, final, self.problem)
+            with limiting_threads(self.problem.effort.threads):
+                return backward_induction(system_at, self.criterion.horizon, final, self.problem)
         except OutOfReach:
             raise self._out_of_reach() from None
 

@@ -33,7 +33,7 @@ def look_ahead_error(outcomes: int, roundings: int) -> float:
 
 @inline
 def balanced_error(outcomes: int, roundings: int) -> float:
-    """Return the error of ``sparse.balanced``, as a share of its magnitude.
+    """Return the error of ``row_kernels.balanced``, as a share of its magnitude.
 
     It divides a look-ahead by a sum of the same probabilities, which errs by no more.
     """

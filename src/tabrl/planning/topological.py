@@ -27,13 +27,8 @@ from tabrl.planning.linear.solve import ChainSolver
 from tabrl.planning.methods.adaptive import InexactPolicyIteration
 from tabrl.planning.methods.settings import Adaptive
 from tabrl.planning.rounding import Tolerance
-from tabrl.planning.sparse import (
-    NONE,
-    SparseMDP,
-    balanced,
-    loop,
-    prefetch_pairs,
-)
+from tabrl.planning.row_kernels import balanced, prefetch_pairs
+from tabrl.planning.sparse import NONE, SparseMDP, loop
 from tabrl.planning.tactics import Effort, Tactic, is_promising, most_sweeps
 
 SWEEPS = 20  # cost about as much as policy iteration on a component; chosen on the outside models

@@ -16,16 +16,10 @@ from tabrl.model.policy import Policy
 from tabrl.planning.analysis.long_run import recurrent_classes, solved
 from tabrl.planning.analysis.occupancy import visits
 from tabrl.planning.boundary import system_of
+from tabrl.planning.chains import followed, stopped
 from tabrl.planning.graph.end_components import maximal_end_components
 from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
-from tabrl.planning.sparse import (
-    NONE,
-    MarkovRewardProcess,
-    SparseMDP,
-    chosen_pairs,
-    followed,
-    stopped,
-)
+from tabrl.planning.sparse import NONE, MarkovRewardProcess, SparseMDP, chosen_pairs
 
 # A difference below this share of its terms is a tie. It is 1,000 times the residual of `solved`.
 TIE = 1e-11

@@ -17,7 +17,8 @@ from scipy.special import comb
 from tabrl._core.arrays import Floats, Indices, Integers
 from tabrl.planning.analysis.long_run import solved
 from tabrl.planning.bellman.operator import swept
-from tabrl.planning.sparse import SparseMDP, chosen_pairs, followed
+from tabrl.planning.chains import followed
+from tabrl.planning.sparse import SparseMDP, chosen_pairs
 from tabrl.uncertainty.basis import NEGLIGIBLE, TIE
 from tabrl.uncertainty.ranges import NO_RIVAL
 

@@ -16,13 +16,14 @@ from tabrl.model.data import unit_of
 from tabrl.model.mdp import MDP
 from tabrl.planning.analysis.long_run import solved
 from tabrl.planning.bellman.operator import swept
+from tabrl.planning.chains import mixed, stopped
 from tabrl.planning.criteria.criterion import Criterion
 from tabrl.planning.evaluate import evaluate
 from tabrl.planning.graph.reachability import reaches
 from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
 from tabrl.planning.results import Values
 from tabrl.planning.solve import solve
-from tabrl.planning.sparse import MarkovRewardProcess, SparseMDP, mixed, stopped
+from tabrl.planning.sparse import MarkovRewardProcess, SparseMDP
 from tabrl.uncertainty.scope import check_start, written_out
 
 if TYPE_CHECKING:

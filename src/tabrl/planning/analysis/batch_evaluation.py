@@ -11,6 +11,7 @@ from tabrl.model.extras import require_plain
 from tabrl.model.mdp import MDP
 from tabrl.planning.analysis.occupancy import start_score
 from tabrl.planning.boundary import system_of
+from tabrl.planning.chains import mix, mixed
 from tabrl.planning.graph.scc import (
     Components,
     Digraph,
@@ -20,7 +21,7 @@ from tabrl.planning.graph.scc import (
     first_components,
 )
 from tabrl.planning.linear.gth import blank_matrix, solve_component
-from tabrl.planning.sparse import MarkovRewardProcess, SparseMDP, blank_chain, loop, mix, mixed
+from tabrl.planning.sparse import MarkovRewardProcess, SparseMDP, blank_chain, loop
 
 LARGEST_COMPONENT = 256  # states; a larger one is quicker through the sparse solvers, calls and all
 MOST_WORK = 2e7  # outcomes in the policies of one compiled call, so that Ctrl-C is heard

@@ -6,11 +6,12 @@ import numpy as np
 
 from tabrl._core.arrays import Flags, Floats, Indices, sums_by
 from tabrl.planning.bellman.operator import swept
+from tabrl.planning.chains import stopped
 from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
 from tabrl.planning.linear.matrices import chain_of, matrix_of
 from tabrl.planning.linear.solve import values_of
 from tabrl.planning.rounding import Tolerance
-from tabrl.planning.sparse import MarkovRewardProcess, stopped
+from tabrl.planning.sparse import MarkovRewardProcess
 
 RESIDUAL = 1e-13  # of each linear solve, relative to each value and to the largest reward
 SETTLING_STEPS = 1e6  # over which visits are counted to find a frequent state

@@ -7,11 +7,12 @@ import numpy as np
 from tabrl._core.arrays import Floats
 from tabrl.planning.analysis.long_run import flow, recurrent_classes, solved
 from tabrl.planning.bellman.operator import swept
+from tabrl.planning.chains import mixed, stopped
 from tabrl.planning.graph.reachability import reaches
 from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
 from tabrl.planning.linear.gth import CANCELLED
 from tabrl.planning.linear.matrices import matrix_of
-from tabrl.planning.sparse import MarkovRewardProcess, Transitions, mixed, stopped
+from tabrl.planning.sparse import MarkovRewardProcess, Transitions
 
 WeightsAt = Callable[[int], Floats]  # step → (pairs,) the probabilities of the policy at that step
 

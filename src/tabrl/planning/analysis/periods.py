@@ -7,9 +7,9 @@ import numpy as np
 
 from tabrl._core.arrays import Floats
 from tabrl.planning.analysis.occupancy import WeightsAt
+from tabrl.planning.chains import mixed
 from tabrl.planning.clocks import Clock
 from tabrl.planning.linear.matrices import matrix_of
-from tabrl.planning.sparse import mixed
 
 
 class Periods(NamedTuple):

@@ -11,8 +11,8 @@ from tabrl.planning.bellman.compact import operator_of
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import swept
 from tabrl.planning.boundary import system_of
+from tabrl.planning.chains import mixed
 from tabrl.planning.graph.scc import components_of, digraph_of
-from tabrl.planning.sparse import mixed
 from tabrl.planning.tactics import Effort
 
 NOTICEABLE = 1e-4  # a time limit that changes the start value by a smaller share goes unmentioned

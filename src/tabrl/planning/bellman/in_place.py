@@ -6,7 +6,8 @@ from tabrl._core.arrays import Floats, Indices
 from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U, within
 from tabrl.planning.rounding import UNIT_ROUNDOFF, Tolerance
-from tabrl.planning.sparse import NONE, SparseMDP, balanced, loop, prefetch_pairs
+from tabrl.planning.row_kernels import balanced, prefetch_pairs
+from tabrl.planning.sparse import NONE, SparseMDP, loop
 
 # An action must win by more than this share of its magnitude to replace another.
 TIE = 16 * UNIT_ROUNDOFF

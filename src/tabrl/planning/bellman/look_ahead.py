@@ -5,7 +5,8 @@ from typing import NamedTuple, Protocol
 from tabrl._core.arrays import Floats, Indices
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
-from tabrl.planning.sparse import SparseMDP, action_value, prefetch_choice
+from tabrl.planning.row_kernels import prefetch_choice
+from tabrl.planning.sparse import SparseMDP, action_value
 
 
 class LookAhead(Protocol):

@@ -3,19 +3,18 @@
 import functools
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from tabrl._core.arrays import Floats, Indices, falling_order, sums_by
-from tabrl._core.resources import thread_count
+from tabrl._core.resources import OUTCOMES_PER_THREAD, even_cuts, in_threads
 from tabrl.errors import ConvergenceError
 from tabrl.planning.bellman import kernels
 from tabrl.planning.bellman.in_place import sweep_in_order
 from tabrl.planning.bellman.kernels import Changes, PolicySmoothing
 from tabrl.planning.bellman.look_ahead import OverStoredRows
+from tabrl.planning.chains import count_followed, follow, followed, mixed, selected, without_choice
 from tabrl.planning.rounding import Tolerance, smoothing_error
 from tabrl.planning.sparse import (
     NONE,
@@ -24,12 +23,6 @@ from tabrl.planning.sparse import (
     Transitions,
     blank_chain,
     chosen_pairs,
-    count_followed,
-    follow,
-    followed,
-    mixed,
-    selected,
-    without_choice,
 )
 from tabrl.planning.tactics import Effort, Tactic
 
@@ -37,7 +30,6 @@ from tabrl.planning.tactics import Effort, Tactic
 FEW_ACTIONS = 8
 IMPROVEMENT_ROUNDS = 2  # of a sweep down and a sweep up; chosen on the consensus models
 WORTHWHILE_GAIN = 0.1  # of what all those sweeps have gained; one that gains less is the last
-OUTCOMES_PER_THREAD = 250_000  # less work than this does not repay the hand-over
 
 
 class Plan(NamedTuple):
@@ -106,32 +98,6 @@ class BellmanOperator(Protocol):
         """Return some values with a copy of the greedy policy."""
 
 
-class ParallelRanges:
-    """Runs a kernel over ranges of states, in as many threads as the work repays."""
-
-    def __init__(self, system: SparseMDP, threads: int | None) -> None:
-        outcomes = len(system.next_state)
-        self.cuts = [0, system.size]
-        if outcomes >= 2 * OUTCOMES_PER_THREAD:
-            count = min(thread_count(threads), outcomes // OUTCOMES_PER_THREAD)
-            shares = (np.arange(1, count) * (outcomes // count)).astype(np.uint32)
-            pairs = np.searchsorted(system.first_outcome, shares).astype(np.uint32)
-            self.cuts[1:1] = np.searchsorted(system.first, pairs).tolist()
-
-    @functools.cached_property
-    def _pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(len(self.cuts) - 2)
-
-    def run[T](self, outcomes: int, kernel: Callable[..., T], *arguments: object) -> list[T]:
-        """Call ``kernel(*arguments, begin, end)`` for each range, to read so many outcomes."""
-        cuts = self.cuts if outcomes >= 2 * OUTCOMES_PER_THREAD else [0, self.cuts[-1]]
-        others = [
-            self._pool.submit(kernel, *arguments, begin, end) for begin, end in pairwise(cuts[1:])
-        ]
-        first = kernel(*arguments, cuts[0], cuts[1])
-        return [first, *(other.result() for other in others)]
-
-
 class StoredOperator:
     """The operator of a model whose outcomes are in memory."""
 
@@ -147,7 +113,11 @@ class StoredOperator:
         self.system = system
         self.smoothing = smoothing
         self.choice = np.empty(system.size, np.uint32)
-        self._ranges = ParallelRanges(system, effort.threads)
+        self._threads = effort.threads
+        self._cuts = [0, system.size]  # between the states of each thread
+        if system.outcomes >= 2 * OUTCOMES_PER_THREAD:
+            pairs = np.array(even_cuts(system.first_outcome, effort.threads)[1:-1], np.uint32)
+            self._cuts[1:1] = np.searchsorted(system.first, pairs).tolist()
         self._last = np.zeros(system.size)
         self._ceiling = np.empty(len(system.reward))
         self._drift = 0.0
@@ -168,6 +138,13 @@ class StoredOperator:
     def _chain(self) -> MarkovRewardProcess:
         return blank_chain(self.system.size, len(self.system.next_state), self.system.discount)
 
+    def _run[T](self, outcomes: int, kernel: Callable[..., T], *arguments: object) -> list[T]:
+        """Call ``kernel(*arguments, begin, end)`` on ranges of states, to read so many outcomes."""
+        if len(self._cuts) == 2 or outcomes < 2 * OUTCOMES_PER_THREAD:
+            return [kernel(*arguments, 0, self.system.size)]
+        work = functools.partial(kernel, *arguments)
+        return in_threads(work, self._cuts[:-1], self._cuts[1:], threads=self._threads)
+
     def apply(self, values: Floats) -> Backup:
         self._drift, size = kernels.drift_on(
             self.system, self.unit, self._drift, values, self._last
@@ -179,7 +156,7 @@ class StoredOperator:
 
     def _back_up(self, values: Floats, out: Floats) -> list[Changes]:
         system = self.system
-        run = functools.partial(self._ranges.run, len(system.next_state))
+        run = functools.partial(self._run, len(system.next_state))
         if any(self.smoothing):
             return run(
                 kernels.smooth_backup,
@@ -237,14 +214,14 @@ class StoredOperator:
         if any(self.smoothing):
             return smoothed_chain(self.system, self._weights, self.smoothing.temperature)
         outcomes = len(self.system.next_state)
-        if len(self._ranges.cuts) > 2:  # each thread must know where its rows begin
-            counts = self._ranges.run(outcomes, count_followed, self.system, self.choice)
-            self._chain.first_outcome[self._ranges.cuts[1:]] = np.cumsum(counts)
-        self._ranges.run(outcomes, follow, self.system, self.choice, self._chain)
+        if len(self._cuts) > 2:  # each thread must know where its rows begin
+            counts = self._run(outcomes, count_followed, self.system, self.choice)
+            self._chain.first_outcome[self._cuts[1:]] = np.cumsum(counts)
+        self._run(outcomes, follow, self.system, self.choice, self._chain)
         return self._chain
 
     def sweep(self, chain: MarkovRewardProcess, values: Floats, out: Floats) -> float:
-        lows, highs = zip(*self._ranges.run(chain.outcomes, kernels.sweep, chain, values, out))
+        lows, highs = zip(*self._run(chain.outcomes, kernels.sweep, chain, values, out))
         return float(max(highs) - min(lows))
 
     def plan(self, values: Floats) -> Plan:

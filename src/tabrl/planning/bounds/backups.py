@@ -11,7 +11,8 @@ from tabrl._jit.primitives import U, within
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan
 from tabrl.planning.rounding import UNIT_ROUNDOFF, balanced_error, smoothing_error
-from tabrl.planning.sparse import NONE, SparseMDP, balanced_with_range, loop
+from tabrl.planning.row_kernels import balanced_with_range
+from tabrl.planning.sparse import NONE, SparseMDP, loop
 
 # Margins within which a widened upper bound goes straight to its greatest successor's. The plateau
 # of the benchmarks is then level after a few sweeps, where it otherwise takes over forty.

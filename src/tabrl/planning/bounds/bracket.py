@@ -21,7 +21,8 @@ from tabrl._jit.primitives import U, within
 from tabrl.planning.bounds.backups import Bracket, OutwardBackup
 from tabrl.planning.graph.scc import Components
 from tabrl.planning.rounding import UNDERFLOW
-from tabrl.planning.sparse import SparseMDP, loop, outcomes_of, prefetch_pairs
+from tabrl.planning.row_kernels import outcomes_of, prefetch_pairs
+from tabrl.planning.sparse import SparseMDP, loop
 
 NEAR_UNDERFLOW = 1e-200  # bounds this small may have come from products that underflowed
 FORGIVEN = 1e20 * UNDERFLOW  # the most that such products can add up to along an episode

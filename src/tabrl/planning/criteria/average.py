@@ -8,6 +8,7 @@ from tabrl._core.arrays import Floats, Indices
 from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, epsilon_greedy, weights_of
 from tabrl.planning.bounds.scale import rival_floor
+from tabrl.planning.chains import mixed
 from tabrl.planning.criteria.gain import GainBounds, bound_component_gains, iterate_gains, narrowed
 from tabrl.planning.criteria.loops import Loops, Unbounded, refuse_unless_other_loops_lose
 from tabrl.planning.criteria.terminating import solve_terminating
@@ -19,7 +20,7 @@ from tabrl.planning.linear.solve import values_of
 from tabrl.planning.methods.settings import Adaptive
 from tabrl.planning.problem import Answer, NeedsGraph, OutOfReach, Problem
 from tabrl.planning.rounding import UNIT_ROUNDOFF, Tolerance
-from tabrl.planning.sparse import NONE, SparseMDP, Transitions, mixed, owners_of
+from tabrl.planning.sparse import NONE, SparseMDP, Transitions, owners_of
 
 INNER_SHARE = 1 / 8  # of the tolerance, for the gains among which the outer problem chooses
 LEVEL = 1e6  # times the gain's scale; shifting relative values by more would blur their differences

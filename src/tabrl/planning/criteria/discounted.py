@@ -14,6 +14,10 @@ from tabrl.planning.rounding import ROUNDING_FLOOR, Tolerance
 from tabrl.planning.sparse import NONE, Transitions
 from tabrl.planning.tactics import Tactic
 
+# Of the residual needed, while the least scale is within its error of 0 and may yet fall. On the
+# tandem queue, that digit costs less than evaluating the policy a second time.
+UNSETTLED = 0.1
+
 
 def solve_discounted(system: Transitions, problem: Problem, start: Plan) -> Answer:
     """Solve a model whose discount is below 1."""
@@ -87,4 +91,8 @@ class UniformGoal:
         # Or values on their way to 0 would never arrive.
         self.rounding = max(self.rounding, backup.rounding)
         needed = max(self.bound.needed, ROUNDING_FLOOR * self.rounding)
-        return None if backup.span <= needed else Tolerance(0.0, needed)
+        if backup.span <= needed:
+            return None
+        if self.bound.least_scale <= 0:
+            needed = max(UNSETTLED * needed, ROUNDING_FLOOR * self.rounding)
+        return Tolerance(0.0, needed)

@@ -20,12 +20,13 @@ from tabrl.planning.bellman.relative import greatest_by_group
 from tabrl.planning.bounds.backups import Bracket, one_step, outward_backup
 from tabrl.planning.bounds.scale import absolute_chain
 from tabrl.planning.certify import BONUS
+from tabrl.planning.chains import stopped
 from tabrl.planning.graph.quotient import restricted
 from tabrl.planning.graph.reachability import all_pairs, attractor, reaches
 from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
 from tabrl.planning.linear.solve import values_of
 from tabrl.planning.rounding import UNIT_ROUNDOFF, Tolerance, balanced_error, smoothing_error
-from tabrl.planning.sparse import SparseMDP, chosen_pairs, stopped
+from tabrl.planning.sparse import SparseMDP, chosen_pairs
 from tabrl.planning.tactics import Effort
 
 SPARE_ITERATIONS = 100  # beyond one for each state, past which rounding is choosing among ties

@@ -7,6 +7,7 @@ from tabrl.planning.bellman.kernels import PolicySmoothing
 from tabrl.planning.bellman.operator import Plan, system_under, weights_of
 from tabrl.planning.bounds.scale import scales
 from tabrl.planning.bounds.ties import action_value_bounds
+from tabrl.planning.chains import followed
 from tabrl.planning.criteria.loops import Loops, Unbounded, refuse_unless_other_loops_lose
 from tabrl.planning.criteria.terminating import solve_terminating
 from tabrl.planning.graph.quotient import quotient, restricted
@@ -15,7 +16,7 @@ from tabrl.planning.graph.scc import closed_states, components_of, digraph_of
 from tabrl.planning.linear.solve import ChainSolver
 from tabrl.planning.methods.settings import Adaptive
 from tabrl.planning.problem import Answer, OutOfReach, Problem
-from tabrl.planning.sparse import SparseMDP, followed
+from tabrl.planning.sparse import SparseMDP
 
 
 def solve_total(system: SparseMDP, problem: Problem, warm: Floats | None) -> Answer:

@@ -8,13 +8,13 @@ from tabrl._core.arrays import Floats, Indices
 from tabrl._jit.primitives import U, within
 from tabrl.planning.bellman.operator import Plan
 from tabrl.planning.graph.scc import Components
+from tabrl.planning.row_kernels import prefetch_pairs
 from tabrl.planning.sparse import (
     NONE,
     MarkovRewardProcess,
     SparseMDP,
     blank_chain,
     loop,
-    prefetch_pairs,
     sparse_mdp,
 )
 

@@ -9,7 +9,8 @@ from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U, within
 from tabrl.planning.graph.reachability import avoid, can_move
 from tabrl.planning.graph.scc import Components, Digraph, closed_states, components_of, digraph_of
-from tabrl.planning.sparse import NONE, SparseMDP, loop, owners_of, prefetch_pairs
+from tabrl.planning.row_kernels import prefetch_pairs
+from tabrl.planning.sparse import NONE, SparseMDP, loop, owners_of
 
 WORTHWHILE = 0.1  # of the states left; a sweep that drops fewer is slower than following the edges
 

@@ -7,6 +7,7 @@ import numpy as np
 from tabrl._core.arrays import Flags, Floats, Indices, Integers
 from tabrl._jit.primitives import U, within
 from tabrl.planning.bellman.operator import Plan
+from tabrl.planning.chains import selected
 from tabrl.planning.graph.end_components import EndComponents
 from tabrl.planning.graph.reachability import attractor
 from tabrl.planning.sparse import (
@@ -16,7 +17,6 @@ from tabrl.planning.sparse import (
     blank_chain,
     loop,
     owners_of,
-    selected,
     sparse_mdp,
 )
 

@@ -8,14 +8,8 @@ import numpy as np
 from tabrl._core.arrays import Flags, Floats, Indices
 from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U, within
-from tabrl.planning.sparse import (
-    NONE,
-    MarkovRewardProcess,
-    SparseMDP,
-    chosen_pairs,
-    loop,
-    without_choice,
-)
+from tabrl.planning.chains import without_choice
+from tabrl.planning.sparse import NONE, MarkovRewardProcess, SparseMDP, chosen_pairs, loop
 
 
 class Predecessors(NamedTuple):

@@ -10,7 +10,8 @@ from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U, within
 from tabrl.planning.graph.scc import Components
 from tabrl.planning.rounding import Tolerance
-from tabrl.planning.sparse import MarkovRewardProcess, loop, prefetch_rows
+from tabrl.planning.row_kernels import prefetch_rows
+from tabrl.planning.sparse import MarkovRewardProcess, loop
 from tabrl.planning.tactics import is_promising
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabrl._core.arrays import Flags, Floats, Indices, Integers
+from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U, within
 from tabrl.planning.linear.absorbing import (
     AbsorbingChain,
@@ -18,13 +19,15 @@ from tabrl.planning.linear.absorbing import (
     outflow_of,
     relaxed,
 )
-from tabrl.planning.sparse import add_outcome, loop
+from tabrl.planning.row_kernels import add_outcome
+from tabrl.planning.sparse import NONE, loop
 
 CHEAP_FILL = 1  # outcomes that removing a state may add; repeats usually cancel this one
 WORTHWHILE = 0.1  # of the states; a round that removes fewer costs more than it saves the iteration
 # But rounds that each remove this share of the last are halving a line, which iteration dreads.
 LINE_RATE = 1 / 3
 SHORT_LINE = 8  # states
+SHORT_ROW = 8  # longer rows are not searched, or a hub of many corridors would cost their square
 # Over all rounds of a last resort, beyond the block's own; about half a gigabyte.
 MOST_OUTCOMES = 20_000_000
 
@@ -43,6 +46,21 @@ class Reduction:
         self._rounds: list[Round] = []
         self._last_removed = math.inf
         self._room = MOST_OUTCOMES + block.outcomes
+
+    def remove_corridors(self) -> bool:
+        """Remove whole corridors in one round, if worthwhile. Return whether it was.
+
+        Halving them would copy the rest of the block once for each halving.
+        """
+        block = self.block
+        if np.count_nonzero(np.diff(block.first_outcome) == 2) < WORTHWHILE * block.size:
+            return False
+        kept = np.ones(block.size, np.bool_)
+        _bypass_corridors(block, self._fill(), kept)
+        if kept.all():
+            return False
+        self._remove(kept, block.outcomes)
+        return True
 
     def remove_cheap_states(self) -> bool:
         """Make a round that adds next to no outcomes, if worthwhile. Return whether it was."""
@@ -123,6 +141,45 @@ def _choose(
     return added
 
 
+@inline
+def _move(block: AbsorbingChain, s: int, to: int) -> int:
+    """Return the entry of a move in a short row, or ``NONE``."""
+    if len(within(block.first_outcome, s)) <= SHORT_ROW:
+        for j in within(block.first_outcome, s):
+            if block.next_state[j] == to:
+                return j
+    return U(NONE)
+
+
+@inline
+def _bypass(block: AbsorbingChain, s: int, move: int, onward: int) -> None:
+    """Replace a move from ``s`` into a corridor's state by that state's onward move."""
+    via = block.next_state[move]
+    visits = block.probability[move] / outflow_of(block, via)
+    block.leak[s] += visits * block.leak[via]
+    block.reward[s] += visits * block.reward[via]
+    block.next_state[move] = block.next_state[onward]
+    block.probability[move] = visits * block.probability[onward]
+
+
+@loop
+def _bypass_corridors(block: AbsorbingChain, fill: Integers, kept: Flags) -> None:
+    """Join, in place, the neighbours of each state that has two and no other way in or out."""
+    for s in range(U(len(kept))):
+        if len(within(block.first_outcome, s)) != 2 or fill[s] != 0:  # two moves out, and two in
+            continue
+        to_left = U(block.first_outcome[s])
+        to_right = to_left + U(1)
+        left = U(block.next_state[to_left])
+        right = U(block.next_state[to_right])
+        from_left = _move(block, left, s)
+        from_right = _move(block, right, s)
+        if left != right and from_left != NONE and from_right != NONE:
+            _bypass(block, left, from_left, to_right)
+            _bypass(block, right, from_right, to_left)
+            kept[s] = False
+
+
 @loop
 def _censor(
     block: AbsorbingChain, kept: Flags, number: Indices, censored: AbsorbingChain, slot: Indices
@@ -159,6 +216,7 @@ def _substitute(block: AbsorbingChain, kept: Flags, kept_values: Floats, values:
         if kept[s]:
             values[s] = kept_values[number]
             number += 1
-    for s in range(U(len(kept))):
+    for back in range(U(len(kept))):  # a corridor's state may lead to one removed after it
+        s = U(len(kept)) - U(1) - back
         if not kept[s]:
             values[s] = relaxed(block, s, values)[0]

@@ -14,7 +14,8 @@ from tabrl._core.arrays import Floats
 from tabrl._jit.decorators import inline
 from tabrl._jit.primitives import U, within
 from tabrl.planning.graph.scc import Components
-from tabrl.planning.sparse import MarkovRewardProcess, balanced, loop, prefetch_rows
+from tabrl.planning.row_kernels import balanced, prefetch_rows
+from tabrl.planning.sparse import MarkovRewardProcess, loop
 
 EXTRA_COLUMNS = 3  # the probability of leaving, the reward, and the time
 CANCELLED = 1e-12  # a gain this small beside its rewards is 0, to the rounding of an elimination

@@ -20,7 +20,8 @@ from tabrl.planning.linear.absorbing import (
     outflow_of,
 )
 from tabrl.planning.linear.gth import solve_dense
-from tabrl.planning.sparse import NONE, add_outcome, expected, loop
+from tabrl.planning.row_kernels import add_outcome
+from tabrl.planning.sparse import NONE, expected, loop
 
 STRONG = 0.25  # a link this share of a state's likeliest may be lumped; the customary threshold
 # A pair that keeps all but this share of its flow is a cluster; `clusters` needs it.

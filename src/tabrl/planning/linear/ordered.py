@@ -16,7 +16,8 @@ from tabrl._jit.primitives import U, span, within
 from tabrl.planning.graph.scc import Components
 from tabrl.planning.linear import gth
 from tabrl.planning.linear.absorbing import AbsorbingChain, blank_absorbing_chain, outflow_of
-from tabrl.planning.sparse import MarkovRewardProcess, add_outcome, loop, prefetch_rows
+from tabrl.planning.row_kernels import add_outcome, prefetch_rows
+from tabrl.planning.sparse import MarkovRewardProcess, loop
 
 WIDEST = 48  # entries in a row; past this the chain is not thin, and the work grows as their square
 WORK_PER_STATE = 150  # entries added; about what iterating on a component costs

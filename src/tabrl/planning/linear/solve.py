@@ -96,6 +96,8 @@ class ChainSolver:
         """Eliminate the cheap states and iterate on the rest. If that fails, eliminate them too."""
         reduction = Reduction(block, values)
         if self.effort.allows(Tactic.SPARSE_ELIMINATION):
+            if not self._is_dense(block) and reduction.remove_corridors():
+                self.effort.uses(Tactic.SPARSE_ELIMINATION)
             while not self._is_dense(reduction.block) and reduction.remove_cheap_states():
                 self.effort.uses(Tactic.SPARSE_ELIMINATION)
         if not self._is_dense(reduction.block):

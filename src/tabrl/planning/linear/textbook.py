@@ -7,7 +7,8 @@ from tabrl._core.waiting import call_aside
 from tabrl._jit.primitives import U
 from tabrl.planning.linear.matrices import matrix_of
 from tabrl.planning.rounding import UNIT_ROUNDOFF
-from tabrl.planning.sparse import MarkovRewardProcess, balanced, loop
+from tabrl.planning.row_kernels import balanced
+from tabrl.planning.sparse import MarkovRewardProcess, loop
 
 MOST_WORK = 2e8  # outcomes that one compiled call may read, so that Ctrl-C is heard in a second
 

@@ -20,6 +20,9 @@ FORCING = 0.1
 FAST_CONTRACTION = 0.85  # sweeps that each leave less of the residual than this always go on
 TRIAL_SWEEPS = 6  # over which that rate is judged
 SOLVE_COST_IN_SWEEPS = 50
+# A chain that mixes slowly, with so few outcomes in its mean row, is seldom far from a line.
+THIN = 2
+THIN_COST_IN_SWEEPS = 6  # of eliminating its states; measured on the forest
 # Of that share, after each iteration that fails to lower the residual. An error adds up over an
 # episode, so on the plateau a gentler cut leaves a dozen iterations with nothing to go by.
 SETBACK = 1 / 4
@@ -27,7 +30,6 @@ MOST_CAUTION = 8  # times as exact as is needed; enough for the plateau's iterat
 # Improvement sweeps wait for this many evaluations in a model beyond the cache. On the maze and the
 # tandem queue they cost more there than the iterations that they save.
 PLAIN_EVALUATIONS = 12
-RECOMPUTING = 30  # how much dearer a recomputed backup is counted; chosen on lost sales
 CHEAP_TO_DECOMPOSE = 4  # actions in the mean state, at which that costs about as much as one solve
 FIRST_SOLVES = 16  # before any decomposing; the benchmark's endless models need no more
 NEARLY_DONE = 100  # an iteration that cuts the residual by this much is left to finish
@@ -95,9 +97,7 @@ class InexactPolicyIteration:
             return backup.values
         self.last_span = backup.span
         chain = self.operator.chain()
-        cost = chain.outcomes / self.operator.system.outcomes  # of a sweep, beside a backup
-        if self.operator.system.is_recomputed:
-            cost /= RECOMPUTING
+        cost = chain.outcomes / self.operator.system.backup_work  # of a sweep, beside a backup
         share = min(FORCING if self.is_sweeping else FORCING / 3, cost)
         tolerance = self.forcing.tolerance(backup, needed, share)
         better = self._sweep(chain, backup.values, max(tolerance.absolute, backup.rounding))
@@ -130,6 +130,8 @@ class InexactPolicyIteration:
         """Sweep until the span of the changes is the target, or until that proves too slow."""
         spare = np.empty(len(values))
         spans: list[float] = []
+        is_thin = chain.outcomes <= THIN * chain.size
+        cost = THIN_COST_IN_SWEEPS if is_thin else SOLVE_COST_IN_SWEEPS
         while self.is_sweeping and self.effort.uses(Tactic.POLICY_SWEEPS):
             spans.append(self.operator.sweep(chain, values, spare))
             values, spare = spare, values
@@ -137,9 +139,7 @@ class InexactPolicyIteration:
                 break
             if len(spans) > TRIAL_SWEEPS:
                 rate = min(spans[-1] / spans[-1 - TRIAL_SWEEPS], 1) ** (1 / TRIAL_SWEEPS)
-                self.is_sweeping = (
-                    rate < FAST_CONTRACTION or spans[-1] * rate**SOLVE_COST_IN_SWEEPS <= target
-                )
+                self.is_sweeping = rate < FAST_CONTRACTION or spans[-1] * rate**cost <= target
         return values
 
     def _evaluate(

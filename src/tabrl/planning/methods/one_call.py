@@ -9,8 +9,9 @@ from tabrl.planning.bellman import kernels
 from tabrl.planning.bellman.look_ahead import OverStoredRows
 from tabrl.planning.bellman.operator import Plan, overflow
 from tabrl.planning.bounds.macqueen import UniformBound, macqueen
+from tabrl.planning.chains import follow
 from tabrl.planning.rounding import ROUNDING_FLOOR
-from tabrl.planning.sparse import NONE, MarkovRewardProcess, SparseMDP, blank_chain, follow, loop
+from tabrl.planning.sparse import NONE, MarkovRewardProcess, SparseMDP, blank_chain, loop
 
 BACKUPS = 70  # worth of work, after which the general way would have been quicker
 # Outcomes that could be read in the time of the general way's calls from Python.
