@@ -6,6 +6,7 @@ to rounding, subtracts the values found so far and solves for the small remainde
 """
 
 import functools
+
 import numpy as np
 
 from tabrl._core.arrays import Floats

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabrl._core.arrays import Floats
-from tabrl._core.resources import check_memory
-from tabrl._core.resources import MOST_THREADS, limiting_threads
+from tabrl._core.resources import MOST_THREADS, check_memory, limiting_threads
 from tabrl._core.validation import check_choice, check_count, check_number
 from tabrl.errors import ConvergenceError, InputError, listing
 from tabrl.model.extras import with_objective
