@@ -11,6 +11,7 @@ from tabrl.experiments.measures import OF_POLICY, OF_VALUES
 from tabrl.learning.results import Learned
 from tabrl.model.mdp import MDP
 from tabrl.model.pairs import Pairs
+from tabrl.model.policies.align import places_in
 from tabrl.model.policy import Policy
 from tabrl.planning.analysis.batch_evaluation import score_policies
 
@@ -125,9 +126,7 @@ class Evaluator:
 
 
 def _align(source: Pairs, model: Pairs) -> Alignment:
-    states = model.states.positions(source.states)
-    actions = model.actions.positions(source.actions)
-    pairs = model.find(states[source.state], actions[source.action])
+    states, pairs = places_in(model, source)
 
     # What a source does in a state that the model calls terminal does not matter.
     matters = (states < 0) | model.live[states]

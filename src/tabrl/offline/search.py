@@ -9,6 +9,7 @@ import numpy as np
 from tabrl._core.arrays import Flags, Floats
 from tabrl._core.resources import check_memory
 from tabrl.model.log import Log
+from tabrl.model.policies.align import places_in
 from tabrl.model.policy import Policy
 from tabrl.model.time_indexed import Steps
 from tabrl.offline.behavior import Behavior
@@ -110,10 +111,7 @@ def _row_weights(behavior: Behavior) -> Floats:
 
 def _with_weights(given: Policy, log: Log, weights: Floats) -> Policy:
     """Return a logging policy with other probabilities for the pairs that the log shows."""
-    own = given.pairs
-    state = own.states.positions(log.states)[log.pairs.state]
-    action = own.actions.positions(log.actions)[log.pairs.action]
-    pair = own.find(state, action)
+    _, pair = places_in(given.pairs, log.pairs)
     mix = given.weights.copy()
     mix[pair[pair >= 0]] = weights[pair >= 0]
     return replace(given, choice=None, mix=mix)

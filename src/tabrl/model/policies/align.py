@@ -25,6 +25,13 @@ class Alignment(NamedTuple):
     elsewhere: Choices  # what it takes in the same states, and the pairs lack
 
 
+def places_in(target: Pairs, pairs: Pairs) -> tuple[Integers, Integers]:
+    """Return the position in ``target`` of each of some states, and of each pair, or −1."""
+    states = target.states.positions(pairs.states)
+    actions = target.actions.positions(pairs.actions)
+    return states, target.find(states[pairs.state], actions[pairs.action])
+
+
 def align(policy: Policy, pairs: Pairs) -> Alignment:
     """Lay a policy over the states of ``pairs`` that are not terminal."""
     own_state = np.where(pairs.ongoing, own_states(policy, pairs.states), -1)
