@@ -113,7 +113,9 @@ def coded(value: UserInput, codes: Mapping[str, int]) -> UserInput:
     """Return a value with numbers for any names of actions."""
     if isinstance(value, str):
         return codes.get(value, value)
-    if type(value) in (tuple, list) and any(isinstance(part, str | tuple) for part in value):
+    if isinstance(value, types.CodeType):
+        return value.replace(co_consts=coded(value.co_consts, codes))
+    if type(value) in (tuple, list):
         return tuple(coded(part, codes) for part in value)
     return value
 
@@ -127,7 +129,7 @@ def with_codes(function: Function, codes: Mapping[str, int]) -> Function:
     read = {name: coded(scope[name], codes) for name in code.co_names if name in scope}
     enclosed = (coded(cell.cell_contents, codes) for cell in function.__closure__ or ())
     return types.FunctionType(
-        code.replace(co_consts=coded(code.co_consts, codes)),
+        coded(code, codes),
         scope | read,
         closure=tuple(map(types.CellType, enclosed)),
     )
