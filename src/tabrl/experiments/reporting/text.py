@@ -71,6 +71,8 @@ def with_margin(interval: Interval) -> str:
 
 def number(value: float) -> str:
     """Show a number briefly. Adding 0 takes the sign off −0."""
+    if 1e4 <= abs(value) < 1e7:  # where an exponent would take more room than the digits
+        return f"{value:.0f}"
     return "n/a" if math.isnan(value) else f"{value + 0.0:.5g}"
 
 
