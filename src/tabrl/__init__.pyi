@@ -49,6 +49,8 @@ from .learning.methods import (
 from .learning.results import Learned as Learned
 from .learning.rollout import rollout as rollout
 from .learning.scoring.results import RolloutComparison as RolloutComparison, Rollouts as Rollouts
+from .learning.updates.first import first_updates as first_updates
+from .learning.updates.table import Updates as Updates
 from .model.log import Log as Log
 from .model.mdp import MDP as MDP
 from .model.policy import Policy as Policy

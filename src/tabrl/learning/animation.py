@@ -49,7 +49,7 @@ def animate(
             was made with ``render_mode="rgb_array"``, which then draws itself.
         policy: Any policy argument.
         path: A name that ends in .gif, .webp or .png.
-        seed: It decides every draw. The episode is the first of ``rollout`` with that seed.
+        seed: It decides every draw. By default each call plays a new episode.
         max_episode_steps: Where the episode is cut. By default at the source's own limit, or 500.
         fps: Steps per second, at most 50. By default 4 on a map, and otherwise the environment's.
 

@@ -1,5 +1,6 @@
 """``tabrl learn``."""
 
+import inspect
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 from cyclopts import Parameter
 
 import tabrl
+from tabrl._core.aliases import UserInput
 from tabrl._core.paths import ARCHIVE_SUFFIX, is_archive
 from tabrl._core.summary import Summary
 from tabrl._core.validation import check_count
@@ -44,6 +46,13 @@ class LearnFlags(Flags):
     """The keywords of ``tabrl.learn``. These are the ones that differ as flags."""
 
     runs: Annotated[Count, Parameter(help="How many independent runs.")]
+    compiled: Annotated[
+        bool | None,
+        Parameter(
+            negative="--no-compiled",
+            help="With --no-compiled, a method of your own runs as plain Python, for a debugger.",
+        ),
+    ]
     stop_after: Annotated[
         Count,
         Parameter(
@@ -66,6 +75,7 @@ def learn(
     flags: LearnFlags | None = None,
     live: bool = False,
     rollouts: Count = None,
+    updates: Count = None,
     out: Path | None = None,
     plot: Plot = None,
     plot_policy: Path | None = None,
@@ -82,6 +92,8 @@ def learn(
             `tabrl list`.
         live: Step a Gymnasium environment itself, even if it has a transition table.
         rollouts: Score the learned policy by following it for this many episodes.
+        updates: In place of learning, list this many of the run's first updates, to check by hand.
+            --out then saves that table.
         out: Save the policy and its values as a table (.csv, .tsv, .xlsx, .parquet), or everything
             (.tabrl). Ctrl-C saves the run for --resume, with .tabrl added to the name of a table.
         plot_policy: Draw the learned policy, over its values, in a .png, .svg or .pdf file.
@@ -101,6 +113,10 @@ def learn(
         if spec:
             keywords[name] = load_policy(spec, loaded, options)
 
+    if updates is not None:
+        unused = {"rollouts": rollouts, "plot": plot, "plot_policy": plot_policy}
+        _list_updates(loaded, learner, updates, keywords | unused, out=out, json=json)
+        return
     try:
         result = tabrl.learn(loaded, learner, resumable=is_archive(out), **keywords)
     except KeyboardInterrupt as interrupt:
@@ -134,6 +150,25 @@ def learn(
         facts=rollout_summary.facts,
         notes=rollout_summary.notes,
     )
+
+
+def _list_updates(
+    source: UserInput,
+    method: UserInput,
+    count: float,
+    keywords: dict[str, UserInput],
+    *,
+    out: Path | None,
+    json: bool,
+) -> None:
+    if method is None:
+        raise InputError("--updates needs a method, such as q-learning:alpha=0.5.")
+    given = {name: value for name, value in keywords.items() if value is not None}
+    for name in given.keys() - inspect.signature(tabrl.first_updates).parameters.keys():
+        raise InputError(f"--{name.replace('_', '-')} does not apply with --updates. Leave it out.")
+    result = tabrl.first_updates(source, method, check_count("--updates", count), **given)
+    fields = attributes(result, "method", "seed", "discount", "in_costs", "rows", "steps", "notes")
+    report(result, lambda: fields, json=json, out=out, rows=max(len(result.rows), ROWS))
 
 
 class _PolicyPicture(NamedTuple):
@@ -173,6 +208,8 @@ def _fields(result: Learned) -> dict[str, object]:
     if isinstance(result, LearnedBandit):
         fields |= attributes(result, "true_values", "best_pulls", "regret")
     fields |= attributes(result, "episodes_per_point", "returns")
+    if result.extras:
+        fields["extras"] = result.extras
     if result.weights is not None:
         fields["weights"] = result.weights
     if isinstance(result, LearnedFunction):  # which has no table to show
