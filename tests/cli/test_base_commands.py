@@ -168,6 +168,12 @@ def test_the_saving_and_the_start_are_explained(ask, capsys):
     assert "any of" not in capsys.readouterr().out
 
 
+def test_a_class_of_ones_own_is_a_method_with_settings(ask):
+    command = f"learn gridworld-4x4 {Path(__file__).parents[2]}/examples/maxmin_q.py:MaxminQ"
+    result = ask(f"{command}:n=3,epsilon=1 --steps 500 --no-compiled")
+    assert result["method"] == "MaxminQ(epsilon=1, n=3)"
+
+
 def test_an_update_function_is_a_method(ask):
     Path("own_rule.py").write_text(
         "def greedy(q, s):\n    q.move(s, s.reward + s.discount * q.max(s.next_state))\n"

@@ -210,6 +210,10 @@ def rates_by_the_wrong_index(self, step):
     self.rate.visit(step.state)
 
 
+def changes_a_field(self, step):
+    self.q = 0
+
+
 def cuts_a_float(self, step):
     self.by_state[step.state] += step.reward
 
@@ -221,6 +225,7 @@ def cuts_a_float(self, step):
         (writes_to_another_state, None, 1, "not one of that state's"),
         (counts_by_the_wrong_index, None, 1, "over pairs is given a state"),
         (rates_by_the_wrong_index, None, 1, "over pairs is given a state"),
+        (changes_a_field, None, 1, "A field cannot change"),
         (cuts_a_float, None, 1, "integers is given a float"),
     ],
 )
@@ -228,6 +233,17 @@ def test_a_slip_in_compiled_code_is_blamed_on_its_line(update, culprit, offset, 
     line = (culprit or update).__code__.co_firstlineno + offset
     with pytest.raises(InputError, match=f"test_own_methods.py, line {line}: .*{message}"):
         learn(RANDOM, updating(update), steps=100, seed=0)
+
+
+def test_a_state_is_an_integer_to_numpy():
+    def update(self, step):
+        s = step.state
+        self.by_state[:] += np.arange(len(self.by_state)) == s
+        self.q.move(step, target=np.sqrt(s) + min(s, step.next_state) - self.by_state[s] + (s - 9))
+
+    job = {"steps": 50, "seed": 0}
+    plain = learn(RANDOM, updating(update), compiled=False, **job)
+    assert np.array_equal(learn(RANDOM, updating(update), **job).q, plain.q)
 
 
 def test_uncompiled_code_keeps_its_traceback():

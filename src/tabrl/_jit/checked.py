@@ -23,7 +23,7 @@ from numba.core.typing import templates
 from numba.extending import lower_builtin
 
 from tabrl._jit.decorators import Function
-from tabrl._jit.roles import Pair, Role, State
+from tabrl._jit.roles import Pair, Role, State, without_role
 from tabrl._jit.user_code import (
     USER_OPTIONS,
     Line,
@@ -169,11 +169,15 @@ class _Lower(lowering.Lower):
         return source.op in _BORROWING
 
     def lower_inst(self, statement: Any) -> None:
-        self._check_table_use(statement)
+        self._check_statement(statement)
+        self._check_roles(statement)
         if isinstance(statement, _RAISES):
             self._note(self.builder, statement.loc)
         earlier = len(self.function.blocks)
-        super().lower_inst(statement)
+        try:
+            super().lower_inst(statement)
+        except NotImplementedError:
+            raise TypingError("Numba cannot do this", statement.loc) from None
         if isinstance(statement, ir.Return):
             return
         for block in self.function.blocks[earlier:]:
@@ -189,20 +193,30 @@ class _Lower(lowering.Lower):
         builder.call(builder.inttoptr(address, kind.as_pointer()), [word(len(_lines))])
         _lines.append(Line(self.func_ir.func_id.code, place.line))
 
-    def _check_table_use(self, statement: Any) -> None:
-        """Refuse a state as the index of a pair or the reverse, and a float that would be cut."""
+    def _check_statement(self, statement: Any) -> None:
+        """Refuse what Numba would do wrongly, or would refuse without saying why."""
+        if not isinstance(statement, ir.Assign | ir.SetAttr | ir.SetItem | ir.StaticSetItem):
+            return
+        target = self.typeof(statement.target.name)
+        if isinstance(target, types.NumpyFlatType):
+            raise TypingError("No index of flat can be checked, so use ravel()", statement.loc)
+        if isinstance(statement, ir.SetAttr) and isinstance(target, types.BaseTuple):
+            fault = "A field cannot change, so keep the number in a builder.table(1)"
+            raise TypingError(fault, statement.loc)
         if isinstance(statement, ir.SetItem | ir.StaticSetItem):
-            entry = getattr(self.typeof(statement.target.name), "dtype", None)
-            stored = self.typeof(statement.value.name)
-            if isinstance(entry, types.Integer) and isinstance(stored, types.Float):
+            holds_integers = isinstance(getattr(target, "dtype", None), types.Integer)
+            if holds_integers and isinstance(self.typeof(statement.value.name), types.Float):
                 raise TypingError("A table of integers is given a float", statement.loc)
+
+    def _check_roles(self, statement: Any) -> None:
+        """Refuse a state as the index of a pair, or the reverse."""
         if isinstance(statement, ir.SetItem):
             table, index = statement.target, statement.index
         elif isinstance(statement, ir.Assign) and _is_expression(statement.value, "getitem"):
             table, index = statement.value.value, statement.value.index
         else:
             return
-        kind = self.typeof(index.name)
+        kind = self.metadata["types_with_roles"].get(index.name)
         for use in zip(self._axes(table), kind if isinstance(kind, types.BaseTuple) else [kind]):
             if use in _MIX_UPS:
                 raise TypingError(_MIX_UPS[use], statement.loc)
@@ -236,13 +250,44 @@ class _Lowering(typed_passes.NativeLowering):
         return _Lower
 
 
+class _HidingRoles:
+    """A typing context that shows NumPy and the built-in functions plain integers."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, args: Any, kws: Any) -> Any:
+        if isinstance(function, types.Function | types.NumberClass):
+            args = tuple(map(without_role, args))
+        return self._context.resolve_function_type(function, args, kws)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Typing(typed_passes.NopythonTypeInference):
+    _name = "tabrl_checked_typing"
+
+    def run_pass(self, state: Any) -> bool:
+        context = state.typingctx
+        state.typingctx = _HidingRoles(context)
+        super().run_pass(state)
+        state.typingctx = context
+        # An expression of arrays takes its types from its variables, and not from its calls.
+        state.metadata["types_with_roles"] = dict(state.typemap)
+        for call, signature in state.calltypes.items():
+            if signature is not None and isinstance(signature.return_type, types.Array):
+                for name in (variable.name for variable in call.list_vars()):
+                    state.typemap[name] = without_role(state.typemap.pop(name))
+        return True
+
+
 class _Compiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [
-            (_Lowering if step is typed_passes.NativeLowering else step, description)
-            for step, description in pipeline.passes
-        ]
+        own = {typed_passes.NopythonTypeInference: _Typing, typed_passes.NativeLowering: _Lowering}
+        pipeline.passes = [(own.get(step, step), purpose) for step, purpose in pipeline.passes]
         pipeline.finalize()
         return [pipeline]
 

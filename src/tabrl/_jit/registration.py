@@ -49,7 +49,7 @@ class Registry:
     def _register_method(self, name: str, signature: inspect.Signature) -> None:
         """Make ``part.name(...)`` call the method of that name in any named tuple's own class."""
 
-        def choose(self: Any, *args: object) -> Function:
+        def choose(self: Any, *args: object, **kwargs: object) -> Function:
             return getattr(self.instance_class, name)
 
         choose.__signature__ = signature  # type: ignore[attr-defined]

@@ -3,13 +3,14 @@
 Both are 64-bit signed integers in every other way, and arithmetic on them gives a plain one.
 """
 
+import operator
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numba import types
 from numba.core.typeconv import Conversion
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, overload, register_model
 
 from tabrl._jit.decorators import Function
 
@@ -46,6 +47,23 @@ class Role(types.Integer):
 
 
 register_model(Role)(models.IntegerModel)
+
+
+def without_role(kind: types.Type) -> types.Type:
+    return types.int64 if isinstance(kind, Role) else kind
+
+
+def _compile_comparison(compare: Function) -> None:
+    """Code for lists and tuples looks a comparison up by its types, with no conversion."""
+
+    @lower_builtin(compare, Role, Role)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        plain = types.boolean(types.int64, types.int64)
+        return context.get_function(compare, plain)(builder, values)
+
+
+for _compare in operator.lt, operator.le, operator.eq, operator.ne, operator.ge, operator.gt:
+    _compile_comparison(_compare)
 
 
 def state_number(given: Any) -> int:

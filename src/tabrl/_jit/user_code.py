@@ -250,5 +250,9 @@ def _line_at_fault(code: CodeType, message: str, place: Any) -> int:
 def _cause(message: str) -> str:
     causes = _CAUSE.findall(message) or [message]
     first_line = causes[-1].splitlines()[0]
+    if first_line.startswith("No implementation of function"):
+        name = re.search(r"(\w+)(?:'?>\)| at 0x)", first_line)
+        called = name[1] if name and "<locals>" not in first_line else "A call"
+        return f"{called} cannot take these arguments"
     without_types, _, _ = first_line.partition(" of type ")
     return without_types.strip(" .:")

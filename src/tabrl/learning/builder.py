@@ -184,6 +184,11 @@ class AgentBuilder:
         if name in self.extras:
             raise InputError(f"Two tables are named {name!r}.")
         if name is not None:
+            if self.job.source.discovers and {self.states, self.pairs} & set(axes):
+                raise InputError(
+                    f'Give the table {name!r} the axis "states" or "pairs", and not their number, '
+                    "so that its entries can be put in order."
+                )
             self.extras[name] = Extra(table, axes, 0.0 if start.ndim else start.item())
         return table
 

@@ -26,6 +26,7 @@ FLAG_TYPES: dict[str, object] = {
     "seed": Annotated[int | None, WHOLE],
     "discount": Discount,
     "threads": Threads,
+    "compiled": Annotated[bool | None, Parameter(negative="--no-compiled")],
     "policy": Annotated[
         str | None,
         Parameter(

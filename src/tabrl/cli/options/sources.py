@@ -21,7 +21,7 @@ from tabrl.cli.options.files import (
     with_sheet,
 )
 from tabrl.cli.options.scripts import SCRIPT, accepts, call_factory, load_name
-from tabrl.cli.options.specs import learning_method, parse_settings, parse_spec
+from tabrl.cli.options.specs import learning_method, parse_settings, parse_spec, with_settings
 from tabrl.cli.output import say
 from tabrl.errors import InputError, suggestion
 from tabrl.model.build.old_gym import is_old_gym
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from tabrl.learning.methods.base import Learner
     from tabrl.model.mdp import MDP
     from tabrl.model.policy import Policy
+
+_OWN_METHOD = re.compile(r"(?P<script>.+?\.py(?::(?P<name>\w*))?)(?P<settings>:.*|\(.*\)|)")
 
 
 def load_model(
@@ -107,20 +109,22 @@ def load_policy(
 
 
 def load_method(spec: str) -> "Learner":
-    """Return a built-in learning method, or the one that ``my_rules.py:name`` names."""
+    """Return a built-in learning method, or that of ``my_methods.py:name[:setting=value,…]``."""
     from tabrl.learning.methods.base import Learner
 
-    if not SCRIPT.fullmatch(spec):
+    match = _OWN_METHOD.fullmatch(spec)
+    if match is None:
         return learning_method(spec)
-    method = load_name(spec)
+    method = load_name(match["script"])
+    if isinstance(method, type) and issubclass(method, Learner):
+        return parse_spec(match["name"] + match["settings"], {match["name"]: method}, "method")
     if inspect.isfunction(getattr(method, "py_func", method)):  # plain, or compiled by Numba
-        return tabrl.Rule(method)
+        method = tabrl.Rule(method)
     if not isinstance(method, Learner):
         raise InputError(
-            f"{spec} must be a learning method, such as a tabrl.Rule, "
-            "or a function update(q, step)."
+            f"{spec} must be a learning method, its class, or a function update(q, step)."
         )
-    return method
+    return with_settings(method, match["settings"])
 
 
 def _read_policy_table(

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from tabrl._core.aliases import UserInput
+from tabrl._core.validation import check_choice
 from tabrl.errors import InputError, listing, suggestion
 
 if TYPE_CHECKING:
@@ -22,6 +23,16 @@ def learning_method(spec: str) -> "Learner":
     from tabrl.learning.methods import METHODS
 
     return parse_spec(spec, METHODS, "method")
+
+
+def with_settings(method: "Learner", text: str) -> "Learner":
+    """Change a method by ``:setting=value,…`` or ``(setting=value,…)``, or by nothing."""
+    unnamed, settings = parse_settings(text[1:-1] if text.startswith("(") else text[1:])
+    if unnamed:
+        raise InputError(f"The settings {text!r} need names, as in alpha=0.5.")
+    for name in settings:
+        check_choice("Each setting", name, method.setting_names())
+    return method.with_settings(**settings)
 
 
 def exact_method(spec: str) -> UserInput:

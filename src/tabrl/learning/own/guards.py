@@ -49,7 +49,7 @@ class GivenStep(Step):
 class Positions(NamedTuple):
     """Takes a position from the user's code, and returns it for tabrl's if it is sound.
 
-    Only states that have actions are ever marked as states, so those need no check.
+    Only states that have actions are ever marked as states, which spares those that check.
     """
 
     first: Indices
@@ -58,7 +58,7 @@ class Positions(NamedTuple):
 
     def checked_state(self, given: int) -> int:
         state = U(signed(state_number(given)))
-        if not is_marked_state(given) and state >= U(self.states):
+        if state >= U(self.states):
             raise InputError(
                 "Something other than a state is given, where step.state or step.next_state "
                 "would do"
