@@ -65,6 +65,8 @@ def animate(
     file = as_path(path)
     if file.suffix.lower() not in SUFFIXES:
         raise InputError(f"Cannot write {file}: its name must end in {listing(SUFFIXES)}.")
+    if policy is None:
+        raise InputError('animate needs a policy to follow, such as "uniform".')
     if fps is not None:
         fps = check_number("fps", fps, 0.1, MOST_FPS)
     if max_episode_steps is None:

@@ -38,7 +38,7 @@ class LearnedBandit(Learned):
     def best_pulls(self) -> PerRun:
         """How many of the pulls so far were of the best arm."""
         runs = np.arange(len(self.bandits))
-        return self._per_run(self._pulls[runs, self.bandits.argmax(axis=1)])
+        return self._per_run(self._pulls[runs, self.bandits.argmax(axis=1)].astype(np.int64))
 
     @property
     def regret(self) -> PerRun:

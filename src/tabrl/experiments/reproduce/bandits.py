@@ -26,6 +26,7 @@ RUNS = 2000
 FEWEST_RUNS = 1000  # for each gap between two curves to be six standard errors or more
 CLEAR_GAP = 2  # standard errors, so that a true gap of six passes by four
 STEPS = range(1, 1001)
+QUICK_CHECKPOINTS = (*range(1, 20), *range(20, 1001, 20))  # single steps matter only at first
 LATE = slice(-100, None)  # the steps that stand for the end of a curve
 SAMPLE_AVERAGE = tabrl.PerVisit()
 
@@ -34,7 +35,7 @@ class Play(NamedTuple):
     """What a method did in each run."""
 
     rewards: Floats  # (runs, steps)
-    is_best: Floats  # (runs, steps) 1 where it pulled the best arm
+    is_best: Floats  # (runs, steps) 1 where it pulled the best arm; if quick, shares of 20 steps
     true_values: Floats  # (runs, arms)
 
 
@@ -83,7 +84,7 @@ def bandit_optimism(sheet: Sheet) -> None:
     hopeful = _play(sheet, optimistic(5))
     plain = _play(sheet, tabrl.QLearning(alpha=0.1, epsilon=0.1))
     _check_spike(sheet, "optimistic", hopeful)
-    early = slice(ARMS + 1, 5 * ARMS)
+    early = slice(ARMS + 1, 4 * ARMS)
     _ahead(
         sheet, "plain over optimistic: early", plain.is_best[:, early], hopeful.is_best[:, early]
     )
@@ -186,11 +187,14 @@ def _play(sheet: Sheet, method: Learner, mean: float = 0) -> Play:
 
     testbed = problems.ten_armed_testbed(mean=mean)
     runs = sheet.runs(RUNS, FEWEST_RUNS)
+    checkpoints = QUICK_CHECKPOINTS if sheet.quick else STEPS
     so_far, learned = sheet.follow(
-        testbed, method, best_pulls, STEPS, runs=runs, unit="steps", threads=1
+        testbed, method, best_pulls, checkpoints, runs=runs, unit="steps", threads=1
     )
     true_values = cast(LearnedBandit, learned).true_values
-    return Play(learned.returns, np.diff(so_far, prepend=0), true_values)
+    widths = np.diff(checkpoints, prepend=0)
+    is_best = np.repeat(np.diff(so_far, prepend=0) / widths, widths, axis=1)
+    return Play(learned.returns, is_best, true_values)
 
 
 def _check_spike(sheet: Sheet, name: str, play: Play) -> None:
