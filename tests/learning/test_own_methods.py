@@ -307,6 +307,7 @@ def turns(builder, beyond=0):
         (lambda b, q, pi: Agent(Idle, pi, q), "rule must be an instance"),
         (lambda b, q, pi: Agent(Idle(), q, pi), "behavior must be an instance"),
         (lambda b, q, pi: Agent(Idle(), pi, b.table("pairs")), "table must be"),
+        (lambda b, q, pi: Agent(Idle(q), pi), "action values as its third"),
         (lambda b, q, pi: Agent(Idle(np.zeros(15)), pi, q), "Idle.held is an array that all runs"),
         (lambda b, q, pi: Agent(Idle([q, q]), pi, q), "cannot hold a list"),
         (lambda b, q, pi: Agent(Idle(tabrl.PerVisit()), pi, q), "pair_rate"),

@@ -37,3 +37,12 @@ def test_a_reward_travels_back_until_its_effect_is_below_the_threshold(threshold
     method = PrioritizedSweeping(planning=6, threshold=threshold)
     values = learn(chain, method, episodes=1).values[9::-1]
     close(values, np.where(np.arange(10) < reached, 0.5 ** np.arange(10), 0))
+
+
+def test_its_model_and_queue_grow_with_the_source():
+    def onward(state, action, rng):
+        return (state[0] + 1,), float(state[0] == 1499), state[0] == 1499
+
+    line = tabrl.Simulator(lambda rng: (0,), onward, 1, discount=0.999, compiled=False)
+    result = learn(line, PrioritizedSweeping(planning=2000), episodes=1)
+    close(result.value((0,)), 0.999**1499, 1e-9)

@@ -96,6 +96,12 @@ def _check_policies(agent: Agent, builder: AgentBuilder, build: Line) -> None:
             f"{build.place}: Here a log, behavior= or policy= must do the acting. Give Agent "
             "builder.behavior(your_policy), which is yours only where there is none of those."
         )
+    explores_by_table = imposed is None and not is_own(type(agent.behavior))
+    if explores_by_table and not hasattr(agent.table, "span"):
+        raise InputError(
+            f"{build.place}: tabrl's policies explore by the agent's table, so give Agent action "
+            "values as its third argument."
+        )
     job = builder.job
     if job.off_policy and job.policy is not None and not builder.gave_policy:
         raise InputError(
