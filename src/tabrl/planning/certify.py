@@ -5,12 +5,12 @@ solves to some residual and tries for a proof. The next tightens the residual or
 to rounding, subtracts the values found so far and solves for the small remainder.
 """
 
-import functools
+from collections.abc import Iterator
 
 import numpy as np
 
 from tabrl._core.arrays import Floats
-from tabrl.planning.bellman.operator import Plan, overflow
+from tabrl.planning.bellman.operator import Plan, chain_under, overflow
 from tabrl.planning.bellman.shift import shifted
 from tabrl.planning.bounds.backups import Bracket, OutwardBackup, one_step, outward_backup
 from tabrl.planning.bounds.bracket import FORGIVEN, Widening, proven_widths
@@ -34,7 +34,9 @@ FIRST_GUESS = 0.4  # of the error allowed, on each side of the values
 RENUMBERED = 30_000  # states in a component; copying halved the sweeps' time on the zeroconf models
 # Of the residual. A larger one makes neighbours fail in turn, on the consensus models and plateaus.
 MARGIN = 1 / 64
-PATIENCE = 8  # sweeps of widening; about the cost of a tighter attempt on the outside models
+PATIENCE = 12  # sweeps of widening; about the cost of a tighter attempt on the outside models
+SPARE = 4 * MARGIN  # at each step of a lower bound, so that one that is widened has room
+SHORTFALL_RESIDUAL = Tolerance(1e-6, 0.0)  # within that spare, in episodes of up to 10,000 steps
 WIDENING_WORK = 2e8  # outcomes that widening may read, about a second's worth
 WIDENING_SWEEPS = 128, 5000  # the least and the most that this may come to
 
@@ -188,22 +190,41 @@ class _Attempt:
         )
 
     def _prove(self, guess: Floats, limit: Floats) -> Floats | None:
-        """Try a guess, then what a bonus at each step adds, and as a last resort widen for long.
-
-        A bonus costs a solve, as tightening does, and needs as small a residual. So it waits.
-        """
-        values = self.plan.values
+        """Return the widths that the first good guess proves, or None."""
         rule = outward_backup(self.problem.smoothing, self.plan)
-        widths = functools.partial(proven_widths, self.rest, rule, self.components, values)
+        for distance, widening in self._guesses(rule, guess, limit):
+            found = proven_widths(
+                self.rest, rule, self.components, self.plan.values, distance, limit, widening
+            )
+            if found is not None:
+                return found
+        return None
+
+    def _guesses(
+        self, rule: OutwardBackup, guess: Floats, limit: Floats
+    ) -> Iterator[tuple[Bracket, Widening]]:
+        """Yield how far from the values to try each end, and how to widen, the cheapest first."""
         sweeps = int(np.clip(WIDENING_WORK / self.rest.outcomes, *WIDENING_SWEEPS))
         widening = Widening(MARGIN * self.relative, sweeps, PATIENCE)
-        found = widths(guess, limit, widening)
         is_tightest = self.relative <= self.tightest
-        if found is None and (self.was_tightened or is_tightest):
-            found = widths(self._bonus(rule, guess, limit), limit, widening)
-        if found is None and is_tightest:
-            found = widths(guess, limit, Widening(self.relative, sweeps, sweeps))
-        return found
+        yield Bracket(guess, guess), widening
+        yield Bracket(guess / 2 + self._shortfall(rule), guess), widening
+        # A bonus costs a solve, as tightening does, and needs as small a residual. So it waits.
+        if self.was_tightened or is_tightest:
+            bonus = self._bonus(rule, guess, limit)
+            yield Bracket(bonus, bonus), widening
+        if is_tightest:
+            yield Bracket(guess, guess), Widening(self.relative, sweeps, patience=sweeps)
+
+    def _shortfall(self, rule: OutwardBackup) -> Floats:
+        """Return (states,) what the policy's backups fall short by over an episode, and a little."""
+        values = self.plan.values
+        backup, magnitude = one_step(self.rest, rule, Bracket(values, values))
+        each_step = np.maximum(values - backup.lower, 0) + SPARE * self.relative * magnitude
+        chain = chain_under(self.rest, self.plan).with_rewards(each_step)
+        total = np.zeros(len(values))
+        ends = ChainSolver(self.problem.effort).solve(chain, total, SHORTFALL_RESIDUAL)
+        return np.maximum(total, 0) if ends else np.zeros(len(values))
 
     def _bonus(self, rule: OutwardBackup, guess: Floats, limit: Floats) -> Floats:
         """Return (states,) what a few residuals' worth of reward at every step adds to a value."""

@@ -27,6 +27,7 @@ from tabrl.planning.sparse import SparseMDP, loop
 NEAR_UNDERFLOW = 1e-200  # bounds this small may have come from products that underflowed
 FORGIVEN = 1e20 * UNDERFLOW  # the most that such products can add up to along an episode
 TOO_WIDE = -1
+LEAST_WORK = 1 / 12  # of a full sweep; about what it costs to pass over states that have no news
 
 
 class Widening(NamedTuple):
@@ -34,15 +35,14 @@ class Widening(NamedTuple):
 
     margin: float  # as a share of the backup's magnitude
     sweeps: int  # after which to give up on a cycle
-    # Or once failures have not fallen for so many more sweeps than they were falling for.
-    patience: int
+    patience: int  # or after so many full sweeps' work in which failures have not fallen
 
 
 class Guesses(NamedTuple):
     """For each state, where to guess its bounds, and what has become of them."""
 
     values: Floats
-    distance: Floats
+    distance: Bracket  # from each value to each end
     limit: Floats
     is_made: Flags
     unseen_until: Indices  # the first sweep by which all its readers have seen its bounds
@@ -53,7 +53,7 @@ def proven_widths(
     rule: OutwardBackup,
     components: Components,
     values: Floats,
-    guess: Floats,
+    guess: Bracket,
     limit: Floats,
     widening: Widening,
 ) -> Floats | None:
@@ -84,17 +84,18 @@ def _prove(
     bounds: Bracket,
 ) -> bool:
     for k in range(len(components.first) - 1):
-        widened = fewest = len(within(components.first, k)) + 1
-        sweep = fewest_at = 0
+        size = len(within(components.first, k))
+        widened = fewest = size + 1
+        sweep = 0
+        wasted = 0.0
         while widened > 0:
-            if sweep == widening.sweeps or sweep > 2 * fewest_at + widening.patience:
+            if sweep == widening.sweeps or wasted > widening.patience:
                 return False
             widened = _check(system, rule, components, k, sweep, guesses, widening.margin, bounds)
             if widened == TOO_WIDE:
                 return False
-            if widened < fewest:
-                fewest = widened
-                fewest_at = sweep
+            wasted = 0.0 if widened < fewest else wasted + max(widened / size, LEAST_WORK)
+            fewest = min(fewest, widened)
             sweep += 1
     return True
 
@@ -158,8 +159,8 @@ def _guess_successors(
             guesses.is_made[to] = True
             bounds.lower[to] = bounds.upper[to] = 0.0
             if len(within(system.first, to)):
-                bounds.lower[to] = guesses.values[to] - guesses.distance[to]
-                bounds.upper[to] = guesses.values[to] + guesses.distance[to]
+                bounds.lower[to] = guesses.values[to] - guesses.distance.lower[to]
+                bounds.upper[to] = guesses.values[to] + guesses.distance.upper[to]
 
 
 @inline
