@@ -34,7 +34,7 @@ FIRST_GUESS = 0.4  # of the error allowed, on each side of the values
 RENUMBERED = 30_000  # states in a component; copying halved the sweeps' time on the zeroconf models
 # Of the residual. A larger one makes neighbours fail in turn, on the consensus models and plateaus.
 MARGIN = 1 / 64
-PATIENCE = 12  # sweeps of widening; about the cost of a tighter attempt on the outside models
+PATIENCE = 12  # full sweeps of widening; about what a tighter attempt costs on the outside models
 SPARE = 4 * MARGIN  # at each step of a lower bound, so that one that is widened has room
 SHORTFALL_RESIDUAL = Tolerance(1e-6, 0.0)  # within that spare, in episodes of up to 10,000 steps
 WIDENING_WORK = 2e8  # outcomes that widening may read, about a second's worth
@@ -217,7 +217,7 @@ class _Attempt:
             yield Bracket(guess, guess), Widening(self.relative, sweeps, patience=sweeps)
 
     def _shortfall(self, rule: OutwardBackup) -> Floats:
-        """Return (states,) what the policy's backups fall short by over an episode, and a little."""
+        """Return (states,) how far the policy's backups fall short in an episode, and a little."""
         values = self.plan.values
         backup, magnitude = one_step(self.rest, rule, Bracket(values, values))
         each_step = np.maximum(values - backup.lower, 0) + SPARE * self.relative * magnitude

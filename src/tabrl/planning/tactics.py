@@ -37,7 +37,7 @@ class Tuning:
     small: int = 30_000
     # Eliminating this many states takes about as long as the calls to solve them otherwise.
     dense: int = 128
-    block: int = 4096  # so that the calls from Python take under a tenth of a block's time
+    block: int = 16_384  # at a quarter of this, the consensus models take a sixth longer
     without: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

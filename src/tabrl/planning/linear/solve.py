@@ -20,6 +20,7 @@ TIGHTEST = 16 * UNIT_ROUNDOFF
 NEAR_ROUNDING = Tolerance(relative=1e-14, absolute=0.0)
 DENSE_WORK = 500  # states³ for each outcome, up to which dense elimination beats iteration
 CACHED = 30_000  # states whose rows stay near the processor in any order
+WORTH_ORDERING = 1 / 4  # of a block's states; below this, the calls to sort them take too long
 SAMPLE = 500  # states by which to judge an order
 
 
@@ -69,7 +70,8 @@ class ChainSolver:
         low = int(components.first[k])
         high = int(components.first[k + 1])
         members = components.order[low:high]
-        if len(members) > self.effort.tuning.block and self.effort.uses(Tactic.VALUE_ORDER):
+        is_large = len(members) > WORTH_ORDERING * self.effort.tuning.block
+        if is_large and self.effort.uses(Tactic.VALUE_ORDER):
             members[:] = _best_first(chain, members, values)
             components.place[members] = np.arange(low, high, dtype=np.uint32)
         block = block_of(chain, components, low, high, values)
