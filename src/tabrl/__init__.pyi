@@ -17,6 +17,7 @@ from .learning.components.schedules import (
     Linear as Linear,
     PerEpisode as PerEpisode,
     PerVisit as PerVisit,
+    Recent as Recent,
 )
 from .learning.exact_gradient import policy_gradient as policy_gradient
 from .learning.learn import learn as learn

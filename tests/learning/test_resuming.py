@@ -81,7 +81,7 @@ def test_a_planner_resumes_among_traps(tmp_path):
 
 
 def test_a_finished_run_can_be_made_longer():
-    method = tabrl.MonteCarloControl(epsilon=0.3)
+    method = tabrl.MonteCarloControl(alpha=tabrl.PerVisit(), epsilon=0.3)
     longer = learn(LAKE, method, steps=20_000, resume=learn(LAKE, method, steps=101, seed=0))
     assert_same(longer, learn(LAKE, method, steps=20_000, seed=0))
     case = make_case(0)

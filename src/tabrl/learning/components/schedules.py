@@ -24,6 +24,10 @@ LAST_RATE = record(time="i8", rate="f8")
 # in `ByVisits` leaves out is of the order of 1 / N⁴ < 4e-15.
 TABULATED_VISITS = 4096
 HIGHEST_POWER = 10  # that term grows with the power
+FADED_COUNT = record(count="f8", time="i8")  # and the step at which it last rose
+# The most that `Recent` forgets, for each step of a mean episode. With no such limit, SARSA lost
+# several times as much on blackjack; with 6, more on Taxi and the gambler's problem.
+FORGETTING_PER_STEP = 3.0
 
 
 class Schedule(Settings):
@@ -182,8 +186,53 @@ class PerVisit(_Power):
         )
 
 
+@dataclass(frozen=True, repr=False)
+class Recent(Schedule):
+    """``1 / N``, where ``N`` counts an entry's recent updates: a mean that forgets old targets.
+
+    An update at step ``t``, ``Δ`` steps after the entry's last, makes ``N`` into
+    ``1 + N / (1 + k (forgetting · Δ / t + floor))``. So an action that is seldom tried takes a
+    large step, and catches up with a policy that has changed. ``k`` falls from 1 to 0 over the
+    budget, and is less in proportion if the mean episode is under ``forgetting / 3`` steps.
+
+    Args:
+        forgetting: A mean covers about the last ``1 / forgetting`` of the steps so far. Above 0.
+        floor: About the least step at the start, however often an entry is updated: from 0 to 1.
+
+    Raises:
+        InputError: A setting is out of range.
+    """
+
+    forgetting: float
+    floor: float = 0.0
+
+    counts_visits = True
+
+    def __post_init__(self) -> None:
+        check_number("forgetting", self.forgetting, 0, above=True)
+        check_number("floor", self.floor, 0, 1)
+
+    def extremes(self) -> tuple[float, ...]:
+        """Return its first value, which is its largest."""
+        return (1.0,)
+
+    def follows_budget(self) -> bool:
+        """Return True: it stops forgetting as the budget ends."""
+        return True
+
+    def build(self, allocator: Allocator, entries: int) -> Rate:
+        """Return its compiled form, with a count for each of so many entries."""
+        return ByRecentVisits(
+            entries=allocator.per_run(entries, FADED_COUNT),
+            forgetting=float(self.forgetting),
+            floor=float(self.floor),
+            left=Linear(1, 0).build(allocator, entries),
+            clock=allocator.clock,
+        )
+
+
 SCHEDULES: dict[str, type[Schedule]] = {
-    kind.name(): kind for kind in (Linear, Exponential, PerEpisode, PerVisit)
+    kind.name(): kind for kind in (Linear, Exponential, PerEpisode, PerVisit, Recent)
 }
 
 
@@ -273,3 +322,31 @@ class ByVisits(NamedTuple):
 
     def forget_visits(self, entry: int) -> None:
         self.entries[entry].visits = 0
+
+
+@compiled
+class ByRecentVisits(NamedTuple):
+    """A `Rate` that falls with each entry's own count ``N``, which fades as time passes."""
+
+    entries: AnyArray  # (entries,) FADED_COUNT
+    forgetting: float
+    floor: float
+    left: Rate  # the share of the budget that is left
+    clock: Record
+
+    def visit(self, entry: int) -> float:
+        own = self.entries[entry]
+        clock = self.clock
+        t = clock.steps + 1
+        episode_length = t / (clock.episodes - clock.cut + 1)
+        k = self.left.peek(entry) * min(FORGETTING_PER_STEP / self.forgetting * episode_length, 1.0)
+        age = (t - own.time) / t
+        own.count = 1 + own.count / (1 + k * (self.forgetting * age + self.floor))
+        own.time = t
+        return 1 / own.count
+
+    def peek(self, entry: int) -> float:
+        return 1 / max(self.entries[entry].count, 1.0)
+
+    def forget_visits(self, entry: int) -> None:
+        self.entries[entry].count = 0.0

@@ -23,17 +23,17 @@ from tabrl.learning.components.exploration import (
     Sampling,
 )
 from tabrl.learning.components.features import Numbers
-from tabrl.learning.components.schedules import PerVisit
+from tabrl.learning.components.schedules import PerVisit, Recent
 from tabrl.learning.components.trajectory import Trajectory
 from tabrl.learning.methods.base import (
     DEFAULT_EPSILON,
     Agent,
-    Control,
     Estimates,
     Learner,
     Prediction,
     needs_table,
 )
+from tabrl.learning.methods.forgetting import ForgettingControl
 from tabrl.learning.methods.ranges import Count, Epsilon, StepSize
 from tabrl.learning.protocols import (
     ActingPolicy,
@@ -272,20 +272,24 @@ class MonteCarloRule(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class MonteCarloControl(Control):
+class MonteCarloControl(ForgettingControl):
     """On-policy Monte Carlo control: follow ``Q`` for an episode, then move it towards the returns.
 
     Moves each ``Q(S_t,A_t)`` towards ``G_t`` (Sutton and Barto, sections 5.3 and 5.4). A fixed
     ``epsilon`` aims at the best ε-soft policy, and a GLIE schedule at ``q*``.
 
     Args:
-        alpha: The step size, above 0 and at most 1: a number or a schedule.
-        epsilon: The chance of a uniformly random action: a number or a schedule.
+        alpha: The step size, above 0 and at most 1: a number or a schedule. The default forgets the
+            returns of earlier policies, and ``PerVisit()`` gives the textbook's mean of them all.
+        epsilon: The chance of a uniformly random action: a number or a schedule. By default it
+            falls from 1 to 0.002 or, given ``alpha`` or ``batch``, to 0.1.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.
-        visit: Learn from the "first" visit to an entry in an episode, or from "every" one.
+        visit: Learn from the "first" visit to an entry in an episode, or from "every" one. By
+            default every one or, given ``alpha`` or ``batch``, the first.
         exploring_starts: Begin each episode at a random state and action of a model. The policy is
             then greedy, unless ``epsilon`` is given.
         batch: Hold the policy for so many episodes, evaluate it from fresh counts, and only then
@@ -298,8 +302,9 @@ class MonteCarloControl(Control):
             ``temperature``, or ``batch`` with ``alpha``.
     """
 
-    alpha: StepSize = SAMPLE_MEAN
-    visit: CountedVisits = "first"
+    alpha: StepSize = Recent(20)  # at 35 it forgot Taxi's first, rare successes
+    epsilon: Epsilon | None = None  # type: ignore[assignment]
+    visit: CountedVisits | None = None
     exploring_starts: bool = False
     batch: Count | None = None
     on_cut: OnCut = "bootstrap"
@@ -310,7 +315,7 @@ class MonteCarloControl(Control):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.batch is not None and self.alpha != SAMPLE_MEAN:
+        if self.batch is not None and self.alpha not in (type(self).alpha, SAMPLE_MEAN):
             raise InputError("batch evaluates each policy by sample means. Leave alpha out.")
         if self.batch is not None and self.features is not None:
             raise needs_table("MonteCarloControl with batch", "Leave batch out.")
@@ -318,13 +323,30 @@ class MonteCarloControl(Control):
     def starts_anywhere(self) -> bool:
         return self.exploring_starts
 
+    def has_default_step(self) -> bool:
+        return self.batch is None and super().has_default_step()
+
+    def safeguards(self) -> str:
+        return super().safeguards() + (", over every visit" if self.visit is None else "")
+
+    def follows_budget(self) -> bool:
+        return self._has_default_exploration() or super().follows_budget()
+
+    def _has_default_exploration(self) -> bool:
+        return self.epsilon is None and self.temperature is None and self.ucb is None
+
     def exploration(self, builder: AgentBuilder) -> TargetPolicy:
-        if self.exploring_starts and self.temperature is None and self.epsilon == DEFAULT_EPSILON:
+        if not self._has_default_exploration():
+            return super().exploration(builder)
+        if self.exploring_starts:
             return GREEDY
-        return super().exploration(builder)
+        epsilon = ForgettingControl.epsilon if self.forgets(builder) else DEFAULT_EPSILON
+        return EpsilonGreedy(builder.state_rate(epsilon))
 
     def build(self, builder: AgentBuilder) -> Agent:
-        q = builder.action_values(self.initial, self.alpha)
+        q = builder.action_values(self.initial, self.alpha if self.batch is None else SAMPLE_MEAN)
+        # A long episode has many returns for each pair, and a mean that forgets needs them all.
+        visit = self.visit or ("every" if self.forgets(builder) else "first")
         policy = self.exploration(builder)
         behavior = ExploringStarts(policy, builder.clock) if self.exploring_starts else policy
         rule = MonteCarloRule(
@@ -332,7 +354,7 @@ class MonteCarloControl(Control):
             returns=ActionReturns(q, policy),
             sampling=OnPolicy(policy),
             past=builder.trajectory(),
-            seen=_last_visits(builder, self.visit, builder.pairs),
+            seen=_last_visits(builder, visit, builder.pairs),
             on_cut=ON_CUT[self.on_cut],
         )
         if self.batch is None:

@@ -12,10 +12,10 @@ from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
 from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.components.exploration import GREEDY, Importance, OnPolicy, Sampling
-from tabrl.learning.components.schedules import Linear
 from tabrl.learning.components.trajectory import Trajectory
 from tabrl.learning.methods.base import Agent, Control, OnPolicyControl, Prediction
-from tabrl.learning.methods.ranges import Count, Epsilon, StepSize
+from tabrl.learning.methods.forgetting import OVERLAP_MULTI_STEP, ForgettingControl
+from tabrl.learning.methods.ranges import Count
 from tabrl.learning.protocols import ActionValueFunction, StateValueFunction, TargetPolicy
 from tabrl.learning.transition import Step
 
@@ -85,7 +85,7 @@ class _NStepControl(Control):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class NStepSarsa(_NStepControl, OnPolicyControl):
+class NStepSarsa(ForgettingControl, _NStepControl, OnPolicyControl):
     """n-step SARSA, or with ``expected=True`` n-step Expected SARSA.
 
     Moves ``Q(S_t,A_t)`` towards ``R_{t+1} + … + γ^(n−1) R_{t+n} + γ^n Q(S_{t+n},A_{t+n})``. When
@@ -97,6 +97,7 @@ class NStepSarsa(_NStepControl, OnPolicyControl):
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.
@@ -107,9 +108,9 @@ class NStepSarsa(_NStepControl, OnPolicyControl):
         InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
     """
 
-    alpha: StepSize = Linear(0.05, 0)  # longer returns are noisier
-    epsilon: Epsilon = OnPolicyControl.epsilon
     expected: bool = False
+
+    overlap_step = OVERLAP_MULTI_STEP
 
     def follows_behavior(self) -> bool:
         return not self.expected
@@ -168,6 +169,7 @@ class NStepQLearning(_NStepControl):
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.
@@ -223,6 +225,7 @@ class TreeBackup(_NStepControl):
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.

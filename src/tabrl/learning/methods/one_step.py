@@ -13,6 +13,7 @@ from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.components.exploration import Sampling
 from tabrl.learning.components.schedules import PerVisit
 from tabrl.learning.methods.base import Agent, Control, OnPolicyControl, Prediction
+from tabrl.learning.methods.forgetting import ForgettingControl
 from tabrl.learning.methods.ranges import StepSize
 from tabrl.learning.protocols import ActionValueFunction, StateValueFunction, TargetPolicy
 from tabrl.learning.transition import Step
@@ -55,7 +56,7 @@ class TDRule(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Sarsa(OnPolicyControl):
+class Sarsa(ForgettingControl, OnPolicyControl):
     """SARSA: the action values of the policy that acts, exploration included.
 
     Moves ``Q(S,A)`` towards ``R + γ Q(S',A')``, where ``A'`` is drawn before the update and then
@@ -66,6 +67,7 @@ class Sarsa(OnPolicyControl):
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.
@@ -91,7 +93,7 @@ class SarsaRule(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class ExpectedSarsa(OnPolicyControl):
+class ExpectedSarsa(ForgettingControl, OnPolicyControl):
     """Expected SARSA: SARSA without the noise of the next action.
 
     Moves ``Q(S,A)`` towards ``R + γ Σ_a π(a|S') Q(S',a)`` (Sutton and Barto, section 6.6). Under
@@ -101,6 +103,7 @@ class ExpectedSarsa(OnPolicyControl):
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.
@@ -139,6 +142,7 @@ class QLearning(Control):
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.
@@ -175,6 +179,7 @@ class DoubleQLearning(Control):
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.

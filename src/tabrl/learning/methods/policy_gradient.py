@@ -2,14 +2,19 @@
 
 The actor is ``π(a|s) ∝ exp(θ·x(s,a))``, with the score ``ψ = ∇ log π``. The critic is
 ``V(s) = w·y(s)``. Without features, both are tables.
+
+Given no ``alpha``, a table follows the natural gradient instead, with the safeguards in
+``components/natural_actor.py``. That takes a baseline for each state, and no traces in the actor.
 """
 
+import math
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
-from tabrl._core.arrays import Floats
+from tabrl._core.arrays import Floats, Integers
+from tabrl._core.validation import check_number
 from tabrl._jit.decorators import compiled
 from tabrl._jit.primitives import U
 from tabrl.errors import InputError
@@ -26,6 +31,7 @@ from tabrl.learning.components.features import (
     softmax,
 )
 from tabrl.learning.components.linear import LinearFunction, new_weights
+from tabrl.learning.components.natural_actor import Levelled, NaturalActor, natural_actor
 from tabrl.learning.components.schedules import Constant, Linear
 from tabrl.learning.components.trajectory import Trajectory
 from tabrl.learning.methods.base import Agent, Estimates, Learner
@@ -37,7 +43,16 @@ from tabrl.learning.transition import Step, faded
 
 # Larger steps climb faster, but let the policy become sure of an action before it has explored.
 DEFAULT_ACTOR_STEP = Linear(0.03, 0)  # over the root mean square of the errors
-DEFAULT_CRITIC_STEP = Linear(0.3, 0)  # for a table; SARSA's default
+DEFAULT_CRITIC_STEP = Linear(0.3, 0)
+SAFEGUARDS = (
+    "Given no alpha, the actor follows the natural gradient without γ^t. Its errors are scaled by "
+    "their root mean square, its steps are clipped, and a fading log barrier pulls it towards "
+    "uniform. Give alpha for the textbook's steps."
+)
+SCALED_ERRORS = (
+    "Given no alpha, the actor's errors are scaled by their root mean square. "
+    "Give alpha for the textbook's steps."
+)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -52,6 +67,9 @@ class _PolicyGradient(Learner):
     off_policy = False
     multi_step = True
     takes_features = True
+    # Beside a natural actor. `benchmarks/defaults.py methods` measures what they learn.
+    first_pull: ClassVar[float]
+    natural_critic_step: ClassVar[Linear]
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,6 +88,24 @@ class _PolicyGradient(Learner):
     def follows_budget(self) -> bool:
         has_default_step = self.alpha is None or self.critic_alpha is None
         return has_default_step or super().follows_budget()
+
+    def _is_natural(self) -> bool:
+        """Return whether the actor is a `NaturalActor`, which needs a critic that is a table."""
+        return self.alpha is None and self.features is None and self.critic_features is None
+
+    @property
+    def revision(self) -> int:  # type: ignore[override]
+        """Only the default step of a table has changed, so any other run can go on."""
+        return 2 if self._is_natural() else 1
+
+    def _natural_actor(self, builder: AgentBuilder) -> NaturalActor:
+        odds = np.ones(builder.pairs)
+        if as_array(self.theta).ndim and not builder.job.source.discovers:
+            pairs = builder.world.pairs()
+            odds = softmax(pair_weights(self.theta, pairs), pairs)
+        else:
+            check_number("theta", self.theta)  # one number makes a uniform policy
+        return natural_actor(builder, builder.world.first, odds, self.first_pull)
 
     def _actor(self, builder: AgentBuilder, decay: float | None) -> Actor:
         """Return the actor, whose weights have traces if their ``decay`` is given."""
@@ -121,7 +157,8 @@ class _PolicyGradient(Learner):
         return _function(builder, features, builder.states, start, decay)
 
     def _critic_rate(self, builder: AgentBuilder) -> Rate:
-        return builder.state_rate(self.critic_alpha or DEFAULT_CRITIC_STEP)
+        default = self.natural_critic_step if self._is_natural() else DEFAULT_CRITIC_STEP
+        return builder.state_rate(self.critic_alpha or default)
 
     def read(self, agent: Agent, builder: AgentBuilder) -> Estimates:
         rule = cast(ReinforceRule | ActorCriticRule, agent.rule)
@@ -132,7 +169,11 @@ class _PolicyGradient(Learner):
             theta = cast(Weighted, rule.actor.theta).export_weights().mT.copy()
         elif self.features is not None:
             theta = cast(LinearFunction, rule.actor.theta).weights.export()
-        return Estimates(v=rule.v.export(), policy=softmax(preferences, pairs), theta=theta)
+        notes: tuple[str, ...] = ()
+        if self.alpha is None:
+            notes = (SAFEGUARDS if self._is_natural() else SCALED_ERRORS,)
+        policy = softmax(preferences, pairs)
+        return Estimates(v=rule.v.export(), policy=policy, theta=theta, notes=notes)
 
     def read_weights(self, agent: Agent) -> Floats:
         rule = cast(ReinforceRule | ActorCriticRule, agent.rule)
@@ -161,8 +202,8 @@ class Reinforce(_PolicyGradient):
     from the start, which may be only a local best.
 
     Args:
-        alpha: The actor's step size: a number or a schedule. Without it, the step is scaled by the
-            size of the errors seen, so that units do not matter.
+        alpha: The actor's step size: a number or a schedule. Without it, errors are scaled so that
+            units do not matter, and a table follows the natural gradient, with safeguards.
         critic_alpha: The critic's step size. It is needed with ``critic_features``.
         features: Those of a state, as the value methods take them, for the actor and the critic.
             Or those of a pair, for the actor alone: an array (states, actions, d), or a function of
@@ -186,8 +227,23 @@ class Reinforce(_PolicyGradient):
     on_cut: OnCut = "bootstrap"
 
     learns_at_episode_end = True
+    first_pull = 0.3  # at 1 it missed the far bank of a river
+    natural_critic_step = Linear(0.1, 0)
+
+    def _is_natural(self) -> bool:
+        return self.baseline and not self.summed and super()._is_natural()
 
     def build(self, builder: AgentBuilder) -> Agent:
+        if self._is_natural():
+            natural = NaturalReinforceRule(
+                actor=self._natural_actor(builder),
+                v=self._critic(builder, None),
+                critic_alpha=self._critic_rate(builder),
+                past=builder.trajectory(),
+                visits=builder.per_run(builder.states, np.int64),
+                on_cut=ON_CUT[self.on_cut],
+            )
+            return Agent(natural, behavior=natural.actor, table=None)
         # Traces that never decay hold all changes until the episode's end.
         decay = 1.0 if self.summed else None
         actor = self._actor(builder, decay)
@@ -237,6 +293,39 @@ class ReinforceRule(NamedTuple):
         actor.theta.apply_td_error(1.0, True)
 
 
+@compiled
+class NaturalReinforceRule(NamedTuple):
+    actor: NaturalActor
+    v: DifferentiableFunction
+    critic_alpha: Rate
+    past: Trajectory  # whose ratios are the chances that the actions had
+    visits: Integers  # (states,) in this episode
+    on_cut: int
+
+    def update(self, step: Step) -> None:
+        self.past.remember(step, self.actor.pi[step.pair])
+        self.visits[step.state] += 1
+        if is_usable(step, self.on_cut):
+            self.learn_from_episode(step)
+        if step.last:
+            for t in range(step.time + 1):
+                self.visits[U(self.past.at(t).state)] = 0
+
+    def learn_from_episode(self, step: Step) -> None:
+        v = self.v
+        past = self.past
+        past.sum_returns(step, v.get(step.next_state) if self.on_cut == BOOTSTRAP else 0.0)
+        for t in range(step.time + 1):
+            visit = past.at(t)
+            state = U(visit.state)
+            G = visit.reward
+            error = G - v.get(state)
+            v.add_gradient(state, self.critic_alpha.visit(state), error)
+            # The returns of a state's visits overlap, and their policy is ever more out of date.
+            weight = 1 / math.sqrt(self.visits[state])
+            self.actor.reinforce(visit, visit.ratio, error, weight)
+
+
 @dataclass(frozen=True, repr=False, kw_only=True)
 class ActorCritic(_PolicyGradient):
     """Actor-critic: a policy gradient from the critic's one-step error.
@@ -246,8 +335,8 @@ class ActorCritic(_PolicyGradient):
     that cannot tell states apart can mislead the actor for ever.
 
     Args:
-        alpha: The actor's step size: a number or a schedule. Without it, the step is scaled by the
-            size of the errors seen, so that units do not matter.
+        alpha: The actor's step size: a number or a schedule. Without it, errors are scaled so that
+            units do not matter, and a table follows the natural gradient, with safeguards.
         critic_alpha: The critic's step size. It is needed with ``critic_features``.
         features: Those of a state, as the value methods take them, for the actor and the critic.
             Or those of a pair, for the actor alone: an array (states, actions, d), or a function of
@@ -266,10 +355,24 @@ class ActorCritic(_PolicyGradient):
     lam: Fraction = 0.0
     critic_lam: Fraction = 0.0
 
+    first_pull = 3.0  # at 1 it settled for the lesser prize of the 5x5 gridworld
+    natural_critic_step = Linear(0.2, 0)
+
+    def _is_natural(self) -> bool:
+        return not self.lam and super()._is_natural()
+
     def build(self, builder: AgentBuilder) -> Agent:
         discount = builder.job.discount
         actor_decay = discount * self.lam if self.lam else None
         critic_decay = discount * self.critic_lam if self.critic_lam else None
+        if self._is_natural():
+            v = self._critic(builder, critic_decay)
+            if self.critic_alpha is None and critic_decay is None:
+                v = Levelled(v, builder.per_run((), NUMBER))
+            natural = NaturalActorCriticRule(
+                self._natural_actor(builder), v, self._critic_rate(builder)
+            )
+            return Agent(natural, behavior=natural.actor, table=None)
         actor = self._actor(builder, actor_decay)
         rule = ActorCriticRule(
             actor=actor,
@@ -298,3 +401,17 @@ class ActorCriticRule(NamedTuple):
         v.apply_td_error(delta, step.last)
         actor.theta.apply_td_error(delta, step.last)
         self.weight.value = faded(weight, step.discount)
+
+
+@compiled
+class NaturalActorCriticRule(NamedTuple):
+    actor: NaturalActor
+    v: DifferentiableFunction
+    critic_alpha: Rate
+
+    def update(self, step: Step) -> None:
+        v = self.v
+        delta = step.reward + step.discount * v.get(step.next_state) - v.get(step.state)
+        v.add_gradient(step.state, self.critic_alpha.visit(step.state), delta)
+        v.apply_td_error(delta, step.last)
+        self.actor.reinforce(step, self.actor.pi[step.pair], delta, 1.0)

@@ -12,11 +12,11 @@ from tabrl._jit.primitives import U
 from tabrl.errors import InputError
 from tabrl.learning.builder import AgentBuilder
 from tabrl.learning.components.exploration import HELD_ACTION, Persistent
-from tabrl.learning.components.schedules import Linear
 from tabrl.learning.components.traces import TracedActionValues, leave_trace
 from tabrl.learning.components.trajectory import Trajectory
 from tabrl.learning.methods.base import Agent, Control, OnPolicyControl, Prediction, needs_table
-from tabrl.learning.methods.ranges import Epsilon, Fraction, StepSize
+from tabrl.learning.methods.forgetting import OVERLAP_MULTI_STEP, ForgettingControl
+from tabrl.learning.methods.ranges import Fraction
 from tabrl.learning.protocols import (
     ActionSelector,
     Rate,
@@ -220,7 +220,7 @@ class _LambdaControl(Control):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class SarsaLambda(_LambdaControl, OnPolicyControl):
+class SarsaLambda(ForgettingControl, _LambdaControl, OnPolicyControl):
     """SARSA(λ): SARSA's error, passed back along eligibility traces.
 
     ``δ = R + γ Q(S',A') − Q(S,A)``, then ``Q(s,a) ← Q(s,a) + α δ z(s,a)`` for every pair (Sutton
@@ -230,6 +230,7 @@ class SarsaLambda(_LambdaControl, OnPolicyControl):
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.
@@ -243,17 +244,17 @@ class SarsaLambda(_LambdaControl, OnPolicyControl):
         InputError: A setting is out of range, or both ``epsilon`` and ``temperature`` are given.
     """
 
-    alpha: StepSize = Linear(0.05, 0)  # longer returns are noisier
-    epsilon: Epsilon = OnPolicyControl.epsilon
     trace: Literal["replacing", "accumulating", "true-online"] = "replacing"  # type: ignore[assignment]
     persist: Fraction = 0.0
 
+    overlap_step = OVERLAP_MULTI_STEP
     off_policy = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.persist and self.temperature is not None:
-            raise InputError("persist holds the random actions of epsilon. Leave temperature out.")
+        for name in ("temperature", "ucb"):
+            if self.persist and getattr(self, name) is not None:
+                raise InputError(f"persist holds the random actions of epsilon. Leave {name} out.")
 
     def follows_budget(self) -> bool:
         return self.persist > 0 or super().follows_budget()
@@ -307,6 +308,7 @@ class QLambda(_LambdaControl):
         alpha: The step size, above 0 and at most 1: a number or a schedule.
         epsilon: The chance of a uniformly random action: a number or a schedule.
         temperature: Explore by softmax instead of ``epsilon``: a number or a schedule.
+        ucb: Explore by UCB instead, with this weight ``c``: a number or a schedule.
         initial: The starting values: a number, or of shape (states,) or (states, actions).
         features: ``Tiles``, ``Fourier``, an array (states, d) or a function of the state. The
             values are then linear in them, and an array of ``initial`` holds weights.
