@@ -104,6 +104,6 @@ def test_without_a_model_the_states_met_are_counted(capsys):
 def test_a_models_notes_reach_the_result_and_the_study():
     noted = replace(CLIFF, notes=("The column 'id' was not used.",))
     assert noted.notes[0] in repr(tabrl.learn(noted, tabrl.QLearning(), steps=10))
-    study = tabrl.compare(noted, [tabrl.QLearning(), tabrl.Sarsa()], steps=10, runs=2)
+    study = tabrl.compare(noted, [tabrl.QLearning(), tabrl.Sarsa(alpha=0.5)], steps=10, runs=2)
     assert study.notes == noted.notes
     assert noted.notes[0] in repr(study)
