@@ -26,13 +26,23 @@ def stages(n=20_000):
     return hard_models.model(successors, 0.5, -rng.random((n, 2)), terminal=[n - 1])
 
 
+def retries(n=20_000, width=4):
+    """A line of small components, in each of which a step seldom fails to move on."""
+    rng = np.random.default_rng(0)
+    s = np.arange(n)
+    again = s // width * width + (s + 1) % width
+    onward = np.minimum(s[:, None] + rng.integers(width, 3 * width, (n, 2)), n - 1)
+    successors = np.stack([onward, again[:, None].repeat(2, 1)], 2)
+    return hard_models.model(successors, [0.95, 0.05], -rng.random((n, 2)), terminal=[n - 1])
+
+
 MODELS = {
     "tiny": (lambda: family(workloads.tiny), {}),
     "dense": (lambda: family(workloads.dense, 500), {}),
     "garnet": (lambda: family(workloads.garnet, 60_000), {}),
     "maze": (lambda: family(workloads.maze, 250), {}),
     "network": (lambda: family(workloads.network), {}),
-    "layers": (lambda: hard_models.layers(10_000), {}),
+    "retries": (retries, {}),
     "stages": (stages, {}),
     "lake": (lambda: hard_models.lake(10_000), {}),
     "plateau": (lambda: hard_models.plateau(10_000), {}),
@@ -46,7 +56,7 @@ NEEDED_BY = {
     Tactic.ACTION_ELIMINATION: "dense",
     Tactic.POLICY_SWEEPS: "garnet",
     Tactic.TOPOLOGICAL_ORDER: "stages",
-    Tactic.GAUSS_SEIDEL: "layers",
+    Tactic.GAUSS_SEIDEL: "retries",
     Tactic.IMPROVEMENT_SWEEPS: "gambler",
     Tactic.ATTRACTOR: "maze",
     Tactic.SHORTCUT: "river, average",

@@ -22,6 +22,7 @@ from tabrl.planning.linear.solve import ChainSolver
 from tabrl.planning.problem import Answer, OutOfReach, Problem
 from tabrl.planning.rounding import UNIT_ROUNDOFF, Tolerance, balanced_error, smoothing_error
 from tabrl.planning.sparse import SparseMDP
+from tabrl.planning.tactics import Tactic
 from tabrl.planning.topological import MOST_OF_THE_MODEL, TopologicalSolver, evaluated
 
 # A residual adds up over an episode. The proof pays BONUS times that again, at each of two ends.
@@ -34,7 +35,10 @@ FIRST_GUESS = 0.4  # of the error allowed, on each side of the values
 RENUMBERED = 30_000  # states in a component; copying halved the sweeps' time on the zeroconf models
 # Of the residual. A larger one makes neighbours fail in turn, on the consensus models and plateaus.
 MARGIN = 1 / 64
-PATIENCE = 12  # full sweeps of widening; about what a tighter attempt costs on the outside models
+# Full sweeps of widening, before the next guess. Its solve is far dearer if chains must be iterated
+# on, as in the plateaus, than if they are eliminated, as in the consensus models.
+PATIENCE = 4
+PATIENCE_IF_ITERATED = 32
 SPARE = 4 * MARGIN  # at each step of a lower bound, so that one that is widened has room
 SHORTFALL_RESIDUAL = Tolerance(1e-6, 0.0)  # within that spare, in episodes of up to 10,000 steps
 WIDENING_WORK = 2e8  # outcomes that widening may read, about a second's worth
@@ -205,7 +209,9 @@ class _Attempt:
     ) -> Iterator[tuple[Bracket, Widening]]:
         """Yield how far from the values to try each end, and how to widen, the cheapest first."""
         sweeps = int(np.clip(WIDENING_WORK / self.rest.outcomes, *WIDENING_SWEEPS))
-        widening = Widening(MARGIN * self.relative, sweeps, PATIENCE)
+        has_iterated = Tactic.BICGSTAB in self.problem.effort.tactics
+        patience = PATIENCE_IF_ITERATED if has_iterated else PATIENCE
+        widening = Widening(MARGIN * self.relative, sweeps, patience)
         is_tightest = self.relative <= self.tightest
         yield Bracket(guess, guess), widening
         yield Bracket(guess / 2 + self._shortfall(rule), guess), widening

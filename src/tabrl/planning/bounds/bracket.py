@@ -35,7 +35,7 @@ class Widening(NamedTuple):
 
     margin: float  # as a share of the backup's magnitude
     sweeps: int  # after which to give up on a cycle
-    patience: int  # or after so many full sweeps' work in which failures have not fallen
+    patience: int  # or after so many full sweeps' work in which failures have not halved
 
 
 class Guesses(NamedTuple):
@@ -91,11 +91,15 @@ def _prove(
         while widened > 0:
             if sweep == widening.sweeps or wasted > widening.patience:
                 return False
-            widened = _check(system, rule, components, k, sweep, guesses, widening.margin, bounds)
+            widened, checked = _check(
+                system, rule, components, k, sweep, guesses, widening.margin, bounds
+            )
             if widened == TOO_WIDE:
                 return False
-            wasted = 0.0 if widened < fewest else wasted + max(widened / size, LEAST_WORK)
-            fewest = min(fewest, widened)
+            wasted += max(checked / size, LEAST_WORK)
+            if 2 * widened <= fewest:
+                fewest = widened
+                wasted = 0.0
             sweep += 1
     return True
 
@@ -110,16 +114,17 @@ def _check(
     guesses: Guesses,
     margin: float,
     bounds: Bracket,
-) -> int:
-    """Sweep a component. Return how many guesses that widened, or ``TOO_WIDE``."""
+) -> tuple[int, int]:
+    """Sweep a component. Return the guesses widened, or ``TOO_WIDE``, and the states checked."""
     places = within(components.first, k)
     has_cycles = len(places) > 1 or not rule.closes_loops()
-    widened = 0
+    widened = checked = 0
     for place in places:
         s = U(components.order[place])
         prefetch_pairs(system, components.order, place)
         if sweep > 0 and not _has_news(system, s, sweep, guesses):
             continue
+        checked += 1
         if has_cycles and sweep == 0:
             first_unknown = place + U(rule.closes_loops())
             _guess_successors(system, components, s, first_unknown, guesses, bounds)
@@ -130,8 +135,8 @@ def _check(
         if has_moved and is_guess:
             widened += 1
             if not bounds.upper[s] - bounds.lower[s] <= guesses.limit[s] + FORGIVEN:
-                return TOO_WIDE
-    return widened
+                return TOO_WIDE, checked
+    return widened, checked
 
 
 @inline

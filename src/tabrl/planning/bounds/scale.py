@@ -49,17 +49,21 @@ def scales(
 
 
 def concave(scale: Floats) -> Floats:
-    """Return ``S (2 + log(max S / S))``, shrunk to be at most ``S``, for each scale ``S``.
+    """Return ``S (c + log(max S / S))``, shrunk to be at most ``S``, for each scale ``S``.
 
     A step that pays nothing leaves the expected scale as it was, so bounds at a fixed share of it
     have no room for a residual. A rising, concave function falls in expectation at every step that
-    is random (Jensen's inequality) or discounted, whichever of some tied actions takes it.
+    is random (Jensen's inequality) or discounted, whichever of some tied actions takes it. The
+    constant ``c`` keeps a third of the slope, which is the room at a step that pays.
     """
     height = np.maximum(scale, UNDERFLOW)
     np.log(height, out=height)
-    np.subtract(2 + height.max(), height, out=height)
+    np.subtract(height.max(), height, out=height)
     height *= scale > 0
-    height /= max(height.max(), 2)
+    deepest = height.max()
+    constant = 2 + deepest / 2
+    height += constant
+    height /= constant + deepest
     return np.multiply(height, scale, out=height)
 
 
