@@ -101,9 +101,10 @@ class TopologicalSolver:
         """Return a first policy with its values, or else no policy.
 
         Where no step pays, sweeps from 0 prefer whatever they have least explored. A policy that
-        heads for the end is then a better start than theirs.
+        heads for the end is then a better start than theirs. At discount 1, theirs is kept only if
+        it ends.
         """
-        if was_swept and system.reward.max() <= 0:
+        if was_swept and system.discount < 1 and system.reward.max() <= 0:
             return proper_start(system, self.smoothing, self.effort, swept.values, ROUGH)
         if was_swept and (swept.chosen != NONE)[system.live].all():
             chain = chain_under(system, swept)
