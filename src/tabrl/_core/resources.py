@@ -40,7 +40,7 @@ def thread_count(threads: int | None) -> int:
 @contextlib.contextmanager
 def limiting_threads(threads: int | None) -> Iterator[None]:
     """Apply a user's ``threads`` to all that this thread does meanwhile, however deep."""
-    with _thread_limit.set(thread_count(threads)):
+    with _thread_limit.set(_thread_limit.get() if threads is None else thread_count(threads)):
         yield
 
 
