@@ -13,7 +13,7 @@ from tabrl._jit.decorators import compiled, inline
 from tabrl._jit.primitives import FEW, U, top_of_few
 from tabrl.learning.protocols import ActionScores
 from tabrl.learning.rng import Random
-from tabrl.learning.state import record
+from tabrl.learning.state import Record, record
 from tabrl.model.pairs import Pairs
 
 # A set of up to FEW actions is a number with a bit for each. These tables have a row for each set.
@@ -57,7 +57,14 @@ class FewRanks(NamedTuple):
 
     def change(self, q: RankedTable, state: int, pair: int, value: float) -> None:
         """Set one value in the table, and keep its state's ranks true."""
-        if value != q.values[pair]:
+        if value == q.values[pair]:
+            return
+        row = self.rows[state]
+        if row.ties > 1 and value < row.top:  # some leader stays ahead, so nothing is searched
+            first, _ = q.span(state)
+            _set_leaders(row, first, U(row.leaders) & ~(U(1) << (pair - first)))
+            q.values[pair] = value
+        else:
             self.rank_with(q, state, pair, value)
 
     def rank(self, q: RankedTable, state: int) -> None:
@@ -69,12 +76,8 @@ class FewRanks(NamedTuple):
         first, end = q.span(state)
         row = self.rows[state]
         top, leaders = top_of_few(q.values, first, end - first, pair - first, value)
-        best = first + MEMBERS_OF[leaders, 0]
-        ties = SIZE_OF[leaders]
         row.top = top
-        row.best = best
-        row.leaders = leaders
-        row.ties = ties
+        _set_leaders(row, first, leaders)
         q.values[pair] = value
 
     def complete(self, rows: AnyArray, is_top: Flags, pairs: Pairs) -> None:
@@ -114,6 +117,15 @@ class ManyRanks(NamedTuple):
 
 
 type Ranks = FewRanks | ManyRanks
+
+
+@inline
+def _set_leaders(row: Record, first: int, leaders: int) -> None:
+    best = first + MEMBERS_OF[leaders, 0]
+    ties = SIZE_OF[leaders]
+    row.best = best
+    row.leaders = leaders
+    row.ties = ties
 
 
 @inline
