@@ -17,10 +17,17 @@ from tabrl._core.progress import notice
 from tabrl._jit import intrinsics  # noqa: F401, since importing it teaches Numba the primitives
 from tabrl._jit.cache import CpuCache, Signature, is_cacheable
 from tabrl._jit.decorators import Function
+from tabrl._jit.fragments import HelperCompiler
 from tabrl._jit.registration import Registry
 
 # Without Numba's runtime there is no reference counting, hence no allocation either.
-_INLINED = {"forceinline": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED = {
+    "forceinline": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "pipeline_class": HelperCompiler,
+}
 _registry = Registry("cpu", extending, templates, _INLINED)
 _kernel_modules: set[str] = set()
 
