@@ -1,6 +1,7 @@
 """Time ``tabrl.learn``, curves included, beside a tuned JAX program and what most users have today.
 
-Usage: python benchmarks/learners.py [threads] [against_jax] [large] [methods] [sources] [python]
+Usage: python benchmarks/learners.py [threads] [against_jax] [short_runs] [large] [methods]
+                                     [sources] [python]
 
 Every section but the first runs pinned to one core. Speeds are millions of steps a second, the
 best of a few runs.
@@ -12,6 +13,7 @@ import statistics
 import gymnasium
 import numpy as np
 import scipy.sparse as sp
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from timing import best_time, heading, line, run_sections
 
 import tabrl
@@ -114,6 +116,21 @@ def against_jax():
                     reward,
                 )
     print(f"\nGeometric mean {statistics.geometric_mean(leads):.1f}×, least {min(leads):.1f}×.")
+
+
+def short_runs():
+    pin()
+    heading("512 runs of 16,000 steps", "Method|Task|JAX|tabrl|Lead")
+    tasks = {
+        "Rainy Taxi": gymnasium.make("Taxi-v4", is_rainy=True),
+        "A random lake": gymnasium.make("FrozenLake-v1", desc=generate_random_map(12, seed=3)),
+    }
+    for rule in "q", "double":
+        for name, env in tasks.items():
+            mdp = model(env)
+            peer, _ = baseline(mdp, rule, 16_000, 512, 200)
+            own = speed(mdp, RULES[rule], 16_000, 512, max_episode_steps=200)
+            line(RULES[rule].name(), name, peer, own, f"{own / peer:.1f}×")
 
 
 def random_model(states, actions, outcomes):
@@ -246,4 +263,4 @@ def python():
 
 
 if __name__ == "__main__":
-    run_sections(threads, against_jax, large, methods, sources, python)
+    run_sections(threads, against_jax, short_runs, large, methods, sources, python)
