@@ -93,3 +93,12 @@ def test_a_large_grid_keeps_some_arrows(ax):
     mdp = tabrl.problems.gridworld(["." * 80] * 70)
     plot_values(mdp.pairs, np.zeros(len(mdp.states)), lambda _: "left", ax)
     assert set(arrows_in(ax).values()) == {(0, -1)}
+
+
+def test_long_labels_under_a_chart_do_not_overlap():
+    states = [(row, f"condition {column}") for row in range(2) for column in range(15)]
+    mdp = tabrl.MDP.from_arrays(np.eye(30)[None], np.ones((30, 1)), discount=0.5, states=states)
+    ax = tabrl.Policy.uniform(mdp).plot(Figure().add_subplot())
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) == 15
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)

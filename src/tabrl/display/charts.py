@@ -36,6 +36,7 @@ FAN_SHRINKAGE = 1.6  # of arrows that start in a cell's middle, so that they sta
 TERMINAL_MARK_POINTS = 90  # the side of a terminal cell's square, times the cells along a side
 TEXT_POINTS = 150  # the size of type, times the cells along a side
 MOST_TICKS = 25
+LETTERS_ACROSS = 75  # that fit side by side under a chart
 MOST_NUMBERED_CELLS = 14  # along a side, for each to hold a number
 MOST_ARROWS = 60  # cells along a side, for an arrow to show in each
 THINNED_MARKS = 20  # along a side, where there is no room for one in each cell
@@ -191,8 +192,11 @@ class Chart(NamedTuple):
         columns = range(0, len(self.columns), stride)
         width = len(self.columns) + 1
         places = [block * width + j for block in range(len(self.blocks)) for j in columns]
-        ax.set_xticks(places, [literal(self.columns[j], 12) for j in columns] * len(self.blocks))
+        labels = [literal(self.columns[j], 12) for j in columns] * len(self.blocks)
+        ax.set_xticks(places, labels)
         ax.tick_params(length=0, labelsize="small")
+        if len(labels) * max(map(len, labels)) > LETTERS_ACROSS:
+            ax.tick_params(axis="x", labelrotation=90)
         ax.spines[:].set_visible(False)
 
     def _name_axes(self, ax: Axes) -> None:
