@@ -291,3 +291,12 @@ def test_the_command_line_tunes_a_rule_and_saves_the_result(tmp_path, capsys):
     assert saved["reorder(s=2, S=9)"].value == tabrl.rollout(SHOP, at(2, 9), **BRIEF).value
     assert run(["rollout", shop, f"{__file__}:reorder", "--grid", "s=0.5..2"]) == 2
     assert "whole numbers" in capsys.readouterr().err
+
+
+def test_a_model_that_outlasts_its_environment_gives_the_value_within_the_limit():
+    endless = replace(tabrl.MDP.from_arrays([[[1.0]]], [1.0], discount=0.5), time_limit=3)
+    longer = tabrl.rollout(endless, "uniform", episodes=2, max_episode_steps=5)
+    assert longer.value == 1 + 1 / 2 + 1 / 4 + 1 / 8 + 1 / 16
+    assert "Within those steps the value is 1.75." in longer.notes[0]
+    within = tabrl.rollout(endless, "uniform", episodes=2, max_episode_steps=3)
+    assert (within.value, within.notes) == (1.75, ())

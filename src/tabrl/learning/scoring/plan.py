@@ -11,8 +11,11 @@ from tabrl.errors import InputError
 from tabrl.learning.runner.config import RunConfig
 from tabrl.learning.scoring.results import Rollouts
 from tabrl.learning.scoring.streams import Words, episode_keys
+from tabrl.model.mdp import MDP
 
-LEGS = 3  # of an episode: its warm-up, and the two halves of the rest. A return is all in the last.
+# Of an episode: its warm-up, and the two halves of the rest. A return has no warm-up, and is all in
+# the last leg but for the steps within the time limit of a model's environment.
+LEGS = 3
 WARM_UP_SHARE = 10  # one step in so many, which widens an interval by 5%
 DRIFT_RISK = 0.01  # that a call says that rewards drift, when they do not
 
@@ -46,10 +49,15 @@ class Plan:
     def keys(self) -> Words:
         return episode_keys(self.seed, self.episodes)
 
+    @property
+    def time_limit(self) -> int:
+        """The step at which a model's environment would cut an episode; 0 for none."""
+        return (self.source.time_limit or 0) if isinstance(self.source, MDP) else 0
+
     def edges(self, limit: int) -> Edges:
         """Return the legs of episodes that are cut at a limit."""
         if not self.average:
-            return 0, 0, 0, limit
+            return 0, 0, min(self.time_limit, limit), limit
         warm_up = limit // WARM_UP_SHARE if self.warm_up is None else self.warm_up
         if warm_up + 2 > limit:
             raise InputError(
@@ -78,6 +86,12 @@ class Plan:
                     "the halves of the steps counted, so it is not yet that of the long run. Raise "
                     "warm_up= and max_episode_steps=.",
                 )
+        elif self.time_limit and late.any():
+            notes += (
+                f"The environment stops at {middle:,} steps, and its model does not. Within those "
+                f"steps the value is {early.mean():.5g}. To stop there, give "
+                f"max_episode_steps={middle} (--max-episode-steps {middle}).",
+            )
         return Rollouts(
             returns=returns,
             discount=config.discount,

@@ -95,7 +95,9 @@ class Rollouts(Printable, Stored):
 
     def _cautions(self) -> list[str]:
         notes = []
-        if self.cut_episodes:
+        if self.cut_episodes == 1:
+            notes.append("1 roll-out was cut, and counts as far as it went.")
+        elif self.cut_episodes:
             notes.append(
                 f"{self.cut_episodes:,} roll-outs were cut, and count as far as they went."
             )
