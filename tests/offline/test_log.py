@@ -63,6 +63,21 @@ def test_ids_differ_by_letter_case_but_not_by_the_width_of_digits(tmp_path):
     assert read(tmp_path, "episode,s,a,r,done a1,s,x,0,0 a１,s,x,0,1 A1,s,x,0,1").episodes == 2
 
 
+@pytest.mark.parametrize("clock", ["step", "idle"])
+def test_ids_in_two_cases_do_not_quietly_split_an_episode(tmp_path, clock):
+    rows = "c1,0,s,x,1,0 C1,1,s,x,2,0 c1,2,s,x,4,1 d,0,s,x,8,1"
+    with pytest.raises(InputError, match=r"lines 3, 4: 'episode' has ids.*spellings='merge'"):
+        read(tmp_path, f"episode,{clock},s,a,r,terminated {rows}")
+    log = Log.from_table(tmp_path / "log.csv", spellings="merge")
+    assert (log.episodes, log.reward.tolist()) == (2, [1, 2, 4, 8])
+    assert log.terminated.tolist() == [False, False, True, True]
+
+
+def test_ids_in_two_cases_that_share_a_step_are_two_episodes(tmp_path):
+    rows = "a,0,s,x,1,s,0 a,1,s,x,2,s,0 A,0,s,x,4,s,0 A,1,s,x,8,s,1"
+    assert read(tmp_path, f"episode,step,s,a,r,sp,terminated {rows}").episodes == 2
+
+
 def test_a_blank_next_state_is_an_ending(tmp_path):
     assert read(tmp_path, "s,a,r,sp a,x,0,b b,x,1,").terminated.tolist() == [False, True]
 

@@ -56,6 +56,13 @@ def test_a_time_column_is_found_by_its_contents(panel, header, flags, order):
     assert low < truth < high
 
 
+def test_shuffled_months_with_short_years_are_asked_about(panel):
+    months = pl.date(2023, 7, 1).dt.offset_by(pl.format("{}mo", "month")).dt.strftime("%b-%y")
+    frame = panel.sample(fraction=1, shuffle=True, seed=0).select("episode", *BARE, Monat=months)
+    asked(frame, "columns={'step': 'Monat'}", endings="terminated")
+    asked(frame, "a time such as 2024-01-31", columns={"step": "Monat"})
+
+
 @pytest.mark.parametrize("header", CALENDARS)
 def test_a_plainly_ordered_panel_needs_no_option(panel, header):
     expected = Log.from_table(panel.select("episode", "step", *BARE, "terminated"))

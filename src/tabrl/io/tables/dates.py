@@ -34,6 +34,8 @@ _DAYS = (
 )
 _TIMES = ("", " %R", " %T%.f", " %T%.f%#z", " %I:%M %p", " %I:%M:%S %p")
 _DOTTED_MONTH = r"^\s*(0[1-9]|1[0-2])\.(19|20)\d\d\s*$"  # which would also pass for a number
+# Jan-24, as spreadsheets show a month. It is not read, since 24 may be the year or the day.
+SHORT_MONTH = r"(?i)^\s*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[ -](\d\d)\s*$"
 # A time of day or a duration, as in 09:30 and 2 days 01:00:00.
 _CLOCK = r"^\s*(?:(\d+) days?,?\s*)?(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?)?\s*$"
 # A numbered period, as in "week 7", 2024-Q1 and Q1 2024.
@@ -48,7 +50,8 @@ def holds_moments(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return column.dtype.is_temporal()
     are_months = column.head(SAMPLE).str.contains(_DOTTED_MONTH).fill_null(False).all()
-    if are_months or _DATE.match(column[0] or ""):
+    first = column[0] or ""
+    if are_months or _DATE.match(first) or re.match(SHORT_MONTH, first):
         return True
     return _is_clock(column) or _is_period(column)
 

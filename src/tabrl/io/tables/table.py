@@ -160,14 +160,14 @@ class Table:
         headers = [column.name for column in self.cells.columns[names[0]]]
         return Labels(zip(*values), headers), np.split(codes, len(names))
 
-    def ids(self, name: str) -> Codes:
+    def ids(self, name: str, spellings: str = "keep") -> Codes:
         """(rows,) codes from 0 that tell a column's labels apart, without the labels."""
         table = self
         # Letter case may tell two ids apart, but the width of a digit does not.
         if self.cells.by_hand:
             narrow = (part.str.normalize("NFKC") for part in self.cells.columns[name])
             table = self.with_column(name, *narrow)
-        parts = table._encode([name], blank=(), spellings="keep")
+        parts = table._encode([name], blank=(), spellings=spellings)
         if len(parts) == 1:
             return parts[0].codes
         _, codes = combine([part.codes for part in parts])

@@ -7,6 +7,7 @@ import numpy as np
 from tabrl._core.arrays import Flags, Floats
 from tabrl.errors import InputError
 from tabrl.model.logs import other_columns
+from tabrl.model.logs.episode_ids import episode_ids
 from tabrl.model.logs.options import Declared
 from tabrl.model.logs.rows import LogRows
 from tabrl.model.logs.spacing import is_shared, skips_after, uneven
@@ -33,7 +34,7 @@ def into_episodes(rows: LogRows, declared: Declared) -> LogRows:
 
 
 def _sorted(rows: LogRows) -> LogRows:
-    episode = rows.table.ids("episode")
+    episode = episode_ids(rows)
     if (episode[1:] < episode[:-1]).any():
         rows = rows.take(np.argsort(episode, kind="stable"))
     last = np.zeros(len(rows), np.bool_)

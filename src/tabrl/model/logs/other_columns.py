@@ -4,6 +4,7 @@ Nothing here changes how a log is read. It only finds what to ask, and ``columns
 """
 
 import contextlib
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,7 +12,7 @@ import polars as pl
 
 from tabrl._core.arrays import Flags, Floats, Integers
 from tabrl.errors import InputError
-from tabrl.io.tables.dates import holds_moments, read_moments
+from tabrl.io.tables.dates import SHORT_MONTH, holds_moments, read_moments
 from tabrl.io.tables.numbers import read_flags
 from tabrl.model.logs.options import Declared
 from tabrl.model.logs.rows import LogRows
@@ -62,11 +63,18 @@ def _times(rows: LogRows, column: pl.Series) -> Floats | None:
     """Return a column's times or numbers or else, as in "März 2024", the years in its text."""
     with contextlib.suppress(InputError):
         if holds_moments(column):
-            return read_moments(rows.table.cells, column)[rows.origin]
+            return read_moments(rows.table.cells, _with_full_years(column))[rows.origin]
     numbers = _numbers(rows, column)
     if numbers is None and column.dtype == pl.String and column.head(9).str.contains(_YEAR).all():
         return _numbers(rows, column.str.extract(_YEAR))
     return numbers
+
+
+def _with_full_years(column: pl.Series) -> pl.Series:
+    """Read Jan-24 as a month. It may be a day, but either way it is a time to ask about."""
+    if column.dtype != pl.String or not re.match(SHORT_MONTH, column[0] or ""):
+        return column
+    return column.str.replace(SHORT_MONTH, "${1} 20${2}")
 
 
 def clocks(rows: LogRows) -> Iterator[tuple[str, Floats]]:
