@@ -233,6 +233,18 @@ def test_columns_maps_headers_in_either_direction(read):
         read(text, columns=names | {"reward": "gian"})
 
 
+def test_columns_may_leave_out_the_unit_of_a_header(read):
+    text = CLEAN.replace("reward", "Margin (€)")
+    assert rows_of(read(text, columns={"reward": "margin"})) == ROWS
+    with pytest.raises(InputError, match="has no column"):
+        read(text, columns={"reward": "Margin ($)"})
+
+
+def test_a_row_of_data_is_not_shown_as_the_header(read):
+    with pytest.raises(InputError, match="Its columns are 'Region', 'Do', 'Then', 'Odds'"):
+        read("Export\nRegion,Do,Then,Odds\nN,wait,S,1\nS,wait,N,1\n")
+
+
 def test_a_state_from_several_columns(read):
     text = "x,y,action,x2,y2,p,r\n0,a,go,0,b,1,1\n0,b,go,1,a,1,2\n1,a,go,0,a,1,3"
     mdp = read(text, columns={"state": ["x", "y"], "next_state": ["x2", "y2"]}, start=(0, "b"))

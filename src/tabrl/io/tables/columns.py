@@ -208,7 +208,9 @@ class Wanted:
                 return place, header
             filled_cells = sum(map(bool, header))
             distance = (len(missing), -filled_cells)
-            if distance < least_distance:
+            # A cell such as "S" or "A" names a column by chance, in a row that is plainly data.
+            is_data = filled_cells <= -least_distance[1] and any(t[:1].isdigit() for t in header)
+            if distance < least_distance and not is_data:
                 nearest = (place, header)
                 least_distance = distance
         return nearest
@@ -301,7 +303,9 @@ def _positions_of(given: str, header: Sequence[str]) -> list[int]:
     def rank(text: str) -> Match | None:
         if text == given:
             return Match.LITERAL
-        return Match.NAME if _key(text) == _key(given) else None
+        if _key(text) == _key(given):
+            return Match.NAME
+        return Match.NAME_WITH_UNIT if _key_without_unit(text) == _key(given) else None
 
     return _best(map(rank, header))
 

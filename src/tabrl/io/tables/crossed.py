@@ -45,7 +45,8 @@ class _Everything(Wanted):
         for i, (place, row) in enumerate(candidates):
             if len(row) > MOST_COLUMNS or self.is_header(row, rows[i + 1 :]):
                 return place, row
-        return super().choose(candidates[:1])
+        untitled = [(place, row) for place, row in candidates if sum(map(bool, row)) > 1]
+        return super().choose((untitled or candidates)[:1])
 
     def places(self, header: Sequence[str], source: str) -> Places:
         super().places(header, source)
