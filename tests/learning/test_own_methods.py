@@ -188,6 +188,45 @@ def test_changed_code_does_not_resume():
         learn(RANDOM, doubling(3), resume=part, **job)
 
 
+def test_a_rule_whose_function_has_changed_does_not_resume():
+    def doubling(factor):
+        return tabrl.Rule(lambda q, step: q.move(step, factor * step.reward))
+
+    job = {"steps": 20, "compiled": False}
+    part = learn(RANDOM, doubling(2), stop_after=10, **job)
+    assert learn(RANDOM, doubling(2), resume=part, **job).steps == 20
+    with pytest.raises(InputError, match="your method's code"):
+        learn(RANDOM, doubling(3), resume=part, **job)
+
+
+POTENTIAL = np.arange(16.0)
+
+
+def shaped(q, step):
+    q.put(step, POTENTIAL[step.state])
+
+
+def seeks_a_goal(q, step):
+    q.put(step, step.next_state == 15)
+
+
+@pytest.mark.parametrize("update", [shaped, seeks_a_goal])
+def test_a_number_given_as_states_are_met_is_not_taken_for_an_observation(update):
+    with pytest.raises(InputError, match=f"{update.__name__}.*numbers its states as it meets"):
+        learn(gymnasium.make("FrozenLake-v1"), tabrl.Rule(update), steps=10, discount=0.9)
+
+
+def test_on_a_model_a_state_indexes_what_is_known_of_it():
+    result = learn(RANDOM, tabrl.Rule(shaped, epsilon=1), steps=1000, seed=0)
+    assert result.values.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_a_study_of_costs_heads_them_as_costs():
+    costs = MDP.from_table(EXAMPLES / "maintenance.csv", discount=0.9)
+    study = tabrl.compare(costs, [tabrl.QLearning()], steps=100, runs=2, seed=0)
+    assert "overall reward (a cost)" in str(study)
+
+
 @numba.njit
 def add_one(table, index):
     table[index] += 1

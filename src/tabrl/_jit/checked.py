@@ -11,7 +11,7 @@ import inspect
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeGuard
 
 import numba
 from llvmlite import ir as llvm
@@ -44,6 +44,10 @@ _MIX_UPS = {
     ("states", Role(Pair)): "A table over states is given a pair",
     ("pairs", Role(State)): "A table over pairs is given a state",
 }
+_NUMBERED_AS_MET = (
+    "This source numbers its states as it meets them, so nothing that is known beforehand can be "
+    "matched to a state or a pair. Learn from a model, as from MDP.from_gymnasium"
+)
 _RAISES = (ir.Raise, ir.StaticRaise, ir.DynamicRaise)
 # The operations that only ever hand on memory that is already there.
 _BORROWING = {"getattr", "static_getitem", "getiter", "iternext", "pair_first", "exhaust_iter"}
@@ -75,16 +79,19 @@ def methods_of(cls: type) -> dict[str, Function]:
     }
 
 
-def checked_class(cls: Any, axes: Mapping[str, Axes]) -> Any:
-    """Return a named tuple like ``cls`` for compiled code, given the axes of its tables."""
+def checked_class(cls: Any, axes: Mapping[str, Axes], *, discovers: bool) -> Any:
+    """Return a named tuple like ``cls`` for compiled code, given the axes of its tables.
+
+    Where the source ``discovers`` its states, the code cannot know their numbers beforehand.
+    """
     # A fingerprint leaves out where the code is, which its errors must give.
     places = [Line.first_of(method).place for method in methods_of(cls).values()]
-    return compiled_once(_checked_class, cls, axes, places)
+    return compiled_once(_checked_class, cls, axes, places, discovers)
 
 
-def _checked_class(cls: Any, axes: Mapping[str, Axes], places: list[str]) -> Any:
+def _checked_class(cls: Any, axes: Mapping[str, Axes], places: list[str], discovers: bool) -> Any:
     jit = numba.njit(
-        pipeline_class=_Compiler,
+        pipeline_class=_DiscoveringCompiler if discovers else _Compiler,
         forceinline=True,
         no_cpython_wrapper=True,
         no_cfunc_wrapper=True,
@@ -171,6 +178,8 @@ class _Lower(lowering.Lower):
     def lower_inst(self, statement: Any) -> None:
         self._check_statement(statement)
         self._check_roles(statement)
+        if self.metadata.get("discovers") and self._presumes_numbering(statement):
+            raise TypingError(_NUMBERED_AS_MET, statement.loc)
         if isinstance(statement, _RAISES):
             self._note(self.builder, statement.loc)
         earlier = len(self.function.blocks)
@@ -221,6 +230,22 @@ class _Lower(lowering.Lower):
             if use in _MIX_UPS:
                 raise TypingError(_MIX_UPS[use], statement.loc)
 
+    def _presumes_numbering(self, statement: Any) -> bool:
+        """Whether it looks a position up in fixed data, or compares a state with a fixed number."""
+        kinds = self.metadata["types_with_roles"]
+        value = statement.value if isinstance(statement, ir.Assign) else None
+        if _is_expression(value, "getitem"):
+            table = kinds[value.value.name]
+            index = kinds[value.index.name]
+            is_fixed = isinstance(table, types.BaseTuple) or not getattr(table, "mutable", True)
+            parts = index if isinstance(index, types.BaseTuple) else [index]
+            return is_fixed and any(isinstance(part, Role) for part in parts)
+        if _is_expression(value, "binop"):
+            sides = {kinds[value.lhs.name], kinds[value.rhs.name]}
+            is_comparison = kinds[statement.target.name] == types.boolean
+            return is_comparison and Role(State) in sides and any(map(_names_a_state, sides))
+        return False
+
     def _axes(self, variable: ir.Var) -> Axes:
         """Return the axes of a part's table or of a row of one, or nothing for other values."""
         source, *others = self._sources[variable.name]
@@ -237,7 +262,14 @@ class _Lower(lowering.Lower):
         return ()
 
 
-def _is_expression(value: object, operation: str) -> bool:
+def _names_a_state(kind: types.Type) -> bool:
+    """Whether this is the type of a constant, such as 15 or (5, 7), that could be a state."""
+    if isinstance(kind, types.IntegerLiteral):
+        return bool(kind.literal_value >= 0)
+    return isinstance(kind, types.Float | types.BaseTuple)  # a rule's parameters are floats
+
+
+def _is_expression(value: object, operation: str) -> TypeGuard[Any]:
     return isinstance(value, ir.Expr) and value.op == operation
 
 
@@ -296,3 +328,9 @@ class _Compiler(compiler.CompilerBase):
             return super().compile_extra(function)
         with explain_compile_errors(function, WHAT_COMPILES):
             return super().compile_extra(function)
+
+
+class _DiscoveringCompiler(_Compiler):
+    def compile_extra(self, function: Function) -> Any:
+        self.state.metadata["discovers"] = True
+        return super().compile_extra(function)

@@ -29,6 +29,11 @@ class Score(NamedTuple):
     def __str__(self) -> str:
         return f"{self.when} {self.measure}"
 
+    def heading(self, in_costs: bool) -> str:
+        """Return its name, and that it is a cost where the name suggests a gain."""
+        is_cost = in_costs and MEASURES[self.measure].in_units
+        return f"{self} (a cost)" if is_cost else str(self)
+
 
 MEASURES = {
     "return": Measure("online return per episode", better=1, when="overall", in_units=True),

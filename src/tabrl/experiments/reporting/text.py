@@ -37,7 +37,7 @@ def score_table(study: StudyData, trials: Sequence[Trial]) -> Summary:
     adds_never_ends = "never_ends" in study.measures and study.select != "final never_ends"
     columns = ["method"]
     for score in scores:
-        columns += [str(score), "median"]
+        columns += [score.heading(study.in_costs), "median"]
     if adds_never_ends:
         columns.append("never ends")
 

@@ -209,6 +209,10 @@ class Learner(Settings):
         for each in fields(self):
             check_setting(each.name, getattr(self, each.name), each.type)
 
+    def own_code(self) -> object:
+        """Return the user's code that decides this method's numbers, if there is any."""
+        return type(self) if is_own(type(self)) else None
+
     def setting_names(self) -> list[str]:
         """Return the names of the settings that a grid can vary."""
         return [field.name for field in fields(self)]

@@ -71,6 +71,9 @@ class Rule(Control):
     def _function(self) -> Callable[..., None]:
         return plain_function("update", self.update)
 
+    def own_code(self) -> object:
+        return self._function()
+
     def _defaults(self) -> dict[str, UserInput]:
         """Return the default of each argument after ``q`` and ``step``, or ``Parameter.empty``."""
         arguments = list(inspect.signature(self._function()).parameters.values())

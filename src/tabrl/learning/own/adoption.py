@@ -132,7 +132,8 @@ class Adoption:
             plain = {name: uncompiled(method) for name, method in methods.items()}
             return type(cls.__name__, (cls,), plain)
         axes = {name: self._builder.axes_of(each) for name, each in zip(cls._fields, part)}
-        return checked_class(cls, axes)
+        discovers = self._builder.job.source.discovers and _is_users_part(part)
+        return checked_class(cls, axes, discovers=discovers)
 
 
 @functools.cache

@@ -118,13 +118,13 @@ class GuardedStateValues(NamedTuple):
         return self.table.get(self.positions.checked_state(state))
 
     def move(self, visit: Visit, target: float) -> None:
-        self.table.move(self.only_state(visit), float(target))
+        self.table.move(self.only_state(visit), np.float64(target))
 
     def move_weighted(self, visit: Visit, target: float, weight: float) -> None:
-        self.table.move_weighted(self.only_state(visit), float(target), float(weight))
+        self.table.move_weighted(self.only_state(visit), np.float64(target), np.float64(weight))
 
     def put(self, visit: Visit, value: float) -> None:
-        self.table.put(self.only_state(visit), float(value))
+        self.table.put(self.only_state(visit), np.float64(value))
 
     def only_state(self, visit: Visit) -> At:
         return At(self.positions.checked_state(visit.state), U(0))
@@ -159,13 +159,15 @@ class GuardedActionValues(NamedTuple):
         return self.table.step_size(self.positions.checked_visit(visit))
 
     def move(self, visit: Visit, target: float) -> None:
-        self.table.move(self.positions.checked_visit(visit), float(target))
+        self.table.move(self.positions.checked_visit(visit), np.float64(target))
 
     def move_weighted(self, visit: Visit, target: float, weight: float) -> None:
-        self.table.move_weighted(self.positions.checked_visit(visit), float(target), float(weight))
+        self.table.move_weighted(
+            self.positions.checked_visit(visit), np.float64(target), np.float64(weight)
+        )
 
     def put(self, visit: Visit, value: float) -> None:
-        self.table.put(self.positions.checked_visit(visit), float(value))
+        self.table.put(self.positions.checked_visit(visit), np.float64(value))
 
 
 @compiled

@@ -3,7 +3,6 @@
 import os
 
 from tabrl._core.fingerprint import fingerprint
-from tabrl._jit.user_code import is_own
 from tabrl.errors import InputError
 from tabrl.io.archive.saveable import load
 from tabrl.learning.results import Learned
@@ -25,7 +24,7 @@ def identity(config: RunConfig, runs: range) -> dict[str, object]:
     Stopped runs hold these names. An entry that an older one lacks counts as None, so a new entry
     must be None wherever the older version gave the same numbers.
     """
-    kind = type(config.method)
+    code = config.method.own_code()
     policies = []
     shared = config.source.shared_instance
     if shared is not None:
@@ -33,7 +32,7 @@ def identity(config: RunConfig, runs: range) -> dict[str, object]:
         policies = [fingerprint(shared.weights(policy)) for policy in given]
     return {
         "method": config.method_name,
-        CODE: fingerprint(kind) if is_own(kind) else None,
+        CODE: None if code is None else fingerprint(code),
         "horizon": config.source.horizon,
         SOURCE: config.source.identity(),
         POLICIES: policies,
@@ -65,7 +64,8 @@ def check_continues(config: RunConfig, runs: range, earlier: Learned, stopped: R
     """Refuse to go on with anything but the same request."""
     for name, now in identity(config, runs).items():
         then = stopped.identity.get(name)
-        if repr(then) != repr(now):
+        is_unrecorded = name == CODE and name not in stopped.identity  # as in format 1
+        if repr(then) != repr(now) and not is_unrecorded:
             is_opaque = name in (CODE, SOURCE, POLICIES, FEATURES)  # a hash would say nothing
             change = "" if is_opaque else f" ({then}, and now {now})"
             raise InputError(f"The run to resume had another {name}{change}. {KEEP_THE_REST}")
