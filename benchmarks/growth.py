@@ -163,7 +163,8 @@ def doors(states, folder):
     panel = panel.select("episode", "step", pl.col("state") % 1000, "action", "reward").sample(
         fraction=1, shuffle=True, seed=0
     )
-    yield "`estimate`, a shuffled panel", lambda: tabrl.estimate(panel, "uniform", discount=0.95)
+    judge = partial(tabrl.estimate, panel, "uniform", discount=0.95, endings="truncated")
+    yield "`estimate`, a shuffled panel", judge
     yield "`improve`", lambda: tabrl.improve(log, discount=0.95)
     cliff, settings = tabrl.problems.cliff_walking(), {"episodes": 100, "runs": states // 30 + 2}
     yield "`compare` and report, a run per 450 rows", lambda: study(cliff, settings, folder)

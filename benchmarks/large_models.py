@@ -7,7 +7,6 @@ a process of its own.
 """
 
 import multiprocessing
-import resource
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -104,8 +103,13 @@ def answer(name, settings, criterion):
     built = timed(lambda: found.append(MDP.from_function(*functions, **options)))
     solved = timed(lambda: found.append(tabrl.solve(found[0], **criterion)))
     mdp, solution = found
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return solution.start_value, len(mdp.states), mdp.outcome_count, built, solved, peak
+    return solution.start_value, len(mdp.states), mdp.outcome_count, built, solved, peak_memory()
+
+
+def peak_memory():
+    """Return this process's, in GB. ``getrusage`` would count that of the one that started it."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e9
 
 
 def race(label, hand_written, *job):
